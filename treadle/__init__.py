@@ -1,0 +1,1 @@
+"""treadle: a durable orchestrator for autonomous agent loops."""

@@ -1,0 +1,1 @@
+"""Temporal activities: the effects that the workflows ask for."""

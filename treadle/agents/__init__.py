@@ -1,0 +1,1 @@
+"""The agents, and the gateway that meters the outside ones."""

@@ -1,0 +1,56 @@
+"""A run at a glance: what `status`, `list` and the last event say."""
+
+from datetime import datetime
+from typing import Literal
+
+from treadle.core.halts import Reason
+from treadle.core.spend import CostStatus
+from treadle.core.steps import ApprovalRequest
+from treadle.core.value import Value
+
+State = Literal["running", "paused", "waiting", "orphaned", "halted"]
+
+
+class CheckMark(Value):
+    name: str
+    passed: bool
+
+
+class TaskCounts(Value):
+    verified: int = 0
+    claimed: int = 0
+    open: int = 0
+    set_aside: int = 0
+
+
+class Status(Value):
+    loop_id: str
+    state: State = "running"
+    reason: Reason | None = None
+    detail: str = ""
+    """Why it halted, or what it is doing or waiting for."""
+    goal: str = ""
+    iter: int = 0
+    tokens_used: int = 0
+    cache_read_tokens: int = 0
+    cost_usd: float | None = 0
+    cost_status: CostStatus = "exact"
+    elapsed_s: float = 0
+    max_iterations: int | None = None
+    max_tokens_total: int | None = None
+    max_cost_usd: float | None = None
+    acceptance_passed: bool = False
+    progress_metric: float | None = None
+    last_summary: str = ""
+    repo: str = ""
+    branch: str = ""
+    base_commit: str | None = None
+    commit: str | None = None
+    best_commit: str | None = None
+    checks: tuple[CheckMark, ...] = ()
+    tasks: TaskCounts = TaskCounts()
+    approvals: tuple[ApprovalRequest, ...] = ()
+    labels: tuple[str, ...] = ()
+    started_at: datetime | None = None
+    queue: str = ""
+    """The task queue of the worker that holds the working copies."""

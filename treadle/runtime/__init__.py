@@ -1,0 +1,1 @@
+"""What hosts runs: the server, workers, recovery, alerts and telemetry."""

@@ -1,0 +1,79 @@
+"""The door for events: stamped, redacted, written once, then passed to the listeners."""
+
+import json
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from treadle.core.events import EVENT, Event
+from treadle.workspace.faults import fault_point
+from treadle.workspace.files import append_line, read_lines
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.secrets import redact
+
+Listener = Callable[[RunFolder, Event], None]
+
+# Only a step that was in flight at a crash can repeat, so only recent keys need remembering.
+_REMEMBERED = 4_000
+
+listeners: list[Listener] = []
+"""Called on the worker's event loop with each new event. They must not block."""
+
+
+def emit(folder: RunFolder, key: str, event: Event) -> None:
+    """Record `event`, unless one with this `key` was recorded already."""
+    if key in _keys_of(folder.events):
+        return
+    stamped = event.model_copy(update={"loop_id": folder.run_id, "time": datetime.now(UTC)})
+    fields = _redacted(stamped.model_dump(mode="json")) | {"loop_id": folder.run_id}
+    fault_point("event:before")
+    append_line(folder.events, json.dumps({**fields, "key": key}), sync=event.event != "step")
+    fault_point("event:recorded")
+    for listener in listeners:
+        try:
+            listener(folder, EVENT.validate_python(fields))
+        except Exception:
+            logging.getLogger(__name__).exception("An event listener failed")
+
+
+class EventReader:
+    """Reads a run's events; each call goes on where the last one ended."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._path = folder.events
+        self._offset = 0
+
+    def read(self) -> Iterator[Event]:
+        for line in read_lines(self._path, self._offset):
+            self._offset += len(line)
+            yield EVENT.validate_json(line)
+
+
+class _RecentKeys:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+        self._keys: deque[str] = deque(maxlen=_REMEMBERED)
+
+    def __contains__(self, key: str) -> bool:
+        for line in read_lines(self._path, self._offset):
+            self._offset += len(line)
+            self._keys.append(json.loads(line)["key"])
+        return key in self._keys
+
+
+_keys_of = lru_cache(maxsize=128)(_RecentKeys)
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    if isinstance(value, dict):
+        return {name: _redacted(item) for name, item in value.items()}
+    return value

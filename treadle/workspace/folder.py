@@ -1,0 +1,85 @@
+"""Where treadle keeps its state, and the layout of one run's folder."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from treadle.errors import TreadleError
+
+# An id names a folder, a branch and a workflow, so it must be safe as all three.
+_RUN_ID = re.compile(r"[A-Za-z0-9](?!.*\.\.)[A-Za-z0-9._-]{0,99}(?<!\.)(?<!\.lock)")
+
+
+def home() -> Path:
+    """`TREADLE_HOME`, made private to the user if it is new."""
+    path = Path(os.environ.get("TREADLE_HOME") or platformdirs.user_data_dir("treadle"))
+    path = path.expanduser().resolve()
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def branch_of(run_id: str) -> str:
+    return f"treadle/{run_id}"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def of(cls, run_id: str) -> "RunFolder":
+        if not _RUN_ID.fullmatch(run_id):
+            raise TreadleError(
+                f"{run_id!r} cannot be a run id. Use up to 100 letters, digits, dots, dashes and "
+                "underscores, such as fix-importer."
+            )
+        return cls(home() / "runs" / run_id)
+
+    @classmethod
+    def all(cls) -> list["RunFolder"]:
+        return [cls(path) for path in sorted((home() / "runs").glob("*/"))]
+
+    def create(self) -> None:
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        self.path.mkdir(mode=0o700, exist_ok=True)
+
+    @property
+    def run_id(self) -> str:
+        return self.path.name
+
+    @property
+    def prd(self) -> Path:
+        return self.path / "prd.json"
+
+    @property
+    def holdouts(self) -> Path:
+        return self.path / "holdouts"
+
+    @property
+    def store(self) -> Path:
+        """treadle's own git folder, which no agent can write."""
+        return self.path / "store.git"
+
+    @property
+    def copies(self) -> Path:
+        """The working copies and their caches: all that `treadle clean` frees."""
+        return self.path / "copies"
+
+    @property
+    def events(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.json"
+
+    @property
+    def stop_marker(self) -> Path:
+        return self.path / "stop.json"
+
+    def iteration(self, number: int, role: str = "work") -> Path:
+        """Holds one iteration's journal. Number 0 is for the run's own steps."""
+        return self.path / "iterations" / (f"{number:05}" if role == "work" else f"{number:05}-{role}")

@@ -1,0 +1,60 @@
+"""The stop marker. Once it is set, no command starts or goes on, and nothing more is spent."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import TypeVar
+
+from treadle.core.halts import Halt
+from treadle.workspace.files import load, save
+from treadle.workspace.folder import RunFolder
+
+POLL_SECONDS = 0.05
+T = TypeVar("T")
+
+# A full disk must not keep a run from stopping.
+_unwritten: dict[Path, Halt] = {}
+
+
+class Stopped(Exception):
+    def __init__(self, halt: Halt) -> None:
+        super().__init__(halt.detail or halt.reason)
+        self.halt = halt
+
+
+def request_stop(folder: RunFolder, halt: Halt) -> None:
+    """The first reason stands."""
+    if stop_requested(folder) is None:
+        try:
+            save(folder.stop_marker, halt)
+        except OSError:
+            _unwritten[folder.path] = halt
+
+
+def stop_requested(folder: RunFolder) -> Halt | None:
+    return _unwritten.get(folder.path) or load(folder.stop_marker, Halt)
+
+
+def clear_stop(folder: RunFolder) -> None:
+    _unwritten.pop(folder.path, None)
+    folder.stop_marker.unlink(missing_ok=True)
+
+
+def raise_if_stopped(folder: RunFolder) -> None:
+    if halt := stop_requested(folder):
+        raise Stopped(halt)
+
+
+async def unless_stopped(folder: RunFolder, work: Awaitable[T]) -> T:
+    """Await `work`; on a stop, cancel it, let it clean up, and raise `Stopped`."""
+    task = asyncio.ensure_future(work)
+    try:
+        while not task.done():
+            raise_if_stopped(folder)
+            await asyncio.wait([task], timeout=POLL_SECONDS)
+        return task.result()
+    finally:
+        if task.cancel():
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
