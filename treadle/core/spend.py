@@ -16,6 +16,8 @@ class Usage(Value):
     output: int = 0
     cache_write: int = 0
     cache_read: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour, at a higher price."""
 
     @property
     def tokens(self) -> int:

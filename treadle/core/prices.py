@@ -1,0 +1,129 @@
+"""What a model's tokens cost, from the PRD's `prices` or the table that genai-prices ships."""
+
+import re
+from decimal import Decimal
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from treadle.core.spend import Usage
+from treadle.core.value import Value
+from treadle.prd.schema import Agent, Prices
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
+
+MILLION = 1_000_000
+
+# The model that each kind of agent gets by default: the newest of this family that has a price.
+_SONNET = r"claude-sonnet-(\d+)(?:-(\d))?"
+_FAMILIES = {"anthropic": _SONNET, "claude-code": _SONNET, "codex": r"gpt-(\d+)(?:\.(\d+))?-sol"}
+
+
+class Tier(Value):
+    """USD per million tokens, for every token of a call whose input is longer than `above`."""
+
+    above: int = 0
+    input: Decimal
+    output: Decimal
+    cache_write: Decimal
+    cache_write_1h: Decimal
+    cache_read: Decimal
+
+
+class Rates(Value):
+    tiers: tuple[Tier, ...]
+    """In rising order of `above`, from 0."""
+
+    def cost(self, usage: Usage) -> Decimal:
+        tier = self._reached(usage.input + usage.cache_write + usage.cache_read)[-1]
+        return (
+            usage.input * tier.input
+            + usage.output * tier.output
+            + (usage.cache_write - usage.cache_write_1h) * tier.cache_write
+            + usage.cache_write_1h * tier.cache_write_1h
+            + usage.cache_read * tier.cache_read
+        ) / MILLION
+
+    def dearest(self, input_bound: int, *, hour_cache: bool = False) -> tuple[Decimal, Decimal]:
+        """The most that one token of input, and one of output, can cost in a call of at most this length."""
+        tiers = self._reached(input_bound)
+        inputs = [rate for tier in tiers for rate in (tier.input, tier.cache_write, tier.cache_read)]
+        inputs += [tier.cache_write_1h for tier in tiers if hour_cache]
+        return max(inputs) / MILLION, max(tier.output for tier in tiers) / MILLION
+
+    def _reached(self, length: int) -> list[Tier]:
+        return [self.tiers[0], *(tier for tier in self.tiers[1:] if length > tier.above)]
+
+
+@lru_cache(maxsize=256)
+def rates_for(model: str | None, given: Prices | None) -> Rates | None:
+    """None where the model has no known price."""
+    if given is not None:
+        return Rates(tiers=(_given_tier(model or "", given),))
+    if not model:
+        return None
+
+    import genai_prices
+
+    try:
+        listed = genai_prices.calc_price(genai_prices.Usage(), model).model_price
+    except LookupError:
+        return None
+    return _listed_rates(listed)
+
+
+def model_of(agent: Agent) -> str | None:
+    """None for a `command` agent that names no model: it chooses its own."""
+    if agent.model or agent.kind not in _FAMILIES:
+        return agent.model
+    return _newest(_FAMILIES[agent.kind])
+
+
+def _given_tier(model: str, given: Prices) -> Tier:
+    # Claude's cache reads cost a tenth at most. Others' discounts vary, so none is assumed.
+    read = given.input / 10 if "claude" in model.lower() else given.input
+    write = given.input * Decimal("1.25") if given.cache_write is None else given.cache_write
+    return Tier(
+        input=given.input,
+        output=given.output,
+        cache_write=write,
+        cache_write_1h=max(write, given.input * 2),
+        cache_read=read if given.cache_read is None else given.cache_read,
+    )
+
+
+def _listed_rates(listed: "ModelPrice") -> Rates | None:
+    from genai_prices.types import TieredPrices
+
+    if listed.input_mtok is None or listed.output_mtok is None:
+        return None
+    write = listed.cache_write_mtok or listed.input_mtok
+    prices = {
+        "input": listed.input_mtok,
+        "output": listed.output_mtok,
+        "cache_write": write,
+        "cache_write_1h": listed.cache_write_1h_mtok or write,
+        "cache_read": listed.input_mtok if listed.cache_read_mtok is None else listed.cache_read_mtok,
+    }
+
+    def rate(price: Decimal | TieredPrices, above: int) -> Decimal:
+        if isinstance(price, Decimal):
+            return price
+        return [price.base, *(tier.price for tier in price.tiers if tier.start <= above)][-1]
+
+    starts = {t.start for price in prices.values() if isinstance(price, TieredPrices) for t in price.tiers}
+    return Rates(
+        tiers=tuple(
+            Tier(above=above, **{kind: rate(price, above) for kind, price in prices.items()})
+            for above in sorted({0, *starts})
+        )
+    )
+
+
+@cache
+def _newest(family: str) -> str:
+    from genai_prices.data_snapshot import get_snapshot
+
+    makers = [provider for provider in get_snapshot().providers if provider.id in ("anthropic", "openai")]
+    matches = [match for maker in makers for m in maker.models if (match := re.fullmatch(family, m.id))]
+    return max(matches, key=lambda match: [int(part or 0) for part in match.groups()]).string
