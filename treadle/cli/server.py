@@ -1,0 +1,66 @@
+"""`treadle server`: the embedded Temporal server."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from treadle.runtime.server import ServerInfo
+
+app = typer.Typer(
+    help="Start, stop or find the embedded Temporal server. Other commands start it when they need it.",
+    no_args_is_help=True,
+)
+_AsJson = Annotated[bool, typer.Option("--json", help="Print running, address, ui_url and pid as JSON.")]
+
+
+@app.command()
+def start(as_json: _AsJson = False) -> None:
+    """Start the server, unless it is up already.
+
+    Example: treadle server start
+    """
+    import asyncio
+
+    from treadle.runtime import server
+
+    _show(asyncio.run(server.ensure_running()), as_json)
+
+
+@app.command()
+def stop(as_json: _AsJson = False) -> None:
+    """Stop the server. Its runs and its address are kept; a run in progress starts it again.
+
+    Example: treadle server stop
+    """
+    import asyncio
+
+    from treadle.runtime import server
+
+    if asyncio.run(server.stop()) and not as_json:
+        typer.echo("Stopped the embedded server.")
+    else:
+        _show(None, as_json)
+
+
+@app.command()
+def status(as_json: _AsJson = False) -> None:
+    """Say whether the server is up, and where.
+
+    Example: treadle server status --json
+    """
+    from treadle.runtime import server
+
+    _show(server.running(), as_json)
+
+
+def _show(info: "ServerInfo | None", as_json: bool) -> None:
+    if as_json:
+        fields = info.model_dump() if info else dict.fromkeys(("address", "ui_url", "pid"))
+        typer.echo(json.dumps({"running": info is not None, **fields}))
+    elif info:
+        typer.echo(f"The embedded server is running (pid {info.pid}).")
+        typer.echo(f"  address  {info.address}\n  UI       {info.ui_url}")
+    else:
+        typer.echo("The embedded server is not running. To start it: treadle server start")
