@@ -1,0 +1,112 @@
+"""What an alert says: why it was sent, what the run has cost, and whom to ask."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from treadle.core.events import (
+    ApprovalRequested,
+    BudgetWarning,
+    Event,
+    IterCompleted,
+    LoopHalt,
+    LoopStarted,
+    ModelCall,
+)
+from treadle.core.phrases import Tone, compact, counted, duration, money, next_command, number, verdict
+from treadle.core.text import one_line
+from treadle.core.value import Value
+
+ALERTING = (LoopHalt, BudgetWarning, ApprovalRequested)
+_MENTION = re.compile(r"(?<!\w)@")
+
+
+class Alert(Value):
+    time: datetime
+    title: str
+    lines: tuple[str, ...]
+    tone: Tone
+    halted: bool
+
+
+def alerts_of(events: Iterable[Event]) -> Iterator[Alert]:
+    started: LoopStarted | None = None
+    cost: float | None = 0
+    for event in events:
+        match event:
+            case LoopStarted():
+                started = event
+            case ModelCall():
+                cost = None if cost is None or event.cost_usd is None else cost + event.cost_usd
+            case IterCompleted():
+                total = event.cumulative_cost_usd
+                cost = None if total is None else max(total, cost or 0)
+            case LoopHalt():
+                yield _halted(event, started)
+            case BudgetWarning():
+                yield _nearly_spent(event, started, cost if event.cost_usd is None else event.cost_usd)
+            case ApprovalRequested():
+                yield _waiting(event, started, cost)
+
+
+def _halted(halt: LoopHalt, started: LoopStarted | None) -> Alert:
+    outcome = verdict(halt.model_copy(update={"state": "halted"}))
+    failing = ", ".join(check.name for check in halt.checks if not check.passed)
+    command = next_command(halt.model_copy(update={"state": "halted"}))
+    lines = [
+        f"Why: {halt.reason}. {_quiet(halt.detail)}".strip(),
+        f"Cost: {money(halt.cost_usd, halt.cost_status)} for {counted(halt.iter, 'iteration')} "
+        f"in {duration(halt.elapsed_s)}",
+        failing and f"Failing: {_quiet(failing)}",
+        *_about(started),
+        halt.pull_request and f"Pull request: {halt.pull_request}",
+        command and f"Next: {command}",
+    ]
+    return _alert(halt, outcome.headline, outcome.tone, lines)
+
+
+def _nearly_spent(warning: BudgetWarning, started: LoopStarted | None, cost: float | None) -> Alert:
+    used, limit = warning.used, warning.limit
+    name, amounts = {
+        "max_iterations": ("iteration", f"{number(used)} of {number(limit)} iterations"),
+        "max_tokens_total": ("token", f"{compact(used)} of {compact(limit)} tokens"),
+        "max_cost_usd": ("cost", f"{money(used)} of {money(limit)}"),
+        "max_wall_clock_hours": ("time", f"{duration(used * 3600)} of {duration(limit * 3600)}"),
+    }[warning.cap]
+    lines = [
+        f"Why: the run has used {amounts} ({warning.cap}). It halts at the cap.",
+        f"Cost: {money(cost)} so far",
+        *_about(started),
+    ]
+    return _alert(warning, f"{used / limit if limit else 1:.0%} of the {name} budget used", "warn", lines)
+
+
+def _waiting(request: ApprovalRequested, started: LoopStarted | None, cost: float | None) -> Alert:
+    lines = [
+        f"Why: the agent asks to run {_quiet(request.label)} (rule: {_quiet(request.rule)})",
+        f"With no answer in {duration(request.timeout_s)}, it is denied.",
+        f"Cost: {money(cost)} so far",
+        *_about(started),
+        f"Next: treadle approve {request.loop_id} {request.request} (or deny)",
+    ]
+    return _alert(request, "Needs approval", "warn", lines)
+
+
+def _about(started: LoopStarted | None) -> list[str]:
+    contact = f"Contact: {one_line(started.contact) if started and started.contact else 'none given'}"
+    return [f"Goal: {_quiet(started.goal)}", contact] if started else [contact]
+
+
+def _alert(event: Event, headline: str, tone: Tone, lines: Iterable[str | None]) -> Alert:
+    return Alert(
+        time=event.time,
+        title=f"treadle {event.loop_id}: {headline}",
+        lines=tuple(filter(None, lines)),
+        tone=tone,
+        halted=isinstance(event, LoopHalt),
+    )
+
+
+def _quiet(text: str) -> str:
+    """One line, in which an agent's `@everyone` calls nobody."""
+    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(text, 300))
