@@ -1,0 +1,29 @@
+"""Puts the named programs in .tools/bin, from conda-forge, unless they are there or on PATH already."""
+
+import asyncio
+import shutil
+import sys
+from pathlib import Path
+
+from treadle.workspace.programs import install_package
+
+TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+PACKAGES = {"temporal": "temporalio-cli", "bwrap": "bubblewrap", "docker-compose": "docker-compose"}
+
+
+def install(program: str) -> None:
+    link = TOOLS / "bin" / program
+    if shutil.which(program) or link.exists():
+        return
+    print(f"Installing {program} into {link.parent} ...", file=sys.stderr)
+    prefix = TOOLS / "packages" / program
+    shutil.rmtree(prefix, ignore_errors=True)
+    asyncio.run(install_package(PACKAGES[program], prefix))
+    link.parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(Path("../packages", program, "bin", program))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        install(name)

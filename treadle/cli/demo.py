@@ -1,0 +1,26 @@
+"""`treadle demo`: a whole run on a sample repository."""
+
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    live: Annotated[
+        bool, typer.Option("--live", help="Let Claude do the work, for at most $1. Needs ANTHROPIC_API_KEY.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON event a line.")] = False,
+) -> None:
+    """Watch a whole run mend a small sample repository, with no key and no cost.
+
+    Example: treadle demo
+    """
+    import asyncio
+
+    from treadle.cli.run import run
+    from treadle.demo.repository import make_sample
+
+    prd = asyncio.run(make_sample(live=live))
+    agent = "Claude, under a $1 cap" if live else "a search for one-token fixes: no model, no key, no cost"
+    typer.echo(f"The sample repository is {prd.parent}\nThe agent is {agent}.\n", err=as_json)
+    run(prd=prd, repo=str(prd.parent), as_json=as_json)
