@@ -37,8 +37,21 @@ from tests.fakes.messages_replies import (
 from tests.fakes.messages_rules import Invalid, Request, sign, validate
 
 __all__ = [
-    *("FakeMessages", "Reply", "Request", "bash", "cut_stream", "delay", "error_mid_stream", "greedy"),
-    *("hang", "http_error", "say", "steps", "stopping", "think", "tool"),
+    "FakeMessages",
+    "Reply",
+    "Request",
+    "bash",
+    "cut_stream",
+    "delay",
+    "error_mid_stream",
+    "greedy",
+    "hang",
+    "http_error",
+    "say",
+    "steps",
+    "stopping",
+    "think",
+    "tool",
 ]
 
 
