@@ -1,129 +1,280 @@
-"""What a PRD can say, with its defaults."""
+"""What a PRD can say, with its defaults and its short forms."""
 
+import shlex
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from treadle.prd.spellings import (
+    ANY_CASE,
+    EMPTY_IS_NONE,
+    ONE_OR_MANY,
+    SWITCHES,
+    Count,
+    Fraction,
+    Hosts,
+    Hours,
+    Minutes,
+    Money,
+    MoneyOrNone,
+    OptionalText,
+    Script,
+    Seconds,
+    Switch,
+    Text,
+    Texts,
+)
+
+MAX_TASKS = 2_000
+PRIORITY_WORDS = {"critical": 0, "urgent": 0, "high": 1, "medium": 2, "normal": 2, "low": 3}
+
+AgentKind = Literal["anthropic", "claude-code", "codex", "command"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    # The key that a lone value stands for: `progress: ./count.sh` is `progress: {run: ./count.sh}`.
+    short_for: ClassVar[str | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        if value is None or value == "":
+            value = {}
+        elif isinstance(value, str) and cls.short_for:
+            value = {cls.short_for: value}
+        return cls.completed(value) if isinstance(value, dict) else value
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """The keys with what they imply."""
+        return keys
 
 
 class Criterion(Section):
-    name: str
-    run: str
-    timeout: float = 600
-    junit: str | None = None
-    holdout: str | None = None
+    short_for = "run"
+
+    name: Text = Field(description="What the check is called in output. By default, its command.")
+    run: Script = Field(min_length=1, description="A shell command. Exit 0 passes.")
+    timeout: Seconds = Field(default=600, gt=0, description="The check fails if it takes longer.")
+    junit: OptionalText = Field(default=None, description="Where the command writes a JUnit report.")
+    holdout: OptionalText = Field(default=None, description="A folder that only this check can read.")
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        # The loader names what is left unnamed, once it can see the other criteria.
+        return {"name": "", **keys}
+
+
+Criteria = Annotated[tuple[Criterion, ...], ONE_OR_MANY]
 
 
 class Budget(Section):
-    max_iterations: int = 50
-    max_tokens_total: int = 8_000_000
-    max_cost_usd: Decimal | None = Decimal(200)
-    max_wall_clock_hours: float = 12
-    max_tokens_per_iteration: int = 200_000
-    max_minutes_per_iteration: float = 30
+    max_iterations: Count = Field(default=50, gt=0, description="Iterations in the whole run.")
+    max_tokens_total: Count = Field(
+        default=8_000_000, gt=0, description="Input, cache-write and output tokens in the whole run."
+    )
+    max_cost_usd: MoneyOrNone = Field(
+        default=Decimal(200), ge=0, description="US dollars in the whole run. `null` lifts the cap."
+    )
+    max_wall_clock_hours: Hours = Field(
+        default=12, gt=0, description="Running time, without pauses and halts."
+    )
+    max_tokens_per_iteration: Count = Field(
+        default=200_000, gt=0, description="Ends the iteration and keeps its work."
+    )
+    max_minutes_per_iteration: Minutes = Field(
+        default=30, gt=0, description="Ends the iteration and keeps its work."
+    )
 
 
 class Progress(Section):
-    run: str
-    direction: Literal["down", "up"] = "down"
-    samples: int = 1
-    noise: float = 0
-    timeout: float = 600
+    short_for = "run"
+
+    run: Script = Field(min_length=1, description="A shell command whose last line is a number.")
+    direction: Annotated[Literal["down", "up"], ANY_CASE] = Field(
+        default="down", description="Which way is better."
+    )
+    samples: Count = Field(
+        default=1, gt=0, le=100, description="The measure is the median of this many runs."
+    )
+    noise: Fraction = Field(
+        default=0, ge=0, lt=1, description="A change within this fraction is neither better nor worse."
+    )
+    timeout: Seconds = Field(default=600, gt=0, description="The time that one sample may take.")
 
 
 class Stagnation(Section):
-    iterations: int = 3
+    short_for = "iterations"
+
+    iterations: Count = Field(default=3, gt=0, description="Iterations in a row without progress.")
 
 
 class Drift(Section):
-    tolerance: float = 0.1
-    patience: int = 2
+    tolerance: Fraction = Field(default=0.1, ge=0, description="How far below the best, as a fraction of it.")
+    patience: Count = Field(default=2, gt=0, description="Iterations in a row past the tolerance.")
 
 
 class Prices(Section):
-    input: Decimal
-    output: Decimal
-    cache_write: Decimal | None = None
-    cache_read: Decimal | None = None
+    input: Money = Field(ge=0, description="US dollars per million input tokens.")
+    output: Money = Field(ge=0, description="US dollars per million output tokens.")
+    cache_write: MoneyOrNone = Field(default=None, ge=0, description="The same for tokens written to cache.")
+    cache_read: MoneyOrNone = Field(default=None, ge=0, description="The same for tokens read from cache.")
 
 
 class Agent(Section):
-    kind: Literal["anthropic", "claude-code", "codex", "command"] = "anthropic"
-    model: str | None = None
-    auth: Literal["key", "login"] = "key"
-    command: str | None = None
-    args: tuple[str, ...] = ()
-    prices: Prices | None = None
-    base_url: str | None = None
-    retries: int = 6
-    context_tokens: int = 200_000
-    thinking: bool = True
+    short_for = "kind"
+
+    kind: Annotated[AgentKind, ANY_CASE] = Field(
+        default="anthropic", description="The built-in agent, an agent program, or any command."
+    )
+    model: OptionalText = Field(default=None, description="By default, the newest Sonnet with a known price.")
+    auth: Annotated[Literal["key", "login"], ANY_CASE] = Field(
+        default="key", description="`login` uses the agent program's own subscription, unmetered."
+    )
+    command: Annotated[Script | None, EMPTY_IS_NONE] = Field(
+        default=None, description="The shell command of a `command` agent. It implies that kind."
+    )
+    args: Annotated[tuple[str, ...], ONE_OR_MANY] = Field(
+        default=(), description="Further arguments for Claude Code or Codex."
+    )
+    prices: Annotated[Prices | None, EMPTY_IS_NONE] = Field(
+        default=None, description="For a model that has no known price."
+    )
+    base_url: OptionalText = Field(default=None, description="Another server that speaks the provider's API.")
+    retries: Count = Field(default=6, ge=0, description="Further attempts at a model call that failed.")
+    context_tokens: Count = Field(default=200_000, gt=0, description="The size of the model's context.")
+    thinking: Switch = Field(default=True, description="Whether the built-in agent asks for thinking.")
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(keys.get("args"), str):
+            keys = {**keys, "args": shlex.split(keys["args"])}
+        return {"kind": "command", **keys} if keys.get("command") else keys
+
+
+OptionalAgent = Annotated[Agent | None, EMPTY_IS_NONE]
 
 
 class Escalation(Section):
-    on_repeated_failure: str | None = None
-    human_contact: str | None = None
-    agents: tuple[Agent, ...] = ()
+    on_repeated_failure: OptionalText = Field(
+        default=None, description="Prose for the agent. It sets no limit."
+    )
+    human_contact: OptionalText = Field(default=None, description="Shown in alerts and the report.")
+    agents: Annotated[tuple[Agent, ...], ONE_OR_MANY] = Field(
+        default=(), description="Agents to move up to, in order, before the run halts."
+    )
 
 
 class Sandbox(Section):
-    mode: Literal["auto", "required", "off"] = "auto"
-    network: bool | tuple[str, ...] = False
-    setup_network: bool | tuple[str, ...] = ("*",)
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
-    env: tuple[str, ...] = ()
+    short_for = "mode"
+
+    mode: Annotated[Literal["auto", "required", "off"], ANY_CASE] = Field(
+        default="auto", description="`auto` warns where there is no sandbox; `required` refuses to run."
+    )
+    network: Hosts = Field(default=False, description="A list of hosts, or `true` for the machine's network.")
+    setup_network: Hosts = Field(default=("*",), description="What `setup` may reach as well.")
+    read: Texts = Field(default=(), description="Further paths that may be read.")
+    write: Texts = Field(default=(), description="Further paths that may be written.")
+    env: Texts = Field(default=(), description="Names of variables to pass in.")
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        # Tools that rewrite YAML turn `off` into `false`.
+        return {**keys, "mode": "off"} if SWITCHES.get(str(keys.get("mode")).lower()) is False else keys
 
 
 class Policy(Section):
-    allow: tuple[str, ...] = ()
-    confirm: tuple[str, ...] = ()
-    deny: tuple[str, ...] = ()
-    confirm_timeout: float = 3600
+    allow: Texts = Field(default=(), description="Glob patterns of commands that always run.")
+    confirm: Texts = Field(default=(), description="Glob patterns of commands that wait for approval.")
+    deny: Texts = Field(default=(), description="Glob patterns of commands that never run.")
+    confirm_timeout: Seconds = Field(
+        default=3600, gt=0, description="A request unanswered so long is denied."
+    )
 
 
 class Review(Section):
-    agent: Agent | None = None
-    max_rounds: int = 2
-    instructions: str | None = None
+    short_for = "agent"
+
+    agent: OptionalAgent = Field(default=None, description="The reviewer. By default, the run's agent.")
+    max_rounds: Count = Field(default=2, ge=0, description="How often it can send one task's work back.")
+    instructions: OptionalText = Field(default=None, description="What else to look for.")
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        agent = {key: value for key, value in keys.items() if key in Agent.model_fields}
+        if not agent or "agent" in keys:
+            return keys
+        return {"agent": agent} | {key: value for key, value in keys.items() if key not in agent}
+
+
+def _review_switch(value: Any) -> Any:
+    if isinstance(value, str | bool) and (wanted := SWITCHES.get(str(value).lower() or "no")) is not None:
+        return {} if wanted else None
+    return value
 
 
 class Task(Section):
-    id: str
-    title: str
-    description: str = ""
-    depends_on: tuple[str, ...] = ()
-    acceptance_criteria: tuple[Criterion, ...] = ()
-    agent: Agent | None = None
-    priority: int | None = None
-    group: str | None = None
-    stage: int = 0
-    done: bool = False
+    short_for = "title"
+
+    id: Text = Field(
+        max_length=100, description="What `depends_on` calls it. By default, made from the title."
+    )
+    title: Text = Field(min_length=1, description="What to do, in a line.")
+    description: Text = Field(default="", description="The details.")
+    depends_on: Texts = Field(default=(), description="Ids of the tasks that must be closed first.")
+    acceptance_criteria: Criteria = Field(default=(), description="The checks that verify this task.")
+    agent: OptionalAgent = Field(default=None, description="An agent for this task alone.")
+    priority: Count | None = Field(default=None, description="Lower goes first. Or `high`, `medium`, `low`.")
+    group: OptionalText = Field(default=None, description="A label.")
+    stage: Count = Field(default=0, description="A task waits for every task of a lower stage.")
+    done: Switch = Field(default=False, description="Closed before the run starts.")
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return {"id": "", **keys}
+
+    @field_validator("priority", mode="before")
+    @classmethod
+    def _priority_in_words(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        return PRIORITY_WORDS.get(value.lower(), value.lstrip("Pp") or None)
 
 
 class Prd(Section):
-    goal: str
-    acceptance_criteria: tuple[Criterion, ...]
-    setup: str | None = None
-    budget: Budget = Budget()
-    progress: Progress | None = None
-    stagnation: Stagnation = Stagnation()
-    drift: Drift = Drift()
-    on_regression: Literal["keep", "revert"] = "keep"
-    out_of_scope: tuple[str, ...] = ()
-    protected: tuple[str, ...] = ()
-    escalation: Escalation = Escalation()
-    agent: Agent = Agent()
-    sandbox: Sandbox = Sandbox()
-    policy: Policy = Policy()
-    review: Review | None = None
-    tasks: tuple[Task, ...] = ()
-    parallel: int = 1
-    deliver: Literal["branch", "pull-request"] = "branch"
+    goal: Text = Field(min_length=1, description="What the run is for.")
+    acceptance_criteria: Criteria = Field(description="The checks that must all pass.")
+    setup: Annotated[Script | None, EMPTY_IS_NONE] = Field(
+        default=None, description="A shell command that prepares each new working copy."
+    )
+    budget: Budget = Field(default=Budget(), description="Hard caps.")
+    progress: Annotated[Progress | None, EMPTY_IS_NONE] = Field(
+        default=None, description="A number that measures the work. By default, the count of what passes."
+    )
+    stagnation: Stagnation = Field(default=Stagnation(), description="When to halt for lack of progress.")
+    drift: Drift = Field(default=Drift(), description="When to halt because things get worse.")
+    on_regression: Annotated[Literal["keep", "revert"], ANY_CASE] = Field(
+        default="keep", description="What becomes of an iteration that makes the measure worse."
+    )
+    out_of_scope: Texts = Field(default=(), description="What not to do. Pinned in every prompt.")
+    protected: Texts = Field(default=(), description="Gitignore patterns to protect. `!pattern` releases.")
+    escalation: Escalation = Field(default=Escalation(), description="What to do when the work is stuck.")
+    agent: Agent = Field(default=Agent(), description="Who does the work.")
+    sandbox: Sandbox = Field(default=Sandbox(), description="What commands may reach.")
+    policy: Policy = Field(default=Policy(), description="Rules for the built-in agent's commands.")
+    review: Annotated[Review | None, BeforeValidator(_review_switch)] = Field(
+        default=None, description="A read-only agent that can send work back."
+    )
+    tasks: Annotated[tuple[Task, ...], ONE_OR_MANY] = Field(
+        default=(), description="A task file, or a list of tasks."
+    )
+    parallel: Count = Field(default=1, gt=0, le=64, description="How many tasks are worked on at once.")
+    deliver: Annotated[Literal["branch", "pull-request"], ANY_CASE] = Field(
+        default="branch", description="`pull-request` also opens one for the branch."
+    )
 
 
 class LoadedPrd(Section):

@@ -1,0 +1,72 @@
+"""The rules for a list of criteria, the run's or a task's."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from treadle.prd.nodes import Node
+from treadle.prd.prose import not_a_command
+from treadle.prd.schema import Criterion
+from treadle.prd.source import Mistake
+
+_NAME_LENGTH = 80
+_EXAMPLES = {
+    "SQL": """run: test "$(psql "$DATABASE_URL" -tAc 'SELECT count(*) FROM old_rows')" = 0""",
+    "prose": "run: pytest -q",
+}
+
+
+def resolved_criteria(criteria: Sequence[Criterion], owner: Node, folder: Path) -> tuple[Criterion, ...]:
+    """Each with a name of its own and an absolute holdout. `owner` holds the key `acceptance_criteria`."""
+    given = {criterion.name for criterion in criteria}
+    repeats: dict[str, int] = {}
+    resolved: dict[str, Criterion] = {}
+    for index, criterion in enumerate(criteria):
+        node = owner.nearest(("acceptance_criteria", index))
+        if isinstance(node.value, str):
+            _refuse_prose(node)
+        name = " ".join(criterion.name.split())
+        if name in resolved:
+            raise Mistake(node.line, f"`acceptance_criteria`: duplicate name {name!r}. Give each its own.")
+        if not name:
+            name = stem = _name_from(criterion.run)
+            while name in resolved or name in given:
+                repeats[stem] = repeats.get(stem, 1) + 1
+                name = f"{stem} ({repeats[stem]})"
+        report = PurePosixPath(criterion.junit or "")
+        if report.is_absolute() or ".." in report.parts:
+            raise Mistake(
+                node.line_of("junit"), "`junit` must be a path inside the repository, from its root."
+            )
+        holdout = criterion.holdout and _holdout(folder, criterion.holdout, node)
+        resolved[name] = criterion.model_copy(update={"name": name, "holdout": holdout})
+    return tuple(resolved.values())
+
+
+def _name_from(command: str) -> str:
+    name = " ".join(command.split())
+    return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 1] + "…"
+
+
+def _refuse_prose(node: Node) -> None:
+    if kind := not_a_command(node.text):
+        raise Mistake(
+            node.line,
+            f"`acceptance_criteria`: {_name_from(node.text)!r} looks like {kind}, not a shell command. "
+            "A criterion is a command that exits 0 when it is met. Write one, under `run:`, "
+            f"which is taken as it stands:\n\n  - name: what it shows\n    {_EXAMPLES[kind]}",
+        )
+
+
+def _holdout(folder: Path, written: str, node: Node) -> str:
+    path = beside(folder, written)
+    if not path.is_dir():
+        raise Mistake(
+            node.line_of("holdout"), f"`holdout`: there is no folder {path}. It is relative to the PRD."
+        )
+    return str(path)
+
+
+def beside(folder: Path, written: str) -> Path:
+    """A path in a PRD, made absolute."""
+    path = Path.home() / written[2:] if written.startswith("~/") else folder / written
+    return path.resolve()

@@ -1,0 +1,115 @@
+"""Loading a PRD with all that it refers to."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from treadle.errors import TreadleError
+from treadle.prd.criteria import beside, resolved_criteria
+from treadle.prd.front_matter import split_prd
+from treadle.prd.nodes import Node
+from treadle.prd.problems import KeyPath, dotted, explain, validated
+from treadle.prd.schema import Agent, Budget, LoadedPrd, Prd, Task
+from treadle.prd.source import MIB, Mistake, mistakes_in, read_source
+from treadle.prd.task_files.formats import load_task_file
+from treadle.prd.task_graph import linked, refuse_too_many, with_ids
+
+_HOST = re.compile(r"(?:\*|(?:\*?\.)?[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?")
+
+
+def load_prd(path: Path | str) -> LoadedPrd:
+    """Raises TreadleError, which names the file, the line and the key."""
+    name, file = str(path), Path(path).resolve()
+    with mistakes_in(name):
+        if not file.exists():
+            raise Mistake(None, "there is no such file. `treadle init` writes a starter PRD.")
+        root, body = split_prd(read_source(file, MIB), bare_yaml=file.suffix.lower() in {".yaml", ".yml"})
+        task_file = _take_task_file(root, file.parent)
+        prd = validated(Prd, root, name)
+        if not prd.acceptance_criteria:
+            line = root.line_of("acceptance_criteria")
+            raise Mistake(
+                line, "`acceptance_criteria` is empty. Give at least one command, such as `pytest -q`."
+            )
+        criteria = resolved_criteria(prd.acceptance_criteria, root, file.parent)
+        for where, problem in _contradictions(prd):
+            raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
+        tasks = _tasks_in_place(prd, root, file.parent)
+    warnings: tuple[str, ...] = ()
+    if task_file:
+        tasks, warnings = load_task_file(task_file, file.parent)
+    prd = prd.model_copy(update={"acceptance_criteria": criteria, "tasks": tasks})
+    if prd.parallel > 1 and not tasks:
+        warnings += ("`parallel` has no effect without `tasks`.",)
+    return LoadedPrd(
+        prd=prd, body=body, path=str(file), task_file=task_file and str(task_file), warnings=warnings
+    )
+
+
+def with_caps(budget: Budget, **changes: str) -> Budget:
+    """`budget` with some caps changed, each spelt in any way that a PRD allows."""
+    try:
+        return Budget.model_validate(budget.model_dump() | changes)
+    except ValidationError as error:
+        raise TreadleError("\n".join(explain(Budget, details) for details in error.errors())) from None
+
+
+def _take_task_file(root: Node, folder: Path) -> Path | None:
+    node = root.get("tasks")
+    if node is None or not node.text:
+        return None
+    path = beside(folder, node.text)
+    if not path.is_file():
+        raise Mistake(
+            node.line, f"`tasks`: there is no file {path}. Give a path relative to the PRD, or a list."
+        )
+    del root.fields["tasks"]
+    return path
+
+
+def _tasks_in_place(prd: Prd, root: Node, folder: Path) -> tuple[Task, ...]:
+    refuse_too_many(len(prd.tasks), root.line_of("tasks"))
+    nodes = [root.nearest(("tasks", index)) for index in range(len(prd.tasks))]
+    tasks = [
+        task.model_copy(
+            update={"acceptance_criteria": resolved_criteria(task.acceptance_criteria, node, folder)}
+        )
+        for task, node in zip(with_ids(prd.tasks), nodes, strict=True)
+    ]
+    return linked(tasks, [node.line for node in nodes])
+
+
+def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
+    for where, agent in agents_of(prd):
+        if agent.kind == "command" and not agent.command:
+            yield where, "`kind: command` needs a `command`."
+        if agent.kind != "command" and agent.command:
+            yield (*where, "command"), f"only `kind: command` runs a command, and this is {agent.kind}."
+        if agent.kind == "anthropic" and agent.auth == "login":
+            yield (
+                (*where, "auth"),
+                "the built-in agent needs a key. For a subscription, set `kind: claude-code`.",
+            )
+        if agent.base_url and not agent.base_url.startswith(("http://", "https://")):
+            yield (*where, "base_url"), "must start with http:// or https://."
+    for key, hosts in ("network", prd.sandbox.network), ("setup_network", prd.sandbox.setup_network):
+        for index, host in enumerate(() if isinstance(hosts, bool) else hosts):
+            if not _HOST.fullmatch(host):
+                yield (
+                    ("sandbox", key, index),
+                    f"{host!r} is not a host, such as example.com or localhost:5432.",
+                )
+    for index, variable in enumerate(prd.sandbox.env):
+        if not re.fullmatch(r"[A-Za-z_]\w*", variable):
+            yield ("sandbox", "env", index), "give a variable's name alone. Its value comes from your shell."
+
+
+def agents_of(prd: Prd) -> Iterator[tuple[KeyPath, Agent]]:
+    """Every agent that the PRD names, with where it does."""
+    yield ("agent",), prd.agent
+    yield from ((("escalation", "agents", i), agent) for i, agent in enumerate(prd.escalation.agents))
+    if prd.review and prd.review.agent:
+        yield ("review", "agent"), prd.review.agent
+    yield from ((("tasks", i, "agent"), task.agent) for i, task in enumerate(prd.tasks) if task.agent)

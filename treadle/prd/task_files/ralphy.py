@@ -1,0 +1,10 @@
+"""ralphy's YAML or JSON: `tasks`, each with `completed` and perhaps a `parallel_group`."""
+
+from treadle.prd.nodes import Node
+from treadle.prd.task_files.entry import TaskFile
+from treadle.prd.task_files.records import read_records
+
+
+def read(root: Node, text: str) -> TaskFile | None:
+    tasks = root.get("tasks")
+    return tasks and read_records(tasks.items, text, about=root, mark="completed")

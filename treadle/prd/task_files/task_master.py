@@ -1,0 +1,35 @@
+"""Task Master's `tasks.json`: `tasks` with a `status`, at the top or under tags such as `master`."""
+
+from dataclasses import replace
+
+from treadle.prd.nodes import Node
+from treadle.prd.task_files.entry import Entry, TaskFile
+from treadle.prd.task_files.records import read_records
+
+
+def read(root: Node, text: str) -> TaskFile | None:
+    tags = {"": root} if root.get("tasks") else root.fields
+    lists = {tag: tasks.items for tag, node in tags.items() if (tasks := node.get("tasks")) and tasks.items}
+    tag = "master" if "master" in lists else next(iter(lists), None)
+    if tag is None or not (tag or any(task.get("status") for task in lists[tag])):
+        return None
+    file = read_records(lists[tag], text, about=tags[tag].get("metadata") or tags[tag], mark="status")
+    ids = {entry.task.id for entry in file.entries}
+    others = ", ".join(other for other in lists if other != tag)
+    return replace(
+        file,
+        entries=tuple(_on_whole_tasks(entry, ids) for entry in file.entries),
+        warnings=file.warnings + ((f"read the tag {tag}, and passed over: {others}.",) if others else ()),
+    )
+
+
+def _on_whole_tasks(entry: Entry, ids: set[str]) -> Entry:
+    """A dependency on the subtask `3.2` is one on the task `3`."""
+    needs = []
+    for name in entry.task.depends_on:
+        parent = name.partition(".")[0]
+        if name in ids or parent not in ids:
+            needs.append(name)
+        elif parent != entry.task.id:
+            needs.append(parent)
+    return replace(entry, task=entry.task.model_copy(update={"depends_on": tuple(needs)}))
