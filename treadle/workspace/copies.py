@@ -1,0 +1,269 @@
+"""A working copy: the files that an agent or the checks work on."""
+
+import asyncio
+import dataclasses
+import os
+from pathlib import Path
+from typing import Literal
+
+from treadle.core.events import Step
+from treadle.core.results import CheckResult
+from treadle.core.value import Value
+from treadle.errors import TreadleError
+from treadle.workspace import strays
+from treadle.workspace.emit import emit
+from treadle.workspace.faults import fault_point
+from treadle.workspace.files import load, save
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import frozen_run
+from treadle.workspace.generated import Generated, Rewrite, is_manifest, list_generated
+from treadle.workspace.git import GitFailed
+from treadle.workspace.history import Pack, write_history
+from treadle.workspace.index import Index
+from treadle.workspace.sandbox.box import Box
+from treadle.workspace.spawn import Command, shell, spawn
+from treadle.workspace.store import Store
+from treadle.workspace.submodules import Submodules
+from treadle.workspace.trees import Entry
+
+SETUP_TIMEOUT_SECONDS = 30 * 60
+
+
+class CopyLost(TreadleError):
+    """The copy was deleted while in use. `reset` or `restore` makes it again."""
+
+
+class _State(Value):
+    commit: str
+    tree: str
+    """What the last `reset` or `restore` laid out."""
+    packs: tuple[Pack, ...] = ()
+    generated: Generated = Generated()
+    setting_up: bool = False
+
+
+class WorkingCopy:
+    """All its state is on disk, so any object of the same name goes on where the last one stopped.
+
+    Its files differ from the tree they stand for in two ways, which `snapshot` undoes: submodules
+    are spelt out, and files that setup rewrote stay rewritten.
+    """
+
+    def __init__(self, folder: RunFolder, name: str, phase: Literal["agent", "check", "confirm"]) -> None:
+        self._folder = folder
+        self._name = name
+        self._phase = phase
+        self._path = folder.copies / name
+        self.root = self._path / "repo"
+        self._store = Store(folder)
+        self._submodules = Submodules(self._store)
+        self._index = Index(self._store, self._path / "git", self.root)
+        # Beside the store, so that `restore` knows the commit even of a copy that was deleted.
+        self._state_file = folder.store / "copies" / f"{name}.json"
+
+    @property
+    def box(self) -> Box:
+        run = frozen_run(self._folder)
+        hidden = [run.origin.location] if run.origin.local else []
+        hidden += {criterion.holdout: None for criterion in run.criteria if criterion.holdout}
+        return Box(
+            settings=run.prd.sandbox,
+            root=self.root,
+            scratch=self._path / "tmp",
+            home=self._path / "home",
+            phase=self._phase,
+            hidden=tuple(map(Path, hidden)),
+        )
+
+    async def reset(self, commit: str, tree: str | None = None) -> None:
+        """Make the files those of `commit`, or of `tree` as uncommitted work on it.
+
+        What setup made and build caches stay; every other stray goes.
+        """
+        tree = tree or await self._store.tree_of(commit)
+        await self._store.pack_if_loose()
+        if (state := load(self._state_file, _State)) and self._exists() and not state.setting_up:
+            try:
+                return await self._reset(state.model_copy(update={"commit": commit, "tree": tree}))
+            except (GitFailed, PermissionError):
+                pass  # Whatever broke, a new copy mends it or reports it.
+        await self.remove()
+        self.root.mkdir(parents=True)
+        await self._reset(_State(commit=commit, tree=tree))
+
+    async def set_up(self, iteration: int) -> CheckResult | None:
+        """Run `setup` if this copy needs it. Returns its result if it failed."""
+        command = frozen_run(self._folder).prd.setup
+        if command is None:
+            return None
+        state = self._state()
+        if state.setting_up:
+            await self.reset(state.commit, state.tree)
+        elif await self._is_set_up(state, command):
+            return None
+        state = self._state().model_copy(update={"tree": await self.snapshot()})
+        emit(
+            self._folder,
+            f"setup/{iteration}/{self._name}/{state.tree}",
+            Step(iter=iteration, text="Running setup"),
+        )
+        # What a crash leaves of a setup cannot be told from the agent's work, so it costs the copy.
+        save(self._state_file, state.model_copy(update={"setting_up": True}))
+        before = await self._lay_out(state.tree, ())
+        box = dataclasses.replace(self.box, setup=True)
+        finished = await spawn(self._folder, box, Command(shell(command), timeout=SETUP_TIMEOUT_SECONDS))
+        fault_point("setup:done")
+        generated = await self._survey(state, before, command if finished.exit_code == 0 else None)
+        self._index.attach(state.commit, self._excluded(generated))
+        save(self._state_file, state.model_copy(update={"generated": generated}))
+        if finished.exit_code == 0:
+            return None
+        timed_out = f"It was stopped after {SETUP_TIMEOUT_SECONDS // 60} minutes."
+        return CheckResult(
+            name="setup",
+            passed=False,
+            exit_code=finished.exit_code,
+            duration_s=finished.duration_s,
+            output=finished.output,
+            problem=timed_out if finished.exit_code is None else finished.hint,
+        )
+
+    async def snapshot(self) -> str:
+        """The files as a tree in the store, without ignored files, caches and what setup generated."""
+        state = self._state()
+        if state.setting_up:
+            return state.tree
+        tree = await self._index.capture(state.commit, state.generated.paths)
+        rewrites = state.generated.rewrites
+        edits: dict[str, Entry | None] = {}
+        if rewrites:
+            paths = [rewrite.path for rewrite in rewrites]
+            now, laid = (
+                await self._store.entries_at(tree, paths),
+                await self._store.entries_at(state.tree, paths),
+            )
+            edits = {
+                rewrite.path: rewrite.committed
+                for rewrite in rewrites
+                if (laid.get(rewrite.path), now.get(rewrite.path)) == (rewrite.committed, rewrite.generated)
+            }
+        edits |= await self._submodules.links(state.tree)
+        return await self._store.edit(tree, edits) if edits else tree
+
+    async def restore(self, tree: str) -> None:
+        """Roll the files back to a snapshot. Ignored files, scratch and the agent's `.git` stay."""
+        if (state := load(self._state_file, _State)) and (state.setting_up or not self._exists()):
+            return await self.reset(state.commit, tree)
+        state = self._state()
+        # Files that are new since the snapshot go only if the index knows of them.
+        now = await self._index.capture(state.commit, state.generated.paths)
+        laid = await self._lay_out(tree, state.generated.rewrites)
+        strays.drop_bytecode(self.root, [change.path for change in await self._store.changes(now, laid)])
+        if strays.is_folder(self.root / ".git"):
+            strays.remove(self.root / ".git/index.lock")
+        if tree != state.tree:
+            save(self._state_file, state.model_copy(update={"tree": tree}))
+
+    async def remove(self) -> None:
+        # First, so that a copy which is half removed is not taken for a whole one.
+        self._index.file.unlink(missing_ok=True)
+        await asyncio.to_thread(strays.remove, self._path)
+
+    async def _reset(self, state: _State) -> None:
+        generated = state.generated
+        excluded = self._excluded(generated)
+        self._index.attach(state.commit, excluded)
+        await asyncio.to_thread(self._sweep, await self._index.untracked(), generated)
+        laid = await self._lay_out(state.tree, generated.rewrites)
+        fault_point("copy:laid-out")
+        index = self._index.file
+        if laid != await self._store.tree_of(state.commit):
+            index = index.with_name("committed-index")
+            index.with_suffix(".lock").unlink(missing_ok=True)
+            await self._store.git("read-tree", state.commit, env={"GIT_INDEX_FILE": str(index)})
+        packs = await write_history(
+            self._store, self.root / ".git", state.commit, state.packs, index, excluded
+        )
+        state = state.model_copy(update={"packs": packs})
+        if state != load(self._state_file, _State):
+            save(self._state_file, state)
+
+    def _sweep(self, untracked: list[str], generated: Generated) -> None:
+        is_agents = self._phase == "agent"
+        kept = strays.sweep(self.root, untracked, generated.paths, keep_environments=is_agents)
+        strays.sweep_unlisted(self.root, kept)
+        strays.empty(self._path / "tmp")
+        if not (is_agents and strays.is_folder(self._path / "home")):
+            strays.empty(self._path / "home", keeping={*generated.home, *strays.HOME_CACHES})
+
+    async def _lay_out(self, tree: str, rewrites: tuple[Rewrite, ...]) -> str:
+        """Check `tree` out. Returns the tree that the files then have."""
+        found = await self._store.entries_at(tree, [rewrite.path for rewrite in rewrites])
+        edits = {
+            rewrite.path: rewrite.generated
+            for rewrite in rewrites
+            if found.get(rewrite.path) == rewrite.committed
+        }
+        if links := await self._submodules.links(tree):
+            edits |= self._submodules.files(links)
+        laid = await self._store.edit(tree, edits) if edits else tree
+        await self._index.check_out(laid)
+        for path in links:
+            # git expects a folder even for a submodule that it has no files of.
+            for step in reversed([path, *strays.parents(path)]):
+                if not strays.is_folder(self.root / step):
+                    strays.empty(self.root / step)
+        return laid
+
+    async def _is_set_up(self, state: _State, command: str) -> bool:
+        generated = state.generated
+        if generated.command != command or not await asyncio.to_thread(generated.is_intact, self.root):
+            return False
+        return not generated.is_outdated_by(
+            change.path for change in await self._store.changes(generated.tree, state.tree)
+        )
+
+    async def _survey(self, state: _State, before: str, command: str | None) -> Generated:
+        """Find out what setup did to the files, whose tree was `before`."""
+        self._index.attach(state.commit, self._excluded(Generated()))
+        ignored = await self._index.ignored()
+        paths = await asyncio.to_thread(list_generated, self.root, await self._index.untracked(), ignored)
+        # A manifest or lock file that setup made is tracked, so that an agent's change to it shows.
+        paths -= {path for path in paths - ignored if path[-1] != "/" and is_manifest(path)}
+        changes = await self._store.changes(before, await self._index.capture(state.commit, paths))
+        links = await self._submodules.links(state.tree)
+        return Generated(
+            command=command,
+            tree=state.tree,
+            paths=frozenset(paths),
+            rewrites=tuple(
+                Rewrite(path=path, committed=old, generated=new)
+                for path, old, new in changes
+                if not strays.is_within(path, links)
+            ),
+            home=frozenset(path.name for path in (self._path / "home").iterdir()),
+        )
+
+    def _excluded(self, generated: Generated) -> bytes:
+        """What is never delivered, as gitignore lines."""
+        reports = {
+            os.path.normpath(check.junit) for check in frozen_run(self._folder).criteria if check.junit
+        }
+        made = [path for path in generated.paths if path[-1] == "/" or not strays.is_folder(self.root / path)]
+        lines = [
+            *strays.NEVER_DELIVERED,
+            *(f"/{report}" for report in reports),
+            *map(strays.ignore_pattern, made),
+        ]
+        return os.fsencode("\n".join(lines) + "\n")
+
+    def _exists(self) -> bool:
+        return strays.is_folder(self.root) and self._index.file.exists()
+
+    def _state(self) -> _State:
+        if (state := load(self._state_file, _State)) and self._exists():
+            return state
+        raise CopyLost(
+            f"The working copy {self.root} was deleted while in use. "
+            f"`treadle resume {self._folder.run_id}` makes it again."
+        )

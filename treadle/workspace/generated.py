@@ -1,0 +1,79 @@
+"""What `setup` did to a copy, and when it has to run again."""
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from treadle.core.value import Value
+from treadle.workspace import strays
+from treadle.workspace.submodules import StoredPath
+from treadle.workspace.trees import Entry
+
+_MANIFESTS = GitIgnoreSpec.from_lines(
+    """
+    *.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json pylock*.toml
+    pyproject.toml setup.py setup.cfg Pipfile uv.toml pixi.toml environment.y*ml .python-version
+    *requirements*.txt *requirements*.in constraints*.txt **/requirements/*.txt **/requirements/*.in
+    package.json npm-shrinkwrap.json pnpm-workspace.yaml .npmrc .yarnrc* .nvmrc deno.json*
+    Cargo.toml rust-toolchain* go.mod go.sum go.work go.work.sum Gemfile *.gemspec composer.json mix.exs
+    pom.xml *.gradle *.gradle.kts *.versions.toml build.sbt *.csproj *.fsproj pubspec.yaml
+    Package.swift Package.resolved CMakeLists.txt conanfile.* vcpkg.json .tool-versions mise.toml
+    """.split()  # noqa: SIM905
+)
+
+
+class Rewrite(Value):
+    """A file that setup changed. While it stays as setup left it, the committed version is delivered."""
+
+    path: StoredPath
+    committed: Entry | None
+    generated: Entry | None
+
+
+class Generated(Value):
+    command: str | None = None
+    """The last setup that succeeded, if the last one did."""
+    tree: str = ""
+    """The tree that it still holds for."""
+    paths: frozenset[StoredPath] = frozenset()
+    """What it made. A path that ends in a slash stands for all within it."""
+    rewrites: tuple[Rewrite, ...] = ()
+    home: frozenset[StoredPath] = frozenset()
+
+    def is_intact(self, root: Path) -> bool:
+        return all(strays.mode_of(root, path.rstrip("/")) for path in self.paths)
+
+    def is_outdated_by(self, changed: Iterable[str]) -> bool:
+        """Manifests count, and so do files that the command names or rewrote."""
+        words = {str(PurePosixPath(word)) for word in re.split(r"""[\s;&|<>()='"]+""", self.command or "")}
+        inputs = (
+            words | {rewrite.path for rewrite in self.rewrites} | ({"Makefile"} if "make" in words else set())
+        )
+        return any(path in inputs or is_manifest(path) for path in changed)
+
+
+def is_manifest(path: str) -> bool:
+    return _MANIFESTS.match_file(path)
+
+
+def list_generated(root: Path, untracked: Iterable[str], ignored: Collection[str]) -> set[str]:
+    """File by file, so that what an agent later adds to a folder of setup's is still delivered.
+
+    Only ignored folders, caches and repositories count as a whole.
+    """
+    found = set()
+    pending = list(untracked)
+    while pending:
+        path = pending.pop()
+        if path.rpartition("/")[2] in strays.VOLATILE:
+            continue
+        if not strays.is_folder(root / path):
+            found.add(path)
+        elif path in ignored or strays.is_cache(root, path) or strays.mode_of(root, f"{path}/.git"):
+            found.add(f"{path}/")
+        else:
+            found.add(path)
+            pending += [f"{path}/{child.name}" for child in (root / path).iterdir()]
+    return found

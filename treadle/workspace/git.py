@@ -1,0 +1,101 @@
+"""Running git: sealed off from the user's settings, or with them where their credentials are needed."""
+
+import errno
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from subprocess import CompletedProcess
+
+from treadle.core.text import one_line
+from treadle.errors import TreadleError
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.secrets import redact
+from treadle.workspace.spawn import run_own
+
+_SEALED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+# The GIT_ variables that say how to reach a remote. Others, such as GIT_DIR, would redirect us.
+_CREDENTIAL_VARIABLE = re.compile(
+    r"GIT_(SSH|SSL|ASKPASS|PROXY|HTTP|ALLOW_PROTOCOL|EXEC_PATH|USERNAME|PASSWORD|TOKEN|CONFIG_)"
+)
+_NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    # ssh asks on the terminal itself, unless it is made to ask a program.
+    "SSH_ASKPASS": "false",
+    "SSH_ASKPASS_REQUIRE": "force",
+}
+_DISK_FULL = re.compile(rb"No space left on device|Out of diskspace|Disk quota exceeded")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+
+
+class GitFailed(TreadleError):
+    def __init__(self, doing: str, result: CompletedProcess[bytes]) -> None:
+        super().__init__(f"git {doing} failed: {complaint(result)}")
+        self.stderr = result.stderr
+
+
+async def git(
+    *args: str | Path,
+    env: Mapping[str, str] = {},
+    stdin: bytes = b"",
+    cwd: Path = Path("/"),
+    as_user: bool = False,
+    check: bool = True,
+    timeout: float | None = None,
+    stoppable: RunFolder | None = None,
+) -> CompletedProcess[bytes]:
+    """One git process. It never prompts, and a full disk is always an OSError."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_")
+        or name == "GIT_EXEC_PATH"
+        or (as_user and _CREDENTIAL_VARIABLE.match(name))
+    }
+    environment |= {"LC_ALL": "C", **_NO_PROMPTS, **({} if as_user else _SEALED), **env}
+    argv = ["git", *map(str, args)]
+    result = await run_own(argv, cwd=cwd, env=environment, stdin=stdin, timeout=timeout, folder=stoppable)
+    if result.returncode and _DISK_FULL.search(result.stderr):
+        raise OSError(errno.ENOSPC, f"No space left on device ({complaint(result)})")
+    if result.returncode and check:
+        raise GitFailed(argv[1], result)
+    return result
+
+
+def line(result: CompletedProcess[bytes]) -> str:
+    return os.fsdecode(result.stdout).removesuffix("\n")
+
+
+def records(result: CompletedProcess[bytes]) -> list[str]:
+    """The output of a command that was given `-z`."""
+    return os.fsdecode(result.stdout).split("\0")[:-1]
+
+
+def nul_ended(items: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{item}\0" for item in items))
+
+
+def complaint(result: CompletedProcess[bytes]) -> str:
+    lines = result.stderr.decode(errors="replace").splitlines()
+    return showable(" ".join(text for text in lines if not text.startswith("hint:")))
+
+
+def showable(text: str) -> str:
+    """Fit for a message: a URL in it may hold a password."""
+    return one_line(redact(_URL_CREDENTIALS.sub("", text)), 600)
+
+
+def lay_out_git_folder(path: Path, *, sha256: bool, bare: bool, settings: str = "") -> None:
+    """What `git init` would make, without a process, templates or the user's defaults."""
+    for name in ("objects/pack", "refs/heads", "info"):
+        (path / name).mkdir(parents=True, exist_ok=True)
+    (path / "HEAD").write_text("ref: refs/heads/main\n")
+    (path / "config").write_text(
+        f"[core]\nrepositoryformatversion = {int(sha256)}\nbare = {str(bare).lower()}\n"
+        + ("[extensions]\nobjectformat = sha256\n" if sha256 else "")
+        + "[user]\nname = treadle\nemail = treadle@localhost\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+        + settings
+    )
+    # This outranks every .gitattributes: a file's bytes are its blob's, and no driver runs.
+    (path / "info/attributes").write_text("* -text -filter -ident !eol !working-tree-encoding !diff !merge\n")
