@@ -8,12 +8,15 @@ from pydantic import Field, TypeAdapter
 from treadle.core.assignment import Role
 from treadle.core.ending import How
 from treadle.core.note import Note
+from treadle.core.plan import TaskStatus
 from treadle.core.results import DiffStat, TestCounts
 from treadle.core.spend import Usage
 from treadle.core.status import CheckMark, Status
 from treadle.core.value import Value
 
-TaskStatus = Literal["open", "verified", "claimed", "set_aside"]
+IterationResult = Literal[
+    "progress", "no_progress", "worse", "reverted", "conflict", "sent_back", "unchecked"
+]
 
 
 class BaseEvent(Value):
@@ -136,9 +139,7 @@ class IterCompleted(BaseEvent):
     task_id: str | None = None
     ending: How
     detail: str = ""
-    result: Literal[
-        "progress", "no_progress", "worse", "reverted", "conflict", "sent_back", "unchecked", "postponed"
-    ]
+    result: IterationResult
     duration_s: float
     tokens: int
     cost_usd: float | None

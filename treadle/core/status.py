@@ -6,7 +6,11 @@ from typing import Literal
 from treadle.core.halts import Reason
 from treadle.core.spend import CostStatus
 from treadle.core.steps import ApprovalRequest
+from treadle.core.text import shorten
 from treadle.core.value import Value
+
+MEMO_KEY = "status"
+_MEMO_BYTES = 2_000
 
 State = Literal["running", "paused", "waiting", "orphaned", "halted"]
 
@@ -54,3 +58,18 @@ class Status(Value):
     started_at: datetime | None = None
     queue: str = ""
     """The task queue of the worker that holds the working copies."""
+
+    def for_memo(self) -> "Status":
+        """Cut to the size that a workflow's memo should keep to."""
+        brief = self
+        for text, items in [(300, 20), (160, 10), (80, 5), (30, 1)]:
+            if len(brief.model_dump_json().encode()) <= _MEMO_BYTES:
+                break
+            brief = self.but(
+                goal=shorten(self.goal, text),
+                detail=shorten(self.detail, text),
+                last_summary=shorten(self.last_summary, text),
+                checks=tuple(check.but(name=shorten(check.name, text)) for check in self.checks[:items]),
+                approvals=tuple(ask.but(label=shorten(ask.label, text)) for ask in self.approvals[:items]),
+            )
+        return brief

@@ -18,3 +18,13 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def count_tokens(text: str) -> int:
+    """An estimate for prompt limits, never for money: four ASCII characters a token, any other one each."""
+    ascii_length = len(text.encode("ascii", "ignore"))
+    return -(-ascii_length // 4) + len(text) - ascii_length
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,5 +1,7 @@
 """The base of every value that is stored or sent."""
 
+from typing import Any, Self
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -7,3 +9,7 @@ class Value(BaseModel):
     """Frozen, and tolerant of unknown fields: stored values only ever gain fields, with defaults."""
 
     model_config = ConfigDict(frozen=True, extra="ignore")
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return self.model_copy(update=changes)

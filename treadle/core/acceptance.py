@@ -1,0 +1,65 @@
+"""The two judgements of the whole tree: the baseline, and the final confirmation."""
+
+from treadle.core import measure, plan
+from treadle.core.judge import ready_tasks
+from treadle.core.results import Inspection
+from treadle.core.standing import Effort, Standing
+from treadle.prd.schema import Prd, Task
+
+
+def verified_tasks(prd: Prd, standing: Standing) -> list[Task]:
+    return [task for n, task in enumerate(prd.tasks) if plan.status_of(standing.tasks, n) == "verified"]
+
+
+def looks_done(standing: Standing) -> bool:
+    return plan.all_closed(standing.tasks) and all(check.passed for check in standing.checks)
+
+
+def at_baseline(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
+    """Start measuring from the inspected commit."""
+    standing = _reopen_broken(prd, standing, inspection)
+    standing = standing.but(
+        head=inspection.commit,
+        checks=measure.scores(prd, inspection),
+        measure=measure.measure_of(prd, inspection, standing.tasks),
+        ready=ready_tasks(prd, standing),
+    )
+    return measure.as_best(standing)
+
+
+def confirmed(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
+    """Accept the head, or else reopen what a fresh copy shows to be broken."""
+    if inspection.passed:
+        return standing.but(accepted=True)
+    reopened = _reopen_broken(prd, standing, inspection).but(checks=measure.scores(prd, inspection))
+    if reopened.tasks == standing.tasks:
+        return reopened
+    reopened = reopened.but(ready=ready_tasks(prd, reopened))
+    if prd.progress:
+        return reopened
+    # The count included tasks that were not really done, so it would be unfair to hold the run to it.
+    return measure.as_best(reopened.but(measure=measure.measure_of(prd, inspection, reopened.tasks)))
+
+
+def with_a_clean_slate(standing: Standing) -> Standing:
+    """After a halt: streaks are forgotten and set-aside tasks come back. Unmerged work is kept."""
+    return Standing(
+        head=standing.head,
+        checks=standing.checks,
+        measure=standing.measure,
+        best_commit=standing.best_commit,
+        accepted=standing.accepted,
+        tasks=plan.bring_back(standing.tasks),
+        efforts={
+            task: Effort(unmerged=effort.unmerged, changed_files=effort.changed_files, handoff=effort.handoff)
+            for task, effort in standing.efforts.items()
+        },
+        handoff=standing.handoff,
+        last_summary=standing.last_summary,
+    )
+
+
+def _reopen_broken(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
+    failing = {check.task_id for check in inspection.checks if not check.passed}
+    broken = [index for index, task in enumerate(prd.tasks) if task.id in failing]
+    return standing.but(tasks=plan.mark(standing.tasks, broken, "open"))

@@ -1,0 +1,105 @@
+"""What one iteration passes to the next, and how much of it reaches a prompt."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from treadle.core.note import Choice, Note
+from treadle.core.results import CheckResult, DiffStat
+from treadle.core.text import count_tokens, plain, shorten
+from treadle.core.value import Value
+
+FORMAT = 1
+HANDOFF_TOKENS = 12_000
+STEERING_TOKENS = 4_000
+_MOST_QUESTIONS = 3
+_MOST_DECISIONS = 20
+
+
+class Handoff(Value):
+    version: int = FORMAT
+    iteration: int
+    task_id: str | None = None
+    note: Note = Note()
+    remarks: tuple[str, ...] = ()
+    """treadle's own words: what it dropped, took back or was told by the reviewer."""
+    failing: tuple[CheckResult, ...] = ()
+
+
+class Sealed(Value):
+    """A stored handoff. The checksum covers the stored fields, so that later ones can be added."""
+
+    content: dict[str, Any]
+    sha256: str
+
+    @classmethod
+    def of(cls, handoff: Handoff) -> "Sealed":
+        content = handoff.model_dump(mode="json")
+        return cls(content=content, sha256=_checksum(content))
+
+    def open(self) -> Handoff | None:
+        return Handoff.model_validate(self.content) if _checksum(self.content) == self.sha256 else None
+
+
+class LedgerEntry(Choice):
+    iteration: int
+
+
+def tidy(note: Note, diff: DiffStat, clean: Callable[[str], str]) -> Note:
+    """Bound and clean what an agent wrote. Without a summary, the diff speaks for it."""
+
+    def text(words: str, limit: int) -> str:
+        return shorten(clean(plain(words)).strip(), limit)
+
+    changed = f"Changed {', '.join(diff.paths[:8])}." if diff.files else "Changed no files."
+    return Note(
+        status=note.status,
+        summary=text(note.summary, 3_000) or ("" if note.status == "blocked" else text(changed, 1_000)),
+        failed=text(note.failed, 2_000),
+        next=text(note.next, 2_000),
+        questions=tuple(text(question, 400) for question in note.questions[:_MOST_QUESTIONS]),
+        decisions=tuple(
+            Choice(topic=text(choice.topic, 100), decision=text(choice.decision, 600))
+            for choice in note.decisions[:_MOST_DECISIONS]
+        ),
+    )
+
+
+def render(handoff: Handoff | None, ledger: Sequence[LedgerEntry]) -> str:
+    """The last note and the decisions, within `HANDOFF_TOKENS`."""
+    note = _render_note(handoff) if handoff and handoff.iteration else ""
+    heading = "Decisions so far, oldest first:"
+    decisions = _decisions_within(ledger, HANDOFF_TOKENS - count_tokens(note) - count_tokens(heading) - 2)
+    return "\n\n".join(part for part in [note, "\n".join([heading, *decisions]) if decisions else ""] if part)
+
+
+def _render_note(handoff: Handoff) -> str:
+    note = handoff.note
+    task = f", on task {shorten(handoff.task_id, 100)}" if handoff.task_id else ""
+    parts = [
+        (f"Iteration {handoff.iteration}{task}, did", note.summary),
+        ("What failed", note.failed),
+        ("Next", note.next),
+        *(("Open question", question) for question in note.questions),
+    ]
+    return "\n".join(f"{label}: {words}" for label, words in parts if words)
+
+
+def _decisions_within(ledger: Sequence[LedgerEntry], room: int) -> list[str]:
+    """Superseded decisions are the first to go, then the oldest."""
+    latest = {entry.topic.casefold(): index for index, entry in enumerate(ledger)}
+    in_force = set(latest.values())
+    kept: dict[int, str] = {}
+    for index in sorted(range(len(ledger)), key=lambda n: (n in in_force, n), reverse=True):
+        entry = ledger[index]
+        line = f"- {'' if index in in_force else '(superseded) '}{entry.topic}: {entry.decision}"
+        room -= count_tokens(line) + 1
+        if room < 0:
+            break
+        kept[index] = line
+    return [kept[index] for index in sorted(kept)]
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,97 @@
+"""The measure: the `progress` number, or else the count of what passes."""
+
+from enum import IntEnum
+
+from treadle.core import plan
+from treadle.core.results import CheckResult, Inspection
+from treadle.core.standing import CheckScore, Standing
+from treadle.prd.schema import Prd
+
+_LEAST_DRIFT_IN_COUNTS = 2
+
+
+class Versus(IntEnum):
+    """How a commit compares with the best one so far."""
+
+    PAST_TOLERANCE = 0
+    WORSE = 1
+    SAME = 2
+    BETTER = 3
+
+
+def count_of(check: CheckResult) -> int:
+    return check.tests.passed if check.tests else int(check.passed)
+
+
+def scores(prd: Prd, inspection: Inspection) -> tuple[CheckScore, ...]:
+    """The run's own checks. Where `setup` failed, none of them passes."""
+    if inspection.setup_failed:
+        names = ["setup", *(criterion.name for criterion in prd.acceptance_criteria)]
+        return tuple(CheckScore(name=name, passed=False) for name in names)
+    own = [check for check in inspection.checks if check.task_id is None]
+    return tuple(CheckScore(name=check.name, passed=check.passed, count=count_of(check)) for check in own)
+
+
+def measure_of(prd: Prd, inspection: Inspection, tasks: str) -> float | None:
+    if prd.progress:
+        return inspection.number
+    return sum(score.count for score in scores(prd, inspection)) + plan.closed_count(tasks)
+
+
+def is_fine_grained(prd: Prd, standing: Standing, inspection: Inspection) -> bool:
+    """Whether the measure can show a step forward that does not yet make a check pass."""
+    if prd.progress:
+        return standing.best is not None
+    return any(
+        not check.passed and check.tests is not None and check.tests.passed + check.tests.failed > 0
+        for check in inspection.checks
+    )
+
+
+def newly_failing(passed_before: tuple[str, ...], now: tuple[CheckScore, ...]) -> list[str]:
+    return [score.name for score in now if not score.passed and score.name in passed_before]
+
+
+def broke_something(before: tuple[CheckScore, ...], now: tuple[CheckScore, ...]) -> bool:
+    """A check that passed now fails, or a failing one passes fewer tests."""
+    earlier = {score.name: score for score in before}
+    return any(
+        old is None or old.passed or score.count < old.count
+        for score in now
+        if not score.passed
+        for old in [earlier.get(score.name)]
+    )
+
+
+def versus_best(prd: Prd, standing: Standing, measure: float | None, now: tuple[CheckScore, ...]) -> Versus:
+    progress, best = prd.progress, standing.best
+    if progress and newly_failing(standing.passed_at_best, now):
+        return Versus.PAST_TOLERANCE
+    if best is None:
+        return Versus.SAME if measure is None else Versus.BETTER
+    if measure is None:
+        return Versus.PAST_TOLERANCE
+    loss = measure - best if progress and progress.direction == "down" else best - measure
+    if abs(loss) <= abs(best) * (progress.noise if progress else 0):
+        return Versus.SAME
+    if loss < 0:
+        return Versus.BETTER
+    drifted = loss > abs(best) * prd.drift.tolerance and (progress or loss >= _LEAST_DRIFT_IN_COUNTS)
+    return Versus.PAST_TOLERANCE if drifted else Versus.WORSE
+
+
+def as_best(standing: Standing) -> Standing:
+    """Take the head as the best commit."""
+    passed = tuple(score.name for score in standing.checks if score.passed)
+    return standing.but(best=standing.measure, best_commit=standing.head, passed_at_best=passed, worse_streak=0)
+
+
+def why_worse(prd: Prd, standing: Standing, measure: float | None, now: tuple[CheckScore, ...]) -> str:
+    """For the agent, so it gives no counts: those could come from a holdout."""
+    if broken := newly_failing(standing.passed_at_best, now):
+        return f"it broke {', '.join(broken)}"
+    if prd.progress is None:
+        return "fewer tests pass than at the best commit"
+    if measure is None:
+        return "the progress command gave no number"
+    return f"the measure is {measure:g}, against {standing.best:g} at the best commit"

@@ -1,0 +1,104 @@
+"""The task plan. Statuses are a string of one letter a task, so that 2,000 of them fit in the run's state."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from treadle.core.standing import FINISH
+from treadle.core.status import TaskCounts
+from treadle.core.value import Value
+from treadle.prd.schema import Task
+
+TaskStatus = Literal["open", "verified", "claimed", "set_aside"]
+_STATUSES: dict[str, TaskStatus] = {"o": "open", "v": "verified", "c": "claimed", "s": "set_aside"}
+_CLOSED = "vc"
+
+
+class TaskLine(Value):
+    id: str
+    title: str
+    status: TaskStatus
+
+
+def closed_status(task: Task) -> TaskStatus:
+    return "verified" if task.acceptance_criteria else "claimed"
+
+
+def initial(tasks: Sequence[Task]) -> str:
+    return "".join(closed_status(task)[0] if task.done else "o" for task in tasks)
+
+
+def status_of(statuses: str, index: int) -> TaskStatus:
+    return _STATUSES[statuses[index]]
+
+
+def is_closed(statuses: str, index: int) -> bool:
+    return statuses[index] in _CLOSED
+
+
+def closed_count(statuses: str) -> int:
+    return sum(map(statuses.count, _CLOSED))
+
+
+def all_closed(statuses: str) -> bool:
+    return closed_count(statuses) == len(statuses)
+
+
+def counts(statuses: str) -> TaskCounts:
+    return TaskCounts(**{status: statuses.count(letter) for letter, status in _STATUSES.items()})
+
+
+def lines(tasks: Sequence[Task], statuses: str) -> list[TaskLine]:
+    pairs = zip(tasks, statuses, strict=True)
+    return [TaskLine(id=task.id, title=task.title, status=_STATUSES[letter]) for task, letter in pairs]
+
+
+def mark(statuses: str, indexes: Iterable[int], status: TaskStatus) -> str:
+    letters = list(statuses)
+    for index in indexes:
+        letters[index] = status[0]
+    return "".join(letters)
+
+
+def ready(tasks: Sequence[Task], statuses: str, limit: int) -> tuple[int, ...]:
+    """Open tasks that wait for nothing, by priority and then in the file's order."""
+    if all_closed(statuses):
+        return (FINISH,)
+    unfinished = [index for index in range(len(tasks)) if not is_closed(statuses, index)]
+    unfinished_ids = {tasks[index].id for index in unfinished}
+    stage = min(tasks[index].stage for index in unfinished)
+    free = [
+        index
+        for index in unfinished
+        if statuses[index] == "o"
+        and tasks[index].stage == stage
+        and unfinished_ids.isdisjoint(tasks[index].depends_on)
+    ]
+    free.sort(key=lambda index: (tasks[index].priority is None, tasks[index].priority or 0))
+    return tuple(free[:limit])
+
+
+def set_aside(tasks: Sequence[Task], statuses: str, index: int) -> str:
+    """Set a task aside, with every open task that waits for it."""
+    dependants = defaultdict(list)
+    for position, task in enumerate(tasks):
+        for needed in task.depends_on:
+            dependants[needed].append(position)
+    pending = [index, *(n for n, task in enumerate(tasks) if task.stage > tasks[index].stage)]
+    stuck: set[int] = set()
+    while pending:
+        position = pending.pop()
+        if position not in stuck and statuses[position] == "o":
+            stuck.add(position)
+            pending += dependants[tasks[position].id]
+    return mark(statuses, stuck, "set_aside")
+
+
+def bring_back(statuses: str) -> str:
+    return statuses.replace("s", "o")
+
+
+def carry_over(old: Sequence[Task], statuses: str, new: Sequence[Task]) -> str:
+    """The statuses for an amended task list: a closed task stays closed while its id and title stay."""
+    closed = {(task.id, task.title) for index, task in enumerate(old) if is_closed(statuses, index)}
+    return initial([t.model_copy(update={"done": True}) if (t.id, t.title) in closed else t for t in new])

@@ -1,0 +1,62 @@
+"""Where a run stands after its last landing. Only `core.judge` changes it; the workflow just reads it."""
+
+from treadle.core.status import CheckMark
+from treadle.core.value import Value
+
+FINISH = -1
+"""The task that ends every plan: make the run's own criteria pass. Other tasks go by their index."""
+
+
+class CheckScore(CheckMark):
+    count: int = 0
+    """What it adds to the measure: its passing tests, or 1 for a passing check with no report."""
+
+
+class Effort(Value):
+    """The work so far on one task that is still open."""
+
+    stalled: int = 0
+    rung: int = 0
+    best_count: int = 0
+    """Of the task's own checks."""
+    changed_files: bool = False
+    times_sent_back: int = 0
+    unmerged: str | None = None
+    """A commit of work that could not land, for the task's next iteration to start from."""
+    handoff: str | None = None
+
+
+class Standing(Value):
+    head: str = ""
+    checks: tuple[CheckScore, ...] = ()
+    measure: float | None = None
+    accepted: bool = False
+    already_passing: bool = False
+
+    best: float | None = None
+    best_commit: str = ""
+    passed_at_best: tuple[str, ...] = ()
+
+    tasks: str = ""
+    """A letter a task: see `core.plan`."""
+    ready: tuple[int, ...] = ()
+    """The first few tasks that can be worked on, most urgent first."""
+    efforts: dict[int, Effort] = {}
+    gave_up: str = ""
+    stalled: str = ""
+
+    drift: str = ""
+    worse_streak: int = 0
+    recent_errors: tuple[bool, ...] = ()
+    last_error: str = ""
+    provider_failures: int = 0
+    provider_refused: bool = False
+    lowest_rung: int = 0
+    """Agents below this rung lost their provider."""
+
+    handoff: str | None = None
+    """The name of the latest one, in the run's folder."""
+    last_summary: str = ""
+
+    def effort(self, task: int) -> Effort:
+        return self.efforts.get(task, Effort())

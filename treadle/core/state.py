@@ -1,0 +1,129 @@
+"""All of a run's state: one small value, carried over continue-as-new and saved as the checkpoint."""
+
+from datetime import datetime
+
+from treadle.core import plan
+from treadle.core.halts import Halt, Reason
+from treadle.core.ledger import Ledger
+from treadle.core.spend import Allowance
+from treadle.core.standing import Standing
+from treadle.core.status import CheckMark, Status
+from treadle.core.value import Value
+
+FORMAT = 1
+
+
+class Clock(Value):
+    """The wall clock that the time cap is held against. It stands still in pauses and halts."""
+
+    banked: float = 0
+    since: datetime | None = None
+
+    def read(self, now: datetime) -> float:
+        return self.banked + (max((now - self.since).total_seconds(), 0) if self.since else 0)
+
+    def started(self, now: datetime) -> "Clock":
+        return self if self.since else self.but(since=now)
+
+    def stopped(self, now: datetime) -> "Clock":
+        return Clock(banked=self.read(now))
+
+
+class Lane(Value):
+    """One iteration, as the scheduler starts it."""
+
+    iteration: int
+    slot: int
+    """Which working copy it uses."""
+    task: int
+    base: str
+    allowance: Allowance
+    started_at: datetime
+
+
+class Host(Value):
+    """The worker that holds the run's folder and working copies."""
+
+    queue: str
+    claim: str
+    """The workflow execution that took the run to this host. It names the lease."""
+    shared: bool = False
+    """Whether another host may take the run over."""
+    searchable: bool = False
+    """Whether the server has treadle's search attributes."""
+
+
+class RunState(Value):
+    version: int = FORMAT
+    run_id: str
+    goal: str
+    repo: str
+    branch: str
+    base_commit: str = ""
+    labels: tuple[str, ...] = ()
+    started_at: datetime
+    parallel: int = 1
+    host: Host
+
+    iteration: int = 0
+    """How many have been started."""
+    ledger: Ledger
+    clock: Clock = Clock()
+    standing: Standing = Standing()
+    paused: bool = False
+    halt: Halt | None = None
+    logged: int = 0
+    """How many bytes of the event log have been summed up in workflow history."""
+
+    def status(self, now: datetime) -> Status:
+        spent, caps, standing = self.ledger.spent, self.ledger.caps, self.standing
+        return Status(
+            loop_id=self.run_id,
+            state="halted" if self.halt else "running",
+            reason=self.halt.reason if self.halt else None,
+            detail=self.halt.detail if self.halt else "",
+            goal=self.goal,
+            iter=self.iteration,
+            tokens_used=spent.tokens,
+            cache_read_tokens=spent.cache_read,
+            cost_usd=spent.cost_usd,
+            cost_status=spent.cost_status,
+            elapsed_s=round(self.clock.read(now), 1),
+            max_iterations=caps.iterations,
+            max_tokens_total=caps.tokens,
+            max_cost_usd=None if caps.cost is None else float(caps.cost),
+            acceptance_passed=self.halt is not None and self.halt.reason is Reason.ACCEPTED,
+            progress_metric=standing.measure,
+            last_summary=standing.last_summary,
+            repo=self.repo,
+            branch=self.branch,
+            base_commit=self.base_commit or None,
+            commit=standing.head or None,
+            best_commit=standing.best_commit or None,
+            checks=tuple(CheckMark(name=check.name, passed=check.passed) for check in standing.checks),
+            tasks=plan.counts(standing.tasks),
+            labels=self.labels,
+            started_at=self.started_at,
+            queue=self.host.queue,
+        )
+
+
+def next_lane(state: RunState, busy: list[Lane], now: datetime) -> Lane | None:
+    """The iteration to start now, if a lane, a task and some budget are all free."""
+    taken = {lane.task for lane in busy}
+    waiting = [task for task in state.standing.ready if task not in taken]
+    slots = sorted(set(range(state.parallel)) - {lane.slot for lane in busy})
+    if not (waiting and slots and state.ledger.can_lend and state.iteration < state.ledger.caps.iterations):
+        return None
+    return Lane(
+        iteration=state.iteration + 1,
+        slot=slots[0],
+        task=waiting[0],
+        base=state.standing.head,
+        allowance=state.ledger.offer(free_lanes=len(slots)),
+        started_at=now,
+    )
+
+
+def with_lane(state: RunState, lane: Lane) -> RunState:
+    return state.but(iteration=lane.iteration, ledger=state.ledger.lend(lane.iteration, lane.allowance))

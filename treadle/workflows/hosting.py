@@ -1,0 +1,56 @@
+"""Finding a host for a run, and noticing when it has news, leaves or is lost."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+from temporalio.exceptions import TimeoutError as TemporalTimeout
+
+from treadle.core.calls import CLAIM, VOLUNTEER, WATCH, Claim, ForRun, Watch
+from treadle.core.request import SHARED_QUEUE, RunRequest
+from treadle.core.state import RunState
+from treadle.workflows.controls import Controls
+from treadle.workflows.effects import perform
+from treadle.workflows.run import Run
+
+# With the heartbeat timeout before it, a host has 20 seconds to come back before another takes over.
+_HOST_PATIENCE = timedelta(seconds=10)
+_PATIENCE_ONCE_KILLED = 5
+
+
+async def claim(request: RunRequest, controls: Controls) -> RunState | None:
+    """Have a worker freeze the PRD or load the checkpoint. None if the run is killed while none will."""
+    info = workflow.info()
+    shared = info.task_queue == SHARED_QUEUE
+    argument = Claim(run_id=info.workflow_id, request=request, execution=info.run_id, shared=shared)
+    claiming = asyncio.create_task(perform(CLAIM, argument, "Take the run on a host"))
+    await workflow.wait_condition(lambda: claiming.done() or controls.halt is not None)
+    if not claiming.done():
+        with suppress(TimeoutError):
+            await workflow.wait_condition(claiming.done, timeout=_PATIENCE_ONCE_KILLED if shared else None)
+    return claiming.result().state if claiming.done() else None
+
+
+async def watch_host(run: Run) -> None:
+    """The host polls the kill files, and this long activity's heartbeat shows that it lives."""
+    host, run_id = run.state.host, run.state.run_id
+    while not run.closed:
+        watch = Watch(run_id=run_id, knows_halt=run.halt is not None, knows_draining=run.draining)
+        try:
+            patience = _HOST_PATIENCE if host.shared else None
+            news = await perform(WATCH, watch, "Watch for kill files", host.queue, patience)
+        except ActivityError as error:
+            if not isinstance(error.cause, TemporalTimeout):
+                raise
+            # The host itself may be the first worker back, and then nothing is lost.
+            volunteer = await perform(VOLUNTEER, ForRun(run_id=run_id), "Look for a live host")
+            if volunteer.queue != host.queue:
+                run.host_lost = True
+                return
+            continue
+        if news.halt is None and not news.draining:
+            return
+        run.controls.stop(news.halt)
+        run.draining = run.draining or news.draining

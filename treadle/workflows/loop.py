@@ -1,0 +1,127 @@
+"""The loop: freeze the PRD, check the baseline, then start iterations and land them until a halt is due."""
+
+import asyncio
+from typing import NoReturn
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError, FailureError
+
+from treadle.core.calls import CLOSE, ID_IN_USE, PREPARE, RELEASE
+from treadle.core.halts import Reason, next_halt
+from treadle.core.request import WORKFLOW, RunRequest
+from treadle.core.state import next_lane, with_lane
+from treadle.core.status import MEMO_KEY, Status
+from treadle.workflows import duties, hosting, showing
+from treadle.workflows.controls import Controls
+from treadle.workflows.effects import WORKFLOW_TASK_TIMEOUT, cause_of, halt_for
+from treadle.workflows.landing import iterate
+from treadle.workflows.run import Run
+
+
+@workflow.defn(name=WORKFLOW, failure_exception_types=[ValidationError])
+class AutonomousAgentLoop(Controls):
+    @workflow.init
+    def __init__(self, argument: str | RunRequest = "") -> None:
+        self._request = RunRequest(prd=argument) if isinstance(argument, str) else argument
+        self._run: Run | None = None
+        super().__init__(self._request)
+
+    @workflow.run
+    async def run(self, argument: str | RunRequest = "") -> Status:
+        work = asyncio.create_task(self._work())
+        while not (work.done() or (self._run and self._run.host_lost)):
+            try:
+                await workflow.wait_condition(lambda: work.done() or bool(self._run and self._run.host_lost))
+            except asyncio.CancelledError:
+                self.kill("The workflow was cancelled.", "a Temporal cancellation")
+        if work.done():
+            work.result()
+        if self._run and not self._run.closed:
+            self._continue_as_new(self._run)
+        status = self.status()
+        showing.show(status, searchable=bool(self._run and self._run.state.host.searchable))
+        if status.reason is not Reason.ACCEPTED:
+            raise ApplicationError(f"{status.reason}: {status.detail}", type=status.reason, non_retryable=True)
+        return status
+
+    @workflow.query
+    def status(self) -> Status:
+        if self._run:
+            return self._run.status()
+        unclaimed = Status(loop_id=workflow.info().workflow_id)
+        last = workflow.memo_value(MEMO_KEY, unclaimed, type_hint=Status)
+        if self.halt:
+            return last.but(state="halted", reason=self.halt.reason, detail=self.halt.detail)
+        return last.but(state="waiting", detail="Waiting for a worker.")
+
+    async def _work(self) -> None:
+        if not (run := await self._claim()):
+            return
+        for duty in (hosting.watch_host, duties.keep_time, duties.enforce_halt, duties.pass_on_decisions):
+            run.launch(duty(run))
+        run.launch(showing.keep_showing(run))
+        await run.guarded(self._loop(run))
+        if self.halt:
+            await workflow.wait_condition(lambda: not run.lanes)
+            await run.guarded(duties.record_interventions(run))
+            run.state = (await run.perform(CLOSE, run.snapshot(), "Commit what is left, and report")).state
+            run.closed = True
+
+    async def _loop(self, run: Run) -> None:
+        """Returns when the run must halt, or has drained in order to continue as new."""
+        if not run.prepared and not self.halt:
+            prepared = await run.perform(PREPARE, run.snapshot(), "Clone, set up and check the baseline")
+            run.state, run.prepared = prepared.state, True
+        while True:
+            await duties.record_interventions(run)
+            self.stop(None if self.amendment else next_halt(run.state, run.elapsed))
+            if self.halt:
+                return
+            if not run.due_to_continue_as_new:
+                self._start_iterations(run)
+            elif not run.lanes:
+                if run.draining:
+                    await run.perform(RELEASE, run.snapshot(), "Hand the run over")
+                return
+            await self._next_change(run)
+
+    def _start_iterations(self, run: Run) -> None:
+        while not self.paused and (lane := next_lane(run.state, list(run.lanes.values()), workflow.now())):
+            run.state = with_lane(run.state, lane)
+            run.lanes[lane.iteration] = lane
+            run.launch(iterate(run, lane))
+
+    async def _next_change(self, run: Run) -> None:
+        before = len(run.lanes), run.draining, self.amendment
+        await workflow.wait_condition(
+            lambda: bool(self.halt or self.unrecorded) or (len(run.lanes), run.draining, self.amendment) != before
+        )
+
+    async def _claim(self) -> Run | None:
+        request = self._request
+        settled = request.state if not (request.needs_host or request.resume) else None
+        try:
+            state = settled or await hosting.claim(request, self)
+        except FailureError as error:
+            cause = cause_of(error)
+            if isinstance(cause, ApplicationError) and cause.type == ID_IN_USE:
+                # Leave no memo: `status` must go on showing the run that owns the id.
+                raise ApplicationError(cause.message, type=ID_IN_USE, non_retryable=True) from None
+            self.stop(halt_for(error))
+            return None
+        if state:
+            self._run = Run(state, self)
+            self._run.prepared = settled is not None
+        return self._run
+
+    def _continue_as_new(self, run: Run) -> NoReturn:
+        """With the host lost, this also terminates its iterations, whose loans are charged in full."""
+        state = run.snapshot().state
+        request = RunRequest(
+            state=state.but(ledger=state.ledger.write_off()),
+            needs_host=run.host_lost or run.draining,
+            resume=self.amendment,
+            unrecorded=tuple(self.unrecorded),
+        )
+        workflow.continue_as_new(request, task_timeout=WORKFLOW_TASK_TIMEOUT)
