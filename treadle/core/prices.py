@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 
 MILLION = 1_000_000
 
-# The model that each kind of agent gets by default: the newest of this family that has a price.
-_SONNET = r"claude-sonnet-(\d+)(?:-(\d))?"
-_FAMILIES = {"anthropic": _SONNET, "claude-code": _SONNET, "codex": r"gpt-(\d+)(?:\.(\d+))?-sol"}
+# A family's name stands for its newest model that has a price.
+_FAMILIES = {
+    **{name: rf"claude-{name}-(\d+)(?:-(\d))?" for name in ("haiku", "sonnet", "opus")},
+    "sol": r"gpt-(\d+)(?:\.(\d+))?-sol",
+}
+_DEFAULT_FAMILY = {"anthropic": "sonnet", "claude-code": "sonnet", "codex": "sol"}
 
 
 class Tier(Value):
@@ -72,11 +75,18 @@ def rates_for(model: str | None, given: Prices | None) -> Rates | None:
     return _listed_rates(listed)
 
 
+def rates_of(agent: Agent, model: str) -> Rates | None:
+    """For any model that an outside agent calls. `prices` is for the one it names, and for unlisted ones."""
+    if agent.model is None or model == model_of(agent):
+        return rates_for(model, agent.prices)
+    return rates_for(model, None) or rates_for(model, agent.prices)
+
+
 def model_of(agent: Agent) -> str | None:
     """None for a `command` agent that names no model: it chooses its own."""
-    if agent.model or agent.kind not in _FAMILIES:
-        return agent.model
-    return _newest(_FAMILIES[agent.kind])
+    name = agent.model or _DEFAULT_FAMILY.get(agent.kind)
+    family = _FAMILIES.get((name or "").lower())
+    return _newest(family) if family else name
 
 
 def _given_tier(model: str, given: Prices) -> Tier:

@@ -1,0 +1,63 @@
+"""`kind: command`: any shell command is the agent."""
+
+import shlex
+import time
+from collections import deque
+from pathlib import Path
+
+from treadle.agents.gateway.server import Gateway
+from treadle.agents.program import Invocation, Program, failure
+from treadle.agents.session import Session
+from treadle.agents.trace import Trace
+from treadle.core.ending import Ending, How
+from treadle.core.prices import model_of
+from treadle.core.text import plain
+from treadle.core.transcript import Passage
+from treadle.workspace.secrets import redact
+from treadle.workspace.spawn import Finished, shell
+
+_SECONDS_BETWEEN_STEPS = 1
+_LONGEST_LINE = 10_000
+_KEPT_OUTPUT = 30_000
+_LAST_WORDS = 1_000
+
+
+class ShellCommand(Program):
+    def __init__(self, session: Session, desk: Path, trace: Trace) -> None:
+        super().__init__(session, desk, trace)
+        self._lines: deque[str] = deque(maxlen=100)
+        self._unshown = ""
+        self._shown_at = time.monotonic()
+
+    def invocation(self, gateway: Gateway | None) -> Invocation:
+        script = f"{(self.agent.command or '').rstrip()} {shlex.join(self.agent.args)}".rstrip()
+        model = model_of(self.agent)
+        # One stream keeps the order of its output, and lets both show live.
+        return Invocation(
+            shell(f"exec 2>&1; {script}", strict=False), {"TREADLE_MODEL": model} if model else {}
+        )
+
+    def read(self, line: str) -> None:
+        if line and not line.isspace():
+            self._unshown = line[:_LONGEST_LINE]
+            self._lines.append(self._unshown)
+
+    def look(self) -> None:
+        if self._unshown and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_STEPS:
+            self.trace.step(self._unshown)
+            self._unshown, self._shown_at = "", time.monotonic()
+
+    def ending(self, finished: Finished | None) -> Ending:
+        output = finished.output if finished else redact(plain("\n".join(self._lines)))[-_KEPT_OUTPUT:]
+        if output.strip():
+            self.trace.keep(Passage(speaker="agent", text=output), _KEPT_OUTPUT)
+        self.trace.last_words = _tail(output.strip())
+        return failure(finished) if finished and finished.exit_code else Ending(how=How.FINISHED)
+
+
+def _tail(output: str) -> str:
+    """The last lines that fit, or the end of the last."""
+    if len(output) <= _LAST_WORDS:
+        return output
+    tail = output[-_LAST_WORDS:]
+    return tail.partition("\n")[2] or tail

@@ -1,0 +1,140 @@
+"""Decides whether a request is forwarded: who sent it, what it can cost, and whether that is left."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import secrets
+
+import httpx2
+
+from treadle.agents.gateway.api import Api, Demand, Json, Unmeterable
+from treadle.agents.gateway.call import Call
+from treadle.agents.gateway.messages import Messages
+from treadle.agents.gateway.openai import ChatCompletions, Responses
+from treadle.agents.gateway.purse import Purse
+from treadle.agents.gateway.verdict import Verdict
+from treadle.agents.gateway.wire import MAX_BODY, Exchange, TooLarge
+from treadle.agents.session import Session
+from treadle.agents.trace import safe_line
+from treadle.core.ending import Ending, How
+from treadle.core.events import Notice
+from treadle.core.prices import Rates, rates_of
+from treadle.workspace.emit import emit
+from treadle.workspace.meter import OutOfAllowance
+from treadle.workspace.stop import Stopped
+
+_ROUTES: dict[str, Api] = {
+    "/v1/messages": Messages(),
+    "/v1/responses": Responses(),
+    "/v1/chat/completions": ChatCompletions(),
+}
+# Bounds the memory that one agent's requests can hold. Further calls wait.
+_CALLS_AT_ONCE = 16
+# Made once, as this module loads off the event loop: reading the certificates is slow.
+_TLS = httpx2.create_ssl_context()
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, kind: str, message: str, how: How = How.ERRORED) -> None:
+        self.status, self.kind = status, kind
+        self.ending = Ending(how=how, detail=safe_line(message))
+
+
+class Relay:
+    def __init__(self, session: Session, token: str, verdict: Verdict) -> None:
+        self._session = session
+        self._token = token
+        self._verdict = verdict
+        self._purse = Purse(session.meter)
+        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._rates: dict[str, Rates | None] = {}
+        self._client = httpx2.AsyncClient(verify=_TLS, timeout=httpx2.Timeout(600, connect=15))
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        exchange = Exchange(reader, writer)
+        with contextlib.suppress(ConnectionError):
+            await exchange.read_head()
+            api = _ROUTES.get(exchange.path) if exchange.method == "POST" else None
+            if api is None:
+                message = f"treadle's gateway forwards only POST to {', '.join(_ROUTES)}."
+                await exchange.refuse(404, Messages().error("not_found_error", message))
+            elif not self._holds_token(exchange):
+                message = f"Send this iteration's token, which is in {api.provider.key_variable}."
+                await exchange.refuse(401, api.error("authentication_error", message))
+            else:
+                async with self._slots:
+                    await self._answer(api, exchange)
+            await exchange.discard_unread()
+
+    def _holds_token(self, exchange: Exchange) -> bool:
+        bearer = exchange.headers.get("authorization", "").partition(" ")[2]
+        offered = (bearer, exchange.headers.get("x-api-key", ""))
+        return any(secrets.compare_digest(token.encode(), self._token.encode()) for token in offered)
+
+    async def _answer(self, api: Api, exchange: Exchange) -> None:
+        try:
+            await self._forward(api, exchange)
+            return
+        except ConnectionError:
+            return
+        except _Refusal as refusal:
+            status, kind, ending = refusal.status, refusal.kind, refusal.ending
+            key = f"{self._session.key}/gateway/refused/{status}"
+            emit(self._session.folder, key, Notice(text=f"The gateway refused a call. {ending.detail}"))
+        except OutOfAllowance as short:
+            status, kind = api.final_refusal
+            ending = Ending(how=How.ALLOWANCE, detail=str(short), short_of=short.short_of)
+        except Stopped:
+            status, kind = api.final_refusal
+            ending = Ending(how=How.STOPPED, detail="The run has halted.")
+        except Exception as error:
+            # A full disk, say. With no reservation on record nothing is sent, and the agent is told why.
+            logging.getLogger(__name__).exception("The gateway failed")
+            status, kind = api.final_refusal
+            ending = Ending(how=How.ERRORED, detail=safe_line(f"treadle's gateway failed: {error!r}"))
+        self._verdict.refused(ending, for_good=status == api.final_refusal[0])
+        if not exchange.answering:
+            await exchange.refuse(status, api.error(kind, ending.detail))
+
+    async def _forward(self, api: Api, exchange: Exchange) -> None:
+        request, demand = await _read(api, exchange)
+        if api.provider.lacks_key(self._session.assignment.agent):
+            message = f"{api.provider.key_variable} is not set where treadle runs."
+            raise _Refusal(*api.final_refusal, message, How.PROVIDER_REFUSED)
+        rates = await self._rates_of(api, demand.input.model)
+        async with self._purse.reserved(rates, demand) as reservation:
+            if exchange.hung_up:
+                self._session.meter.release(reservation)
+                return
+            call = Call(self._session, self._verdict, api, exchange, request, reservation)
+            if usage := await call.make(self._client):
+                self._purse.bounds.learn(demand.input, usage)
+
+    async def _rates_of(self, api: Api, model: str) -> Rates | None:
+        if model not in self._rates:
+            # The first look-up loads the price table.
+            self._rates[model] = await asyncio.to_thread(rates_of, self._session.assignment.agent, model)
+        if self._rates[model] is None and self._session.meter.allowance.cost is not None:
+            message = f"The model {model} has no known price. Give agent.prices, or set max_cost_usd to null."
+            raise _Refusal(*api.final_refusal, message, How.PROVIDER_REFUSED)
+        return self._rates[model]
+
+
+async def _read(api: Api, exchange: Exchange) -> tuple[Json, Demand]:
+    try:
+        request = json.loads(await exchange.read_body())
+        if not isinstance(request["model"], str) or len(request["model"]) > 200:
+            raise ValueError("`model` must be a model's name")
+        return request, api.demand(request)
+    except TooLarge:
+        raise _Refusal(413, "request_too_large", f"A request may have {MAX_BODY >> 20} MB at most.") from None
+    except Unmeterable as error:
+        raise _Refusal(400, "invalid_request_error", str(error)) from None
+    except KeyError as error:
+        raise _Refusal(400, "invalid_request_error", f"The request lacks the field {error}.") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise _Refusal(400, "invalid_request_error", f"The request is malformed: {error}.") from None

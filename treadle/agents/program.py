@@ -1,0 +1,57 @@
+"""What every kind of outside agent has in common. A new kind is a subclass, and a row in `outside.py`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from treadle.agents.gateway.server import Gateway
+from treadle.agents.session import Session
+from treadle.agents.trace import Trace, safe_line
+from treadle.core.ending import Ending, How
+from treadle.workspace.spawn import Finished
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    hosts: tuple[str, ...] = ()
+
+
+class Program(ABC):
+    """One attempt at one iteration."""
+
+    def __init__(self, session: Session, desk: Path, trace: Trace) -> None:
+        self.session = session
+        self.agent = session.assignment.agent
+        self.desk = desk
+        """A new folder that the program can write, outside the working copy."""
+        self.handoff_file = desk / "handoff.json"
+        self.trace = trace
+
+    @property
+    def prompt(self) -> str:
+        return self.session.assignment.prompt.text
+
+    @abstractmethod
+    def invocation(self, gateway: Gateway | None) -> Invocation:
+        """There is no gateway with `auth: login`."""
+
+    @abstractmethod
+    def read(self, line: str) -> None:
+        """Take in a line of standard output, as it comes."""
+
+    @abstractmethod
+    def look(self) -> Ending | None:
+        """Called many times a second while the program runs. An ending stops it."""
+
+    @abstractmethod
+    def ending(self, finished: Finished | None) -> Ending:
+        """What the program made of the iteration. `finished` is None when treadle stopped it."""
+
+
+def failure(finished: Finished, cause: str = "") -> Ending:
+    last_line = finished.output.rstrip().rpartition("\n")[2]
+    detail = f"The agent exited with {finished.exit_code}: {safe_line(cause or last_line, 240)}"
+    return Ending(how=How.ERRORED, detail=safe_line(f"{detail.removesuffix(': ')} {finished.hint}", 500))
