@@ -1,0 +1,194 @@
+"""The dashboard's routes. Links are relative, so that it also works under a proxy's path."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from urllib.parse import quote, urlencode
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+from temporalio.service import RPCError
+
+from treadle.core.story import tell
+from treadle.errors import TreadleError
+from treadle.runtime.access import run_to_stop
+from treadle.runtime.connect import ui_url
+from treadle.runtime.control import Control
+from treadle.web.charts import charts_of
+from treadle.web.guard import HEADERS, Guard
+from treadle.web.overview import Overview
+from treadle.web.pages import render
+from treadle.web.report import render_html
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+RECENT_RUNS = 200
+_ALL_RUNS = 10_000
+_LARGEST_FORM_BYTES = 64_000
+_ACTOR = "dashboard"
+
+
+class Dashboard:
+    def __init__(self, control: Control, guard: Guard) -> None:
+        self._control, self._guard = control, guard
+
+    def app(self) -> Starlette:
+        routes = [
+            self._route("GET", "/", self._signed_in(self._overview)),
+            self._route("GET", "/live.js", self._signed_in(self._script)),
+            self._route("GET", "/runs/{id}", self._signed_in(self._run)),
+            self._route("GET", "/runs/{id}/report.html", self._signed_in(self._report)),
+            self._route("POST", "/runs/{id}/{action}", self._signed_in(self._act)),
+            self._route("POST", "/sign-in", self._sign_in),
+            self._route("GET", "/stop/{ticket}/confirm", self._stop),
+            self._route("POST", "/stop/{ticket}/confirm", self._stop),
+        ]
+        return Starlette(routes=routes)
+
+    def _route(self, method: str, path: str, handler: Handler) -> Route:
+        async def guarded(request: Request) -> Response:
+            try:
+                self._screen(request)
+                response = await handler(request)
+            except HTTPException as error:
+                response = _message(request, error.status_code, error.detail)
+            except TreadleError as error:
+                response = _message(request, 409 if method == "POST" else 404, str(error))
+            except RPCError:
+                text = "Temporal does not answer. Check it with `treadle doctor`, then load this page again."
+                response = _message(request, 503, text)
+            response.headers.update(HEADERS)
+            return response
+
+        return Route(path, guarded, methods=[method])
+
+    def _screen(self, request: Request) -> None:
+        if not self._guard.knows_host(request):
+            hint = "To reach the dashboard under this name, set TREADLE_DASHBOARD_URL to its address."
+            raise HTTPException(400, f"Unknown host. {hint}")
+        if request.method != "POST":
+            return
+        if self._guard.is_cross_site(request):
+            raise HTTPException(403, "This request came from another site, so nothing was done.")
+        too_long = int(request.headers.get("content-length", 0)) > _LARGEST_FORM_BYTES
+        if too_long or "transfer-encoding" in request.headers:
+            raise HTTPException(
+                413, f"A form must state its length, of at most {_LARGEST_FORM_BYTES:,} bytes."
+            )
+
+    def _signed_in(self, handler: Handler) -> Handler:
+        async def checked(request: Request) -> Response:
+            here = request.url.path.lstrip("/")
+            if request.method == "GET" and self._guard.is_token(request.query_params.get("token", "")):
+                # The redirect takes the token out of the address bar.
+                query = urlencode([item for item in request.query_params.multi_items() if item[0] != "token"])
+                return self._guard.sign_in(request, _redirect(request, quote(here) + (query and f"?{query}")))
+            if self._guard.has_bearer(request):
+                return await handler(request)
+            if not self._guard.has_session(request):
+                run_id = request.path_params.get("id", "")
+                return _page(
+                    request, "sign_in.html", 401, run_id=run_id, wrong="token" in request.query_params
+                )
+            if request.method == "POST" and not self._guard.is_our_form(await _field(request, "form_token")):
+                raise HTTPException(403, "This form is out of date. Load the page again.")
+            return await handler(request)
+
+        return checked
+
+    async def _sign_in(self, request: Request) -> Response:
+        run_id = await _field(request, "run")
+        if not self._guard.is_token(await _field(request, "token")):
+            return _page(request, "sign_in.html", 401, run_id=run_id, wrong=True)
+        return self._guard.sign_in(request, _redirect(request, run_id and _path_of(run_id)))
+
+    async def _overview(self, request: Request) -> Response:
+        labels = tuple(request.query_params.getlist("label"))
+        limit = _ALL_RUNS if "all" in request.query_params else RECENT_RUNS
+        runs = await self._control.runs(labels, limit)
+        more = len(runs) == RECENT_RUNS == limit
+        values = {"overview": Overview(runs), "labels": labels, "more": more, "temporal": ui_url()}
+        return await asyncio.to_thread(_page, request, "overview.html", 200, **values)
+
+    async def _run(self, request: Request) -> Response:
+        run_id = request.path_params["id"]
+        status = await self._control.status(run_id)
+        events, tasks = await self._control.events(run_id), await self._control.tasks(run_id)
+
+        def page() -> Response:
+            story = tell(status, events, tasks)
+            values = {"charts": charts_of(story), "form_token": self._guard.form_token, "live": True}
+            return _page(request, "run.html", 200, story=story, temporal=ui_url(run_id), **values)
+
+        return await asyncio.to_thread(page)
+
+    async def _report(self, request: Request) -> Response:
+        run_id = request.path_params["id"]
+        status = await self._control.status(run_id)
+        events, tasks = await self._control.events(run_id), await self._control.tasks(run_id)
+        return HTMLResponse(await asyncio.to_thread(render_html, status, events, tasks))
+
+    async def _script(self, request: Request) -> Response:
+        return Response((files("treadle.web") / "live.js").read_bytes(), media_type="text/javascript")
+
+    async def _act(self, request: Request) -> Response:
+        run_id, text = request.path_params["id"], await _field(request, "text")
+        match action := request.path_params["action"]:
+            case "kill":
+                await self._control.kill(run_id, text or "Killed from the dashboard.", _ACTOR)
+            case "pause":
+                await self._control.pause(run_id, _ACTOR)
+            case "resume":
+                await self._control.resume(run_id, _ACTOR)
+            case "steer" if text:
+                await self._control.steer(run_id, text, _ACTOR)
+            case "steer":
+                raise HTTPException(400, "Write what the agent should know, then send it.")
+            case "approve" | "deny":
+                approval = await _field(request, "request") or None
+                await self._control.decide(run_id, approval, action == "approve", _ACTOR)
+            case _:
+                raise HTTPException(404, "The actions are kill, pause, resume, steer, approve and deny.")
+        return _redirect(request, f"{_path_of(run_id)}#sent-{action}")
+
+    async def _stop(self, request: Request) -> Response:
+        """Whoever holds the link has no token, so the page tells no more than the alert did."""
+        run_id = run_to_stop(self._guard.token, request.path_params["ticket"])
+        if run_id is None:
+            raise HTTPException(
+                403, "This link has expired or is not valid. Use the dashboard or `treadle kill`."
+            )
+        halted = (await self._control.status(run_id)).state == "halted"
+        stopping = request.method == "POST" and not halted
+        if stopping:
+            await self._control.kill(run_id, "Stopped through the link in an alert.", "alert link")
+        return _page(request, "stop.html", 200, run_id=run_id, halted=halted, stopping=stopping)
+
+
+async def _field(request: Request, name: str) -> str:
+    value = (await request.form(max_files=0)).get(name)
+    return value.replace("\r\n", "\n").strip() if isinstance(value, str) else ""
+
+
+def _path_of(run_id: str) -> str:
+    return f"runs/{quote(run_id, safe='')}"
+
+
+def _root(request: Request) -> str:
+    return "../" * (request.url.path.count("/") - 1) or "./"
+
+
+def _redirect(request: Request, path: str) -> Response:
+    return RedirectResponse(_root(request) + path, 303)
+
+
+def _page(request: Request, template: str, code: int, **values: object) -> Response:
+    return HTMLResponse(render(template, root=_root(request), **values), code)
+
+
+def _message(request: Request, code: int, text: str) -> Response:
+    run_id = request.path_params.get("id") if request.method == "POST" else None
+    return _page(request, "message.html", code, text=text, back=_path_of(run_id) if run_id else "")

@@ -1,0 +1,54 @@
+"""Renders the templates. Every value is escaped, and stripped of what would reorder or hide text."""
+
+from datetime import UTC, datetime
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from treadle.core import phrases
+from treadle.core.text import one_line, plain
+from treadle.web import charts
+
+
+def _shown(value: object) -> object:
+    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _clock(time: datetime) -> str:
+    """In this machine's time zone, which is named."""
+    return f"{time.astimezone():%d %b %H:%M %Z}"
+
+
+def _ago(time: datetime) -> str:
+    seconds = (datetime.now(UTC) - time).total_seconds()
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= size:
+            return f"{seconds // size:.0f}{unit} ago"
+    return "just now"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("treadle.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "ago": _ago,
+    "clock": _clock,
+    "compact": phrases.compact,
+    "counted": phrases.counted,
+    "duration": phrases.duration,
+    "money": phrases.money,
+    "next_command": phrases.next_command,
+    "number": phrases.number,
+    "one_line": one_line,
+    "verdict": phrases.verdict,
+}
+_TEMPLATES.globals["frame"] = charts
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
