@@ -1,0 +1,62 @@
+"""Drives the built-in agent as the iteration workflow does, on a real working copy.
+
+`python -m tests.agents.builtin.rig` goes on with the test's iteration in a process that a fault can kill.
+"""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from treadle.agents.builtin.model import call_model
+from treadle.agents.builtin.tools import call_tool
+from treadle.agents.session import Session
+from treadle.core.assignment import Assignment, Prompt
+from treadle.core.spend import Allowance
+from treadle.workspace.copies import WorkingCopy
+from treadle.workspace.emit import EventReader
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import frozen_run
+from treadle.workspace.journal import Journal
+from treadle.workspace.meter import Meter
+
+PROMPT = Prompt(system="Mend the importer. " * 200, user="Two tests fail.")
+
+
+def open_session(folder, *, tokens=1_000_000, cost="100", seconds=1800, **assigned):
+    prd = frozen_run(folder).prd
+    allowance = Allowance(tokens=tokens, cost=cost and Decimal(cost))
+    assignment = Assignment(iteration=1, agent=prd.agent, prompt=PROMPT, allowance=allowance, **assigned)
+    journal = Journal(folder.iteration(1, assignment.role))
+    return Session(
+        folder=folder,
+        prd=prd,
+        assignment=assignment,
+        copy=WorkingCopy(folder, "lane-0", "agent"),
+        journal=journal,
+        meter=Meter(folder, journal, allowance),
+        deadline=datetime.now(UTC) + timedelta(seconds=seconds),
+    )
+
+
+async def drive(session):
+    """The iteration's ending. A failed call is tried again at once."""
+    for step in range(300):
+        for attempt in range(5):
+            taken = await call_model(session, step, attempt)
+            if taken.retry_after is None:
+                break
+        assert taken.retry_after is None, taken.failure
+        for index in range(len(taken.tool_calls)):
+            if ending := (await call_tool(session, step, index, None)).ending:
+                return ending
+        if taken.ending:
+            return taken.ending
+    raise AssertionError("the iteration did not end")
+
+
+def events(session, kind):
+    return [event for event in EventReader(session.folder).read() if event.event == kind]
+
+
+if __name__ == "__main__":
+    asyncio.run(drive(open_session(RunFolder.of("test-run"))))

@@ -1,0 +1,123 @@
+import asyncio
+import socket
+import time
+from email.utils import formatdate
+
+import pytest
+
+from tests.agents.builtin.rig import drive, events
+from tests.fakes.messages import bash, cut_stream, error_mid_stream, hang, http_error, say, steps
+from tests.support import wait_for
+from treadle.agents.builtin.model import call_model
+from treadle.core.ending import How
+from treadle.core.halts import Halt, Reason
+from treadle.workspace.meter import spend_of
+from treadle.workspace.stop import Stopped, request_stop
+
+
+def in_turn(*replies):
+    remaining = iter(replies)
+    return lambda request: next(remaining)
+
+
+async def test_a_passing_refusal_is_free_and_says_how_long_to_wait(serve, begin):
+    in_an_hour = formatdate(time.time() + 3600, usegmt=True)
+    refusals = [
+        (http_error(429, "rate_limit_error", 7), 7),
+        (http_error(429, "rate_limit_error", in_an_hour), pytest.approx(3600, abs=300)),
+        (http_error(429, "rate_limit_error", "soon"), 0),
+        (http_error(429, "rate_limit_error", message="Too fast. See the billing page for higher limits."), 0),
+        (http_error(529, "overloaded_error"), 0),
+        (http_error(500), 0),
+        (http_error(408), 0),
+    ]
+    fake = serve(in_turn(*(reply for reply, _ in refusals)))
+    session = await begin()
+    for attempt, (reply, wait) in enumerate(refusals):
+        taken = await call_model(session, 0, attempt)
+        assert (taken.retry_after, taken.ending) == (wait, None)
+        assert str(reply.status) in taken.failure
+    assert len(fake.requests) == len(events(session, "model_call")) == len(refusals)
+    assert spend_of(session.journal).tokens == 0
+
+
+@pytest.mark.parametrize("broken", [cut_stream, error_mid_stream])
+async def test_a_broken_stream_runs_nothing_stays_charged_and_is_tried_again(serve, begin, broken):
+    fake = serve(in_turn(broken(bash("touch ran") + bash("true")), say("Done.")))
+    session = await begin()
+    assert (await drive(session)).how == How.FINISHED
+    assert not (session.copy.root / "ran").exists()
+    spend = spend_of(session.journal)
+    assert spend.cost > fake.billed_cost
+    assert spend.cost_status == "estimated"
+
+
+@pytest.mark.parametrize("mid_stream", [False, True])
+async def test_a_silent_provider_is_given_up_on(serve, begin, monkeypatch, mid_stream):
+    monkeypatch.setattr("treadle.agents.builtin.provider.SILENCE_SECONDS", 0.2)
+    serve(steps(hang(mid_stream=mid_stream)))
+    session = await begin()
+    taken = await call_model(session, 0, 0)
+    assert (taken.retry_after, taken.failure) == (0, "The provider was silent for 0.2 s.")
+    assert spend_of(session.journal).estimated
+
+
+async def test_a_server_that_is_down_costs_nothing(begin):
+    with socket.socket() as bound_but_not_listening:
+        bound_but_not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{bound_but_not_listening.getsockname()[1]}"
+        session = await begin({"agent": {"base_url": url}})
+        taken = await call_model(session, 0, 0)
+    assert taken.retry_after == 0
+    assert f"Could not reach {url}" in taken.failure
+    assert spend_of(session.journal).tokens == 0
+
+
+async def test_a_lasting_refusal_ends_the_iteration_with_its_cause(serve, begin):
+    no_credit = "Your credit balance is too low to access the Anthropic API."
+    refusals = [
+        (http_error(402, "billing_error"), How.PROVIDER_REFUSED, "credit"),
+        (http_error(400, "invalid_request_error", message=no_credit), How.PROVIDER_REFUSED, "credit balance"),
+        (http_error(429, message="You have reached your spend limit."), How.PROVIDER_REFUSED, "spend limit"),
+        (http_error(403, "permission_error"), How.PROVIDER_REFUSED, "ANTHROPIC_API_KEY"),
+        (http_error(404, "not_found_error", message="model: claude-x"), How.PROVIDER_REFUSED, "agent.model"),
+        (http_error(413, "request_too_large"), How.LIMIT, "context"),
+        (http_error(400, message="Output blocked by a filter"), How.PROVIDER_FAILED, "filter"),
+    ]
+    serve(in_turn(*(reply for reply, _, _ in refusals)))
+    session = await begin()
+    for attempt, (_, how, cause) in enumerate(refusals):
+        taken = await call_model(session, 0, attempt)
+        assert (taken.ending.how, taken.retry_after) == (how, None)
+        assert cause in taken.ending.detail
+    assert spend_of(session.journal).tokens == 0
+
+
+@pytest.mark.parametrize("key", ["not-the-right-one", "“pasted-with-quotes”"])
+async def test_a_bad_key_is_named(serve, begin, monkeypatch, key):
+    serve(steps())
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    ending = await drive(await begin())
+    assert ending.how == How.PROVIDER_REFUSED
+    assert "ANTHROPIC_API_KEY" in ending.detail
+
+
+async def test_an_address_with_no_scheme_is_named(serve, begin):
+    address = serve(steps()).url.removeprefix("http://")
+    ending = await drive(await begin({"agent": {"base_url": address}}))
+    assert ending.how == How.PROVIDER_REFUSED
+    assert f"{address} is not a URL" in ending.detail
+
+
+async def test_a_stop_ends_a_call_in_flight_and_lets_no_other_start(serve, begin):
+    fake = serve(steps(hang(mid_stream=True)))
+    session = await begin()
+    call = asyncio.create_task(call_model(session, 0, 0))
+    await asyncio.to_thread(wait_for, lambda: fake.billed_tokens)
+    request_stop(session.folder, Halt(reason=Reason.KILLED))
+    with pytest.raises(Stopped):
+        await call
+    with pytest.raises(Stopped):
+        await call_model(session, 0, 1)
+    assert len(fake.requests) == 1
+    assert spend_of(session.journal).cost >= fake.billed_cost

@@ -1,0 +1,60 @@
+"""Runs `bash` and the editor within the agent's box, and words the outcome for the model."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+from treadle.agents.builtin.record import ToolResult
+from treadle.agents.builtin.toolbox import Bash, Editor
+from treadle.agents.session import Session
+from treadle.workspace.sandbox.box import Box, bubblewrap
+from treadle.workspace.spawn import Command, shell, spawn
+
+OUTPUT_LIMIT = 20_000
+
+_EDITOR_SECONDS = 60
+# Passed as text, since the place where treadle is installed may be out of the sandbox's reach.
+_EDITOR = files(__package__).joinpath("editor.py").read_text(encoding="utf-8")
+
+
+async def run_command(session: Session, tool: Bash | Editor, key: str) -> ToolResult:
+    """`key` names the call within its iteration, and is the same when it runs again after a crash."""
+    assignment, box = session.assignment, session.copy.box
+    box = replace(box, read_only=box.read_only or assignment.role == "review")
+    argv: Sequence[str]
+    if isinstance(tool, Bash):
+        argv, stdin, timeout = shell(tool.command, strict=False), b"", tool.timeout
+    else:
+        argv = [str(Path(sys.executable).resolve()), "-I", "-S", "-X", "utf8", "-c", _EDITOR]
+        stdin, timeout = await _editor_request(tool, box), _EDITOR_SECONDS
+        box = replace(box, read=(*box.read, Path(sys.base_prefix)))
+    env = {
+        "TREADLE_RUN_ID": session.folder.run_id,
+        "TREADLE_ITERATION": str(assignment.iteration),
+        "TREADLE_IDEMPOTENCY_KEY": f"{session.folder.run_id}/{session.key}/{key}",
+        **({"TREADLE_TASK_ID": assignment.task_id} if assignment.task_id else {}),
+    }
+    timeout = min(timeout, session.seconds_left)
+    finished = await spawn(session.folder, box, Command(argv, timeout, stdin, env, OUTPUT_LIMIT))
+
+    if finished.exit_code is None:
+        status = f"Timed out after {timeout:.3g} s, and was ended."
+    else:
+        status = f"Exit code {finished.exit_code}." if isinstance(tool, Bash) else ""
+    text = "\n".join(filter(None, [_as_data(finished.output), status, finished.hint]))
+    return ToolResult(text=text, failed=finished.exit_code != 0, duration_s=finished.duration_s)
+
+
+async def _editor_request(tool: Editor, box: Box) -> bytes:
+    bounds = None if await bubblewrap(box.settings) else [str(box.root), str(box.scratch)]
+    # A view ends at a whole line, short of the limit at which output loses its middle.
+    return json.dumps({**tool.model_dump(), "bounds": bounds, "limit": OUTPUT_LIMIT - 1_000}).encode()
+
+
+def _as_data(output: str) -> str:
+    enclosed = re.sub(r"<(?=\s*/\s*tool_output)", "&lt;", output.removesuffix("\n"), flags=re.IGNORECASE)
+    return f"<tool_output>\n{enclosed}\n</tool_output>"

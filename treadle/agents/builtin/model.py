@@ -1,0 +1,161 @@
+"""One model call: reserve, ask, journal the answer, and only then settle and say what comes next."""
+
+import asyncio
+import importlib
+import time
+from collections.abc import Sequence
+from decimal import Decimal
+
+from treadle.agents.builtin import notices, request
+from treadle.agents.builtin.record import Answer, Attempt, Failure, Turn, attempt_key, turns_of
+from treadle.agents.builtin.snapshots import ensure_copy
+from treadle.agents.builtin.toolbox import label_of
+from treadle.agents.session import Session
+from treadle.core.ending import Ending, How
+from treadle.core.events import ModelCall, Step
+from treadle.core.prices import model_of, rates_for
+from treadle.core.spend import Usage
+from treadle.core.steps import ModelStep
+from treadle.core.text import one_line, plain
+from treadle.prd.schema import Agent
+from treadle.workspace.emit import emit
+from treadle.workspace.meter import OutOfAllowance
+from treadle.workspace.secrets import redact
+from treadle.workspace.stop import unless_stopped
+
+OUT_OF_TIME = Ending(how=How.LIMIT, detail="The iteration's time ran out.")
+_CONTEXT_FULL = Ending(how=How.LIMIT, detail="The context is full.")
+# With less room than this, a call would pay for its input and get nothing done.
+_SHORTEST_ANSWER = 128
+
+
+class _NoRoom(Exception):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+def warm_up() -> None:
+    """Load the SDK and the prices. That takes seconds, so call it in a thread."""
+    importlib.import_module("treadle.agents.builtin.provider")
+    importlib.import_module("anthropic.resources.messages")
+    rates_for(model_of(Agent()), None)
+
+
+async def call_model(session: Session, step: int, attempt: int) -> ModelStep:
+    """A step that was answered is never asked again, whatever the attempt."""
+    await unless_stopped(session.folder, asyncio.to_thread(warm_up))
+    # Before, for a first snapshot to go back to; after, since the iteration may end with this step.
+    await ensure_copy(session)
+    taken = await _take_step(session, step, attempt)
+    await ensure_copy(session)
+    return taken
+
+
+async def _take_step(session: Session, step: int, attempt: int) -> ModelStep:
+    turns = turns_of(session.journal)
+    if step < len(turns):
+        return _conclude(session, turns[step].attempt)
+    try:
+        made = await session.journal.once(
+            attempt_key(step, attempt), Attempt, lambda: _ask(session, turns, attempt)
+        )
+    except _NoRoom as no_room:
+        return ModelStep(ending=no_room.ending)
+    except OutOfAllowance as refusal:
+        return ModelStep(ending=Ending(how=How.ALLOWANCE, detail=str(refusal), short_of=refusal.short_of))
+    return _conclude(session, made)
+
+
+async def _ask(session: Session, turns: Sequence[Turn], number: int) -> Attempt:
+    from treadle.agents.builtin.provider import Call
+
+    agent, prompt, step = session.assignment.agent, session.assignment.prompt, len(turns)
+    model = _model(session)
+    rates = rates_for(model, agent.prices)
+    guidance = notices.guidance(turns)
+    warning = notices.warning(session, turns, request.size_of(prompt, turns, guidance), rates)
+    notice = f"{guidance}\n\n{warning}".strip()
+    size = request.size_of(prompt, turns, notice)
+    room = min(request.output_limit(model), agent.context_tokens - size.estimate)
+    if session.seconds_left <= 0:
+        raise _NoRoom(OUT_OF_TIME)
+    if room < _SHORTEST_ANSWER:
+        raise _NoRoom(_CONTEXT_FULL)
+
+    body = request.build(prompt, turns, notice)
+    doing = Step(iter=session.assignment.iteration, text=f"asking {model} (step {step + 1})")
+    emit(session.folder, f"{session.key}/{attempt_key(step, number)}/step", doing)
+    reservation = session.meter.reserve(rates, size.bound, room, _SHORTEST_ANSWER)
+    body |= {"model": model, "max_tokens": reservation.max_output}
+    if agent.thinking:
+        body |= request.thinking_for(model, reservation.max_output)
+
+    call, started = Call(agent.base_url), time.monotonic()
+    try:
+        async with asyncio.timeout(session.seconds_left):
+            outcome = await unless_stopped(session.folder, call.send(body))
+    except TimeoutError:
+        outcome = Failure(cause=OUT_OF_TIME.detail, maybe_billed=True, ending=OUT_OF_TIME)
+    except BaseException:
+        session.meter.abandon(reservation, call.usage)
+        raise
+    return Attempt(
+        step=step,
+        number=number,
+        notice=notice,
+        warned=bool(warning),
+        reservation=reservation,
+        outcome=outcome,
+        usage=call.usage,
+        duration_s=time.monotonic() - started,
+    )
+
+
+def _conclude(session: Session, attempt: Attempt) -> ModelStep:
+    """All that follows from a journalled attempt. It is safe to do again."""
+    outcome, cost = attempt.outcome, _charge(session, attempt)
+    event = ModelCall(
+        iter=session.assignment.iteration,
+        role=session.assignment.role,
+        provider="anthropic",
+        model=_model(session),
+        usage=attempt.usage or Usage(),
+        cost_usd=None if cost is None else float(cost),
+        duration_s=attempt.duration_s,
+        stop_reason=outcome.stop_reason if isinstance(outcome, Answer) else None,
+        error=outcome.cause if isinstance(outcome, Failure) else None,
+    )
+    emit(session.folder, f"{session.key}/{attempt_key(attempt.step, attempt.number)}", event)
+    if isinstance(outcome, Failure):
+        retry_after = None if outcome.ending else outcome.retry_after
+        return ModelStep(retry_after=retry_after, failure=outcome.cause, ending=outcome.ending)
+    if outcome.text:
+        session.said(redact(plain(outcome.text)))
+    return _next(outcome)
+
+
+def _charge(session: Session, attempt: Attempt) -> Decimal | None:
+    if isinstance(attempt.outcome, Answer) and attempt.usage:
+        return session.meter.settle(attempt.reservation, attempt.usage)
+    if isinstance(attempt.outcome, Answer) or attempt.outcome.maybe_billed:
+        return session.meter.abandon(attempt.reservation, attempt.usage)
+    session.meter.release(attempt.reservation)
+    return Decimal(0)
+
+
+def _next(answer: Answer) -> ModelStep:
+    if answer.stop_reason == "refusal":
+        detail = one_line(redact(f"The model refused to go on. {answer.explanation}"))
+        return ModelStep(ending=Ending(how=How.ERRORED, detail=detail))
+    if answer.stop_reason == "model_context_window_exceeded":
+        return ModelStep(ending=_CONTEXT_FULL)
+    # Some servers say `end_turn` after a tool call, so the calls decide and not the stop reason.
+    if answer.calls or answer.stop_reason in notices.GO_ON:
+        return ModelStep(tool_calls=tuple(map(label_of, answer.calls)))
+    return ModelStep(ending=Ending(how=How.FINISHED))
+
+
+def _model(session: Session) -> str:
+    model = model_of(session.assignment.agent)
+    assert model, "the built-in agent has a default model"
+    return model

@@ -1,0 +1,58 @@
+"""What treadle tells the model between steps: to go on, to stop repeating itself, or to hand off."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from treadle.agents.builtin.record import Turn
+from treadle.agents.builtin.request import Size
+from treadle.agents.session import Session
+from treadle.core.prices import Rates
+from treadle.workspace.meter import spend_of
+
+GO_ON = {
+    "max_tokens": "Your answer was cut off at the output limit. Go on, in smaller pieces.",
+    "pause_turn": "Go on.",
+    "schema_enforcement_failed": "Your answer did not fit its schema and was discarded. Try again.",
+}
+"""The stop reasons that leave a turn unfinished."""
+
+_REPEATS = 3
+_LATE_STEP = 295  # of the 300 that an iteration may take
+
+
+def guidance(turns: Sequence[Turn]) -> str:
+    if not turns:
+        return ""
+    if not (last := _calls(turns[-1])):
+        return GO_ON.get(turns[-1].answer.stop_reason, "Go on.")
+    repeats = len(list(takewhile(lambda turn: _calls(turn) == last, reversed(turns))))
+    if repeats % _REPEATS:
+        return ""
+    return (
+        f"You have made the same call {repeats} times in a row. Try something different, "
+        "or call handoff and say what stands in the way."
+    )
+
+
+def warning(session: Session, turns: Sequence[Turn], size: Size, rates: Rates | None) -> str:
+    """Given once, while there is still room to act on it, and never before the model has had a step."""
+    if not turns or any(turn.attempt.warned for turn in turns):
+        return ""
+    allowance, spent = session.meter.allowance, spend_of(session.journal)
+    next_input = size.bound * rates.dearest(size.bound)[0] if rates else 0
+    near_end = {
+        "context": size.estimate > session.assignment.agent.context_tokens * 0.8,
+        "tokens": spent.tokens + size.bound > allowance.tokens * 0.85,
+        "money": bool(allowance.cost and (spent.cost + next_input) / allowance.cost > 0.85),
+        "time": session.seconds_left < session.prd.budget.max_minutes_per_iteration * 60 * 0.1,
+        "steps": len(turns) >= _LATE_STEP,
+    }
+    short_of = " and ".join(resource for resource, near in near_end.items() if near)
+    return short_of and (
+        f"This iteration is nearly out of {short_of}. Your files are kept. Leave them in a working state, "
+        "call handoff now, and end your turn."
+    )
+
+
+def _calls(turn: Turn) -> list[tuple[str, object]]:
+    return [(call.name, call.input) for call in turn.answer.calls]

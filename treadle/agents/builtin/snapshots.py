@@ -1,0 +1,52 @@
+"""Keeps the working copy in step with the journal: it is rolled back after a crash, and remade if deleted.
+
+The snapshot after one tool call is the snapshot before the next, so each call takes only one.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from treadle.agents.builtin.record import Snapshot, ToolResult
+from treadle.agents.session import Session
+from treadle.workspace.copies import CopyLost
+from treadle.workspace.faults import fault_point
+
+_LOST = "The working copy was deleted during this call. It is back as it was before the call."
+
+
+async def ensure_copy(session: Session) -> str:
+    """The tree of the last snapshot. If the working copy is gone, it is remade from that."""
+
+    async def take() -> Snapshot:
+        return Snapshot(tree=await session.copy.snapshot())
+
+    first = await session.journal.once("first-snapshot", Snapshot, take)
+    later = [result.tree for result in session.journal.all("tool/", ToolResult).values() if result.tree]
+    tree = [first.tree, *later][-1]
+    if not session.copy.root.is_dir():
+        await _restore(session, tree, remake=True)
+    return tree
+
+
+async def once_in_effect(session: Session, key: str, run: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
+    """Run a call that may change files. The caller journals the result, which holds the new snapshot."""
+    before = await ensure_copy(session)
+    if session.journal.get(f"before/{key}", Snapshot):
+        await _restore(session, before)
+    else:
+        session.journal.put(f"before/{key}", Snapshot(tree=before))
+    fault_point("tool:snapshot")
+    result = await run()
+    fault_point("tool:ran")
+    try:
+        return result.model_copy(update={"tree": await session.copy.snapshot()})
+    except CopyLost:
+        await _restore(session, before, remake=True)
+        return result.model_copy(update={"text": f"{result.text}\n{_LOST}", "failed": True, "tree": before})
+
+
+async def _restore(session: Session, tree: str, *, remake: bool = False) -> None:
+    await session.copy.restore(tree)
+    fault_point("tool:restored")
+    if remake:
+        # If this fails, the agent meets the failure in its next command, and the checks report it.
+        await session.copy.set_up(session.assignment.iteration)

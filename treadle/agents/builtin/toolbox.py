@@ -1,0 +1,140 @@
+"""The tools that the model is offered. Each class is a tool's input; its docstring is read by the model.
+
+All are described in full, none by one of Anthropic's tool types, so any Messages-compatible server can offer
+them, and their size in tokens is bounded by their size in bytes.
+"""
+
+import inspect
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic.json_schema import GenerateJsonSchema
+
+from treadle.agents.builtin.record import ToolUse
+from treadle.core.note import Choice, Note
+from treadle.core.text import one_line
+from treadle.core.value import Value
+from treadle.workspace.secrets import redact
+
+
+class Bash(Value):
+    """Run a command in the root of the repository. Each call is a fresh shell with no terminal or input:
+    cd and variables do not carry over, and every process ends with the call, so start a server and use it
+    in one call. Files in $TMPDIR last for this iteration. Long output loses its middle."""
+
+    command: str = Field(min_length=1, pattern=r"^[^\x00]*$")
+    timeout: float = Field(default=600, gt=0, description="In seconds.")
+
+
+class Editor(Value):
+    """View, create and edit text files. view: numbered lines, or a folder's entries. create: write
+    file_text. str_replace: replace old_str, which must occur exactly once, with new_str. insert: put
+    insert_text after line insert_line (0 is the top)."""
+
+    command: Literal["view", "create", "str_replace", "insert"]
+    path: str = Field(min_length=1, description="Absolute, or relative to the root of the repository.")
+    view_range: list[int] | None = Field(
+        default=None, min_length=2, max_length=2, description="First and last line, from 1; -1 is the end."
+    )
+    file_text: str | None = None
+    old_str: str | None = Field(default=None, min_length=1)
+    new_str: str | None = None
+    insert_line: int | None = None
+    insert_text: str | None = None
+
+    @model_validator(mode="after")
+    def _has_what_its_command_needs(self) -> Self:
+        needed = {
+            "create": ["file_text"],
+            "str_replace": ["old_str"],
+            "insert": ["insert_line", "insert_text"],
+        }
+        if missing := [name for name in needed.get(self.command, []) if getattr(self, name) is None]:
+            raise ValueError(f"{self.command} needs {' and '.join(missing)}")
+        return self
+
+
+class Handoff(Value):
+    """Leave a note for the next iteration, which remembers nothing else. Call it before you end your turn;
+    a later note replaces an earlier one. The checks decide whether the work is done, not the note."""
+
+    status: Literal["done", "continue", "blocked"] = Field(
+        description="blocked gives up: use it only when a person must act first, and say why in summary."
+    )
+    summary: str = Field(min_length=1, description="What you did.")
+    failed: str = Field(default="", description="What you tried that did not work.")
+    next: str = Field(default="", description="What to do next.")
+    questions: list[str] = Field(default_factory=list, description="For a person.")
+    decisions: list[Choice] = Field(default_factory=list)
+
+    @property
+    def note(self) -> Note:
+        def masked(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: masked(item) for name, item in value.items()}
+            return [masked(item) for item in value] if isinstance(value, list) else redact(value)
+
+        return Note.model_validate(masked(self.model_dump()))
+
+
+Tool = Bash | Editor | Handoff
+_TOOLS: dict[str, type[Tool]] = {"bash": Bash, "str_replace_based_edit_tool": Editor, "handoff": Handoff}
+
+
+class InvalidCall(Exception):
+    """Its text tells the model what to mend."""
+
+
+def parse(call: ToolUse) -> Tool:
+    if call.name not in _TOOLS:
+        raise InvalidCall(f"There is no tool {one_line(call.name)!r}. The tools are {', '.join(_TOOLS)}.")
+    try:
+        return _TOOLS[call.name].model_validate(call.input)
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, e['loc'])) or 'input'}: {e['msg']}" for e in error.errors()[:5]]
+        raise InvalidCall(f"The input is not valid. {'; '.join(faults)}.") from None
+
+
+def label_of(call: ToolUse, limit: int = 120) -> str:
+    """The call in one redacted line."""
+    try:
+        tool = parse(call)
+    except InvalidCall:
+        label = f"{call.name} (not valid)"
+    else:
+        match tool:
+            case Bash():
+                label = f"$ {tool.command}"
+            case Editor():
+                label = f"{tool.command} {tool.path}"
+            case Handoff():
+                label = f"handoff ({tool.status}): {tool.summary}"
+    return one_line(redact(label), limit)
+
+
+class _TerseSchema(GenerateJsonSchema):
+    """Leaves out what only costs tokens, or what local servers cannot turn into a grammar."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def str_schema(self, schema: Any) -> dict[str, Any]:
+        return {"type": "string"}
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return (
+            super().default_schema(schema) if schema.get("default") else self.generate_inner(schema["schema"])
+        )
+
+
+def _definition(name: str, tool: type[Tool]) -> dict[str, Any]:
+    schema = tool.model_json_schema(schema_generator=_TerseSchema)
+    del schema["title"], schema["description"]
+    description = " ".join((inspect.getdoc(tool) or "").split())
+    return {"name": name, "description": description, "input_schema": schema}
+
+
+DEFINITIONS = [_definition(name, tool) for name, tool in _TOOLS.items()]

@@ -1,0 +1,83 @@
+"""One tool call, once in effect: one that a crash interrupted has its files rolled back, and runs again."""
+
+from functools import partial
+
+from treadle.agents.builtin.commands import run_command
+from treadle.agents.builtin.gate import Admitted, Held, admit
+from treadle.agents.builtin.model import OUT_OF_TIME
+from treadle.agents.builtin.record import ToolResult, ToolUse, result_key, turns_of
+from treadle.agents.builtin.snapshots import ensure_copy, once_in_effect
+from treadle.agents.builtin.toolbox import Editor, Handoff, label_of
+from treadle.agents.session import Session
+from treadle.core.events import ApprovalRequested, Step, ToolCall
+from treadle.core.steps import ApprovalRequest, Decision, ToolStep
+from treadle.core.text import one_line
+from treadle.workspace.emit import emit
+
+_APPROVAL_LABEL = 2_000
+
+
+async def call_tool(session: Session, step: int, index: int, decision: Decision | None) -> ToolStep:
+    answer = turns_of(session.journal)[step].answer
+    call, key = answer.calls[index], result_key(step, index)
+    result = session.journal.get(key, ToolResult)
+    if result is None:
+        request = _request_id(session, step, index)
+        verdict = admit(session, answer, call, decision if decision and decision.request == request else None)
+        # A note takes no time, and is what the next iteration needs most.
+        if session.seconds_left <= 0 and not (
+            isinstance(verdict, Admitted) and isinstance(verdict.tool, Handoff)
+        ):
+            return ToolStep(ending=OUT_OF_TIME)
+        if isinstance(verdict, Held):
+            return ToolStep(approval=_ask_approval(session, request, call, verdict.rule))
+        result = await session.journal.once(key, ToolResult, lambda: _carry_out(session, key, call, verdict))
+    event = ToolCall(
+        iter=session.assignment.iteration,
+        role=session.assignment.role,
+        tool=one_line(call.name, 80),
+        label=label_of(call),
+        gate=result.gate,
+        rule=result.rule,
+        actor=result.actor,
+        failed=result.failed,
+        duration_s=result.duration_s,
+    )
+    emit(session.folder, f"{session.key}/{key}", event)
+    return ToolStep()
+
+
+def _request_id(session: Session, step: int, index: int) -> str:
+    """Short enough to type."""
+    return f"{session.key.lstrip('0')}.{step + 1}.{index + 1}"
+
+
+def _ask_approval(session: Session, request: str, call: ToolUse, rule: str) -> ApprovalRequest:
+    timeout = session.prd.policy.confirm_timeout
+    # Whoever approves needs to see more of the command than a label shows.
+    event = ApprovalRequested(
+        iter=session.assignment.iteration,
+        request=request,
+        label=label_of(call, _APPROVAL_LABEL),
+        rule=rule,
+        timeout_s=timeout,
+    )
+    emit(session.folder, f"approval/{request}", event)
+    return ApprovalRequest(id=request, label=label_of(call), timeout=timeout)
+
+
+async def _carry_out(session: Session, key: str, call: ToolUse, verdict: Admitted | ToolResult) -> ToolResult:
+    if isinstance(verdict, ToolResult):
+        return verdict
+    if isinstance(verdict.tool, Handoff):
+        session.hand_off(verdict.tool.note)
+        return ToolResult(text="Noted. End your turn now, unless you have more to do.")
+    doing = Step(iter=session.assignment.iteration, text=label_of(call))
+    emit(session.folder, f"{session.key}/{key}/step", doing)
+    run = partial(run_command, session, verdict.tool, key)
+    if isinstance(verdict.tool, Editor) and verdict.tool.command == "view":
+        await ensure_copy(session)
+        result = await run()
+    else:
+        result = await once_in_effect(session, key, run)
+    return result.model_copy(update={"gate": verdict.gate, "rule": verdict.rule, "actor": verdict.actor})
