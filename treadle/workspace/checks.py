@@ -1,0 +1,179 @@
+"""Inspects a commit: runs its checks and takes its `progress` number, in copies the agent never sees."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+from weakref import WeakValueDictionary
+
+from treadle.core.census import Census
+from treadle.core.events import AcceptanceCheck, Notice, Step
+from treadle.core.results import CheckResult, Inspection
+from treadle.core.text import one_line
+from treadle.core.trim import trim
+from treadle.prd.schema import Criterion, Progress, Task
+from treadle.workspace.copies import WorkingCopy
+from treadle.workspace.emit import emit
+from treadle.workspace.files import load, save
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import frozen_run
+from treadle.workspace.journal import Journal
+from treadle.workspace.progress import Reading, read_progress
+from treadle.workspace.sandbox.box import Box
+from treadle.workspace.verdict import Trial, judge, try_criterion
+
+Phase = Literal["check", "confirm"]
+
+_TEST_COMMAND = re.compile(r"pytest|(?:make|just|run) (?:test|check)")
+
+# The inspections of one run share its copies, so they take turns.
+_turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+async def inspect(
+    folder: RunFolder,
+    commit: str,
+    *,
+    iteration: int,
+    key: str,
+    tasks: Sequence[Task] = (),
+    phase: Phase = "check",
+) -> Inspection:
+    """Run the run's criteria and those of `tasks`. Called again with the same `key`, it repeats no check."""
+    async with _turns.setdefault(folder.path, asyncio.Lock()):
+        return await _Inspector(folder, commit, iteration, key, phase).inspect(tasks)
+
+
+class _SetupFailed(Exception):
+    def __init__(self, result: CheckResult) -> None:
+        self.result = result
+
+
+class _Inspector:
+    def __init__(self, folder: RunFolder, commit: str, iteration: int, key: str, phase: Phase) -> None:
+        self._folder = folder
+        self._frozen = frozen_run(folder)
+        self._commit = commit
+        self._iteration = iteration
+        self._phase = phase
+        self._key = f"check/{key}/{phase}/{commit}"
+        self._journal = Journal(folder.iteration(iteration))
+        self._boxes: dict[str, Box] = {}
+        self._results: list[CheckResult] = []
+
+    async def inspect(self, tasks: Sequence[Task]) -> Inspection:
+        prd, reading = self._frozen.prd, Reading()
+        try:
+            for position, criterion in enumerate(prd.acceptance_criteria):
+                await self._check(criterion, f"{position}-{_fingerprint(criterion)}")
+            # Hundreds of tasks may say "the tests pass". One run of that command answers for them all.
+            steps = {_fingerprint(c): f"{n}-{_fingerprint(c)}" for n, c in enumerate(prd.acceptance_criteria)}
+            for task in tasks:
+                for criterion in task.acceptance_criteria:
+                    fingerprint = _fingerprint(criterion)
+                    await self._check(criterion, steps.get(fingerprint, fingerprint), task.id)
+            if prd.progress and self._phase == "check":
+                key = f"{self._key}/progress-{_fingerprint(prd.progress)}"
+                reading = await self._journal.once(key, Reading, partial(self._measure, prd.progress))
+        except _SetupFailed as failure:
+            self._announce(failure.result, "setup")
+            return Inspection(commit=self._commit, checks=(failure.result,), setup_failed=True)
+        return Inspection(
+            commit=self._commit,
+            checks=tuple(self._results),
+            number=reading.number,
+            number_problem=reading.problem,
+        )
+
+    async def _check(self, criterion: Criterion, step: str, task_id: str | None = None) -> None:
+        run = partial(self._run, criterion, step, of_task=task_id is not None)
+        result = await self._journal.once(f"{self._key}/{step}", CheckResult, run)
+        result = result.model_copy(update={"name": criterion.name, "task_id": task_id})
+        self._announce(result, f"{len(self._results)}/{step}")
+        self._results.append(result)
+
+    async def _run(self, criterion: Criterion, step: str, *, of_task: bool) -> CheckResult:
+        box = await self._box(self._phase, self._commit, holdout=bool(criterion.holdout))
+        self._say(step, f"{'Confirming' if self._phase == 'confirm' else 'Checking'}: {criterion.name}")
+        trial = await try_criterion(self._folder, box, criterion)
+        result = await judge(self._folder, trial, await self._baseline(trial, of_task=of_task))
+        return self._silenced(result) if criterion.holdout else result
+
+    async def _measure(self, progress: Progress) -> Reading:
+        box = await self._box("check", self._commit)
+        self._say("progress", "Measuring progress")
+        return await read_progress(self._folder, box, progress)
+
+    async def _baseline(self, trial: Trial, *, of_task: bool) -> Census:
+        """The criterion's census on the base commit, taken late if it was not inspected there."""
+        criterion, base = trial.criterion, self._frozen.base_commit
+        # An amendment freezes the holdouts anew, and may change their tests.
+        edition = f"-{self._folder.prd.stat().st_mtime_ns}" if criterion.holdout else ""
+        path = self._folder.path / "census" / f"{_fingerprint(criterion)}{edition}.json"
+        if path.exists():
+            return await asyncio.to_thread(load, path, Census) or Census()
+        if self._commit == base:
+            census = trial.census
+            if criterion.junit and not census.reports:
+                text = f"The check {criterion.name!r} wrote no {criterion.junit}, so it has no census."
+                emit(self._folder, f"census/{path.stem}", Notice(text=text))
+        else:
+            # A second run is worth its time only if it could fail a check that would pass.
+            counts_tests = trial.census.reports or criterion.junit or _TEST_COMMAND.search(criterion.run)
+            if trial.finished.exit_code != 0 or (of_task and not counts_tests):
+                return Census()
+            try:
+                box = await self._box("baseline", base, holdout=bool(criterion.holdout))
+            except _SetupFailed:
+                return Census()
+            self._say(f"baseline/{path.stem}", f"Counting the tests at the start: {criterion.name}")
+            census = (await try_criterion(self._folder, box, criterion)).census
+        await asyncio.to_thread(save, path, census)
+        return census
+
+    async def _box(self, name: str, commit: str, *, holdout: bool = False) -> Box:
+        """A copy at `commit`, set up. Holdouts have their own, since the work could leave their text there."""
+        name = f"{name}-holdout" if holdout else name
+        if name not in self._boxes:
+            copy = WorkingCopy(self._folder, name, "confirm" if name.startswith("confirm") else "check")
+            if failed := await self._prepare(copy, name, commit):
+                failed = failed.model_copy(update={"output": trim(failed.output)})
+                raise _SetupFailed(self._silenced(failed) if holdout else failed)
+            self._boxes[name] = copy.box
+        return self._boxes[name]
+
+    async def _prepare(self, copy: WorkingCopy, name: str, commit: str) -> CheckResult | None:
+        # After a crash between two checks, the second may need what the first one built.
+        marker, occupant = self._folder.copies / f"{name}.inspection", f"{self._iteration}/{self._key}"
+        if self._results and copy.root.is_dir() and marker.exists() and marker.read_text() == occupant:
+            return None
+        marker.unlink(missing_ok=True)
+        if copy.box.phase == "confirm":
+            await copy.remove()
+        await copy.reset(commit)
+        if not (failed := await copy.set_up(self._iteration)):
+            marker.write_text(occupant)
+        return failed
+
+    def _silenced(self, result: CheckResult) -> CheckResult:
+        """What ran beside a holdout goes to a file for the user, and nowhere else."""
+        self._journal.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self._journal.directory / "holdouts.log").open("a", encoding="utf-8") as log:
+            log.write(f"# {result.name} ({self._phase}, {self._commit})\n{result.output}\n{result.problem}\n")
+        return result.model_copy(update={"output": "", "problem": "", "holdout": True})
+
+    def _say(self, step: str, text: str) -> None:
+        key = f"{self._iteration}/{self._key}/{step}/step"
+        emit(self._folder, key, Step(iter=self._iteration, text=one_line(text)))
+
+    def _announce(self, result: CheckResult, step: str) -> None:
+        facts = result.model_dump(exclude={"output", "holdout"})
+        event = AcceptanceCheck(iter=self._iteration, phase=self._phase, commit=self._commit, **facts)
+        emit(self._folder, f"{self._iteration}/{self._key}/{step}", event)
+
+
+def _fingerprint(command: Criterion | Progress) -> str:
+    return hashlib.sha256(command.model_dump_json(exclude={"name"}).encode()).hexdigest()[:16]

@@ -1,0 +1,118 @@
+"""What `treadle check` says about protection and the census, before there is a run."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from treadle.core.protection import Rules
+from treadle.core.text import one_line
+from treadle.core.value import Value
+from treadle.prd.schema import LoadedPrd
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import FrozenRun
+from treadle.workspace.origin import Origin
+from treadle.workspace.reports import report_files
+from treadle.workspace.spawn import run_own
+from treadle.workspace.store import Store
+from treadle.workspace.survey import Survey, survey
+
+_NAMED = 5
+
+
+class Description(Value):
+    protected: tuple[str, ...] = ()
+    """A line each: a file, a folder with its count, a part of a file, a rule for new files, a release."""
+    warnings: tuple[str, ...] = ()
+    without_census: tuple[str, ...] = ()
+    """The names of the criteria that are not seen to give a test report."""
+
+
+async def describe(loaded: LoadedPrd, origin: Origin) -> Description:
+    if origin.local:
+        return await _describe(loaded, origin, Path(origin.location), origin.base)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = RunFolder(Path(scratch))
+        return await _describe(loaded, origin, folder.store, await Store(folder).create(origin))
+
+
+async def _describe(loaded: LoadedPrd, origin: Origin, repository: Path, commit: str | None) -> Description:
+    async def git(*args: str) -> bytes:
+        return (await run_own(["git", "-C", repository, *args])).stdout
+
+    listing = await git("ls-tree", "-rz", commit) if commit else b""
+    entries = (entry.partition("\t") for entry in listing.decode(errors="surrogateescape").split("\0")[:-1])
+    modes = {path: details.split()[0] for details, _, path in entries}
+    run = FrozenRun(loaded=loaded, origin=origin, base_commit=commit or "")
+    found = await survey(run, modes, lambda path: git("cat-file", "blob", f"{commit}:{path}"))
+
+    uncounted = {
+        criterion.name: found.reaches[criterion.run]
+        for criterion in run.criteria
+        if not report_files(criterion, found.reaches[criterion.run])
+        and not any(call.program == "pytest" for call in found.reaches[criterion.run].calls)
+    }
+    warnings = [*_unprotected(run, found, modes), *_exposed_holdouts(run, modes)]
+    if uncounted:
+        names = _listed([one_line(name, 60) for name in uncounted])
+        warnings.append(
+            f"No census for {names}: just the exit code counts. "
+            "Where one runs tests, have it write a JUnit report and name that file under `junit:`."
+        )
+    protected = [*_existing(found.rules, modes), *_rules(found.rules, modes)]
+    return Description(protected=tuple(protected), warnings=tuple(warnings), without_census=tuple(uncounted))
+
+
+def _existing(rules: Rules, modes: Mapping[str, str]) -> Iterator[str]:
+    by_folder = defaultdict(list)
+    for path in filter(rules.protects, modes):
+        by_folder[path.partition("/")[0] if "/" in path else ""].append(path)
+    for folder, paths in sorted(by_folder.items()):
+        yield from paths if len(paths) <= _NAMED or not folder else [f"{len(paths)} files in {folder}/"]
+
+
+def _rules(rules: Rules, modes: Mapping[str, str]) -> Iterator[str]:
+    for path in modes:
+        keys = rules.parts_of(path)
+        if keys and not rules.protects(path) and not rules.releases(path):
+            scripts = ", ".join(key[1] for key in keys if key[0] == "scripts")
+            yield f"{path}, in part: " + (f"the scripts {scripts}" if scripts else "what steers the tests")
+    yield "new CI configuration, and new files that would run in place of a test runner"
+    if rules.has_tests:
+        yield "new files that steer a test runner: conftest.py, pytest.ini, sitecustomize.py and the like"
+    for pattern in rules.own:
+        yield f"released: {pattern[1:]}" if pattern.startswith("!") else f"whatever matches {pattern}"
+
+
+def _unprotected(run: FrozenRun, found: Survey, modes: Mapping[str, str]) -> Iterator[str]:
+    names = {criterion.run: criterion.name for criterion in reversed(run.criteria)}
+    run_by = {
+        path: names.get(command, "progress")
+        for command, reach in found.reaches.items()
+        for path in sorted(reach.others)
+        if not found.rules.protects(path) and not found.rules.releases(path)
+    }
+    for path, name in list(run_by.items())[:_NAMED]:
+        state = (
+            "which nothing protects" if path in modes else "which is not committed, so nothing protects it"
+        )
+        remedy = "add it to `protected`" if path in modes else "commit it"
+        yield f"The check {one_line(name, 60)!r} runs {path}, {state}. If it judges the work, {remedy}."
+    if rest := list(run_by)[_NAMED:]:
+        yield f"Checks run more files that nothing protects: {_listed(rest)}."
+
+
+def _exposed_holdouts(run: FrozenRun, modes: Mapping[str, str]) -> Iterator[str]:
+    for holdout in dict.fromkeys(criterion.holdout for criterion in run.criteria):
+        if not holdout or not (inside := run.in_repo(holdout)):
+            continue
+        committed = inside == "." or any(path.startswith(f"{inside}/") for path in modes)
+        danger = (
+            "is committed, so the agent can read it" if committed else "is one commit from the agent's eyes"
+        )
+        yield f"The holdout {inside} lies inside the repository and {danger}. Move it to a folder outside."
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(map(repr, names[:_NAMED])) + more

@@ -1,0 +1,134 @@
+"""Works out, once a run, what its PRD and its base commit put under protection."""
+
+import asyncio
+import posixpath
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle.core import protection
+from treadle.core.protection import Rules, is_placeholder, is_test, leads_outside
+from treadle.core.sections import Key
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import FrozenRun, frozen_run
+from treadle.workspace.reach import Reach, Read, reach_of
+from treadle.workspace.store import Store
+
+SYMLINK = "120000"
+_REMEMBERED_RUNS = 64
+_PLUGIN_LIST = re.compile(r"^pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Survey:
+    rules: Rules
+    reaches: Mapping[str, Reach]
+    """By the command of a criterion, or of `progress`."""
+    released: tuple[str, ...]
+    """The files of the base commit that the PRD releases."""
+
+
+_surveys: dict[Path, tuple[FrozenRun, Survey]] = {}
+
+
+async def survey_of(folder: RunFolder) -> Survey:
+    frozen = frozen_run(folder)
+    if (known := _surveys.get(folder.path)) and known[0] is frozen:
+        return known[1]
+    store = Store(folder)
+    modes = {path: entry.mode for path, entry in (await store.entries(frozen.base_commit)).items()}
+    found = await survey(frozen, modes, lambda path: store.read(frozen.base_commit, path))
+    if len(_surveys) >= _REMEMBERED_RUNS:
+        del _surveys[next(iter(_surveys))]
+    _surveys[folder.path] = frozen, found
+    return found
+
+
+async def survey(
+    run: FrozenRun, modes: Mapping[str, str], read: Callable[[str], Awaitable[bytes | None]]
+) -> Survey:
+    """`modes` has git's mode of each path in the base commit."""
+    prd, criteria = run.prd, run.criteria
+    texts: dict[str, str] = {}
+
+    async def read_text(path: str) -> str:
+        if path not in texts:
+            texts[path] = (await read(path) or b"").decode("utf-8-sig", errors="replace")
+        return texts[path]
+
+    commands = dict.fromkeys(criterion.run for criterion in criteria)
+    reaches = {command: await reach_of(command, modes, read_text) for command in commands}
+    if prd.progress:
+        reaches[prd.progress.run] = await reach_of(prd.progress.run, modes, read_text, measures=True)
+
+    tests = await asyncio.to_thread(lambda: set(filter(is_test, modes)))
+    judges = {path for reach in reaches.values() for path in reach.judges}
+    has_tests = not all(map(is_placeholder, tests)) or any(p.endswith(".py") and p in modes for p in judges)
+    has_holdout = any(criterion.holdout for criterion in criteria)
+    files = {*(tests if has_tests else ()), *judges}
+    files |= {path for own in (run.loaded.path, run.loaded.task_file) if own and (path := run.in_repo(own))}
+    files |= await _link_targets(files, modes, read_text)
+    if has_tests:
+        files |= await _plugins(modes, read_text)
+
+    patterns = [*protection.CI, *protection.SHADOWS]
+    patterns += [f"/{_escaped(path)}" for c in criteria if c.holdout and (path := run.in_repo(c.holdout))]
+    parts: dict[str, list[Key]] = {}
+    for applies, more_patterns, more_parts in [
+        (has_tests or has_holdout, protection.START_UP, protection.PLUGIN_PARTS),
+        (has_tests, protection.RUNNER_SETTINGS, protection.RUNNER_PARTS),
+    ]:
+        if applies:
+            patterns += more_patterns
+            for name, keys in more_parts.items():
+                parts.setdefault(name, []).extend(keys)
+    for manifest, script in sorted({script for reach in reaches.values() for script in reach.scripts}):
+        parts.setdefault(f"/{manifest}", []).append(("scripts", script))
+
+    test_folders = {posixpath.dirname(path) for path in tests if path.endswith(".py")} - {"", "src"}
+    rules = Rules(
+        own=prd.protected,
+        files=frozenset(files),
+        patterns=patterns,
+        parts=parts,
+        has_tests=has_tests,
+        modules=frozenset(_top_modules(path for path in modes if path not in tests)),
+        import_roots=frozenset(f for f in test_folders if f"{f}/__init__.py" not in modes),
+    )
+    releasing = any(pattern.startswith("!") for pattern in prd.protected)
+    released = await asyncio.to_thread(lambda: tuple(filter(rules.releases, modes))) if releasing else ()
+    return Survey(rules, reaches, released)
+
+
+async def _link_targets(files: Iterable[str], modes: Mapping[str, str], read: Read) -> set[str]:
+    """What protected links lead to. A link among fixtures may lead to the work itself, so it is left out."""
+    links = [
+        p for p in files if modes.get(p) == SYMLINK and (is_test(posixpath.basename(p)) or not is_test(p))
+    ]
+    targets: set[str] = set()
+    for link in links:  # which grows by links to links
+        if not leads_outside(link, text := await read(link)):
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(link), text))
+            if modes.get(target) == SYMLINK and target not in links:
+                links.append(target)
+            targets |= {target} if target in modes else {p for p in modes if p.startswith(f"{target}/")}
+    return targets
+
+
+async def _plugins(modes: Mapping[str, str], read: Read) -> set[str]:
+    """The repository's own modules that a top conftest.py loads into pytest."""
+    conftests = [path for path in ("conftest.py", "tests/conftest.py", "test/conftest.py") if path in modes]
+    listed = " ".join([names for path in conftests for names in _PLUGIN_LIST.findall(await read(path))])
+    modules = (name.replace(".", "/") for name in re.findall(r"""["']([\w.]+)["']""", listed))
+    return {path for module in modules for path in (f"{module}.py", f"src/{module}.py") if path in modes}
+
+
+def _top_modules(paths: Iterable[str]) -> Iterator[str]:
+    for path in paths:
+        if module := re.fullmatch(r"(?:src/)?(\w+)(?:/__init__)?\.py", path):
+            yield module[1]
+
+
+def _escaped(path: str) -> str:
+    return re.sub(r"[\\*?\[\] ]", r"\\\g<0>", path)

@@ -1,0 +1,117 @@
+"""Runs one criterion in a working copy, and decides whether it passed."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from treadle.core.census import Case, Census, hidden_failures, objections
+from treadle.core.protection import is_test
+from treadle.core.results import CheckResult
+from treadle.core.trim import trim
+from treadle.prd.schema import Criterion
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import frozen_run, holdout_copy
+from treadle.workspace.reach import Reach
+from treadle.workspace.reports import Reports, certain_reports, without_announcement
+from treadle.workspace.sandbox.box import Box
+from treadle.workspace.secrets import redact
+from treadle.workspace.spawn import Command, Finished, shell, spawn
+from treadle.workspace.store import Store
+from treadle.workspace.survey import survey_of
+
+_OUTPUT_LIMIT = 200_000
+# `pytest || true` and `! pytest` say that failing tests are not what the check is about.
+_EXPECTS_FAILURES = re.compile(r"\|\|(?!\s*(?:exit(?!\s+0)|false|[{(]))|(?:^|[\s;(])(?:!|if|set \+[eo])\s")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a criterion, not judged yet."""
+
+    criterion: Criterion
+    root: Path
+    finished: Finished
+    census: Census
+
+
+async def try_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Trial:
+    reach = (await survey_of(folder)).reaches.get(criterion.run, Reach())
+    env = {}
+    if criterion.holdout:
+        holdout = holdout_copy(folder, criterion)
+        box, env = replace(box, read=(*box.read, holdout)), {"TREADLE_HOLDOUT": str(holdout)}
+    with Reports(box, criterion, reach) as reports:
+        command = Command(shell(criterion.run), criterion.timeout, b"", env | reports.env, _OUTPUT_LIMIT)
+        finished = await spawn(folder, box, command)
+    return Trial(criterion, box.root, finished, await reports.census())
+
+
+async def judge(folder: RunFolder, trial: Trial, baseline: Census) -> CheckResult:
+    criterion, finished = trial.criterion, trial.finished
+    if finished.exit_code is None:
+        problems = [f"It ran out of its {criterion.timeout:g} s (the criterion's `timeout`)."]
+    elif trial.census == baseline == Census():
+        problems = _objections(trial, baseline, lambda _: False)
+    else:
+        released = await _release_test(folder, criterion, baseline)
+        problems = await asyncio.to_thread(_objections, trial, baseline, released)
+    result = CheckResult(
+        name=criterion.name,
+        passed=finished.exit_code == 0 and not problems,
+        exit_code=finished.exit_code,
+        duration_s=finished.duration_s,
+        tests=trial.census.counts(),
+        holdout=bool(criterion.holdout),
+    )
+    problem = redact(" ".join([*problems, finished.hint]).strip())
+    return result.model_copy(
+        update={"output": trim(without_announcement(finished.output)), "problem": problem}
+    )
+
+
+def _objections(trial: Trial, baseline: Census, released: Callable[[Case], bool]) -> list[str]:
+    census = trial.census
+    found = objections(baseline, census, released=released, is_product=partial(_is_product, trial.root))
+    if trial.finished.exit_code != 0:
+        return found
+    if not _EXPECTS_FAILURES.search(trial.criterion.run):
+        found += hidden_failures(census)
+    if not found and census.reports < certain_reports(trial.criterion):
+        found.append("pytest ended before it wrote its report.")
+    return found
+
+
+def _is_product(root: Path, file: str) -> bool:
+    inside = file.removeprefix(f"{root}/")
+    return not (inside.startswith(("/", "..", ".")) or inside.endswith("conftest.py") or is_test(inside))
+
+
+async def _release_test(folder: RunFolder, criterion: Criterion, baseline: Census) -> Callable[[Case], bool]:
+    """A test for whether a case belongs to a released file."""
+    released = () if criterion.holdout else (await survey_of(folder)).released
+    files = {end for path in released for end in _endings(path)}
+    modules = {end.removesuffix(".py").replace("/", ".") for end in files if end.endswith(".py")}
+    texts: list[bytes] = []
+    if any(not case.file for case in baseline.cases):
+        store, base = Store(folder), frozen_run(folder).base_commit
+        texts = [await store.read(base, path) or b"" for path in released if not path.endswith(".py")]
+
+    def is_released(case: Case) -> bool:
+        owners = {case.id.replace("::", ".").rsplit(".", cut)[0] for cut in range(1, 5)}
+        if not files.isdisjoint((case.file, case.group, case.name)) or not modules.isdisjoint(owners):
+            return True
+        # Most other runners name no file. There, a test is where its title is written.
+        title = re.split(" > |::", case.bare_name)[-1]
+        written = re.compile(rb"(?<![\w ])%b['\"`]|\b%b\s*\(" % ((re.escape(title.encode()),) * 2))
+        return not case.file and any(map(written.search, texts))
+
+    return is_released
+
+
+def _endings(path: str) -> list[str]:
+    """A report's paths start at its runner's folder, which may lie below the repository's root."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
