@@ -23,9 +23,10 @@ _LOOPBACK = "127.0.0.1"
 _PORTS = range(12_000, 32_000)
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 5
+_RELEASE_TIMEOUT_S = 3
 _SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL")
 # The stock values suit a large cluster. These cut the wait between two steps to a third.
-_DYNAMIC_CONFIG = (
+DYNAMIC_CONFIG = (
     "history.transferProcessorMaxPollRPS=1000",
     'history.timerProcessorMaxTimeShift="20ms"',
     "system.enableActivityEagerExecution=true",
@@ -75,6 +76,8 @@ async def ensure_running() -> ServerInfo:
     async with _lock():
         record = _record()
         if not (record and record.process()):
+            if record:
+                await _await_release(record)
             record = _launch(program, record)
         # Also reached when whoever launched it died before it was ready.
         if not record.ready:
@@ -96,6 +99,14 @@ def log_path() -> Path:
     return _folder() / "server.log"
 
 
+async def _await_release(last: _Record) -> None:
+    """A killed process looks dead before its last thread has let go of its ports."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_RELEASE_TIMEOUT_S):
+            while not (_is_free(last.port) and _is_free(last.ui_port)):
+                await asyncio.sleep(0.02)
+
+
 def _launch(program: Path, last: _Record | None) -> _Record:
     port = _free_port(last.port if last else None)
     ui_port = _free_port(last.ui_port if last else None, other_than=port)
@@ -103,7 +114,7 @@ def _launch(program: Path, last: _Record | None) -> _Record:
         *(str(program), "server", "start-dev", "--db-filename=temporal.db"),
         *(f"--ip={_LOOPBACK}", f"--port={port}", f"--ui-port={ui_port}"),
         *(f"--sqlite-pragma={pragma}" for pragma in _SQLITE_PRAGMAS),
-        *(f"--dynamic-config-value={setting}" for setting in _DYNAMIC_CONFIG),
+        *(f"--dynamic-config-value={setting}" for setting in DYNAMIC_CONFIG),
     ]
     with suppress(FileNotFoundError):
         log_path().replace(log_path().with_suffix(".previous.log"))
@@ -174,10 +185,15 @@ def _did_not_start(cause: str) -> TreadleError:
 def _free_port(remembered: int | None, other_than: int | None = None) -> int:
     candidates = random.SystemRandom().sample(_PORTS, 100)
     for port in [remembered, *candidates]:
-        if port and port != other_than:
-            with suppress(OSError), socket.create_server((_LOOPBACK, port)):
-                return port
+        if port and port != other_than and _is_free(port):
+            return port
     raise TreadleError(f"No port is free on {_LOOPBACK}. Set TEMPORAL_ADDRESS to use a server elsewhere.")
+
+
+def _is_free(port: int) -> bool:
+    with suppress(OSError), socket.create_server((_LOOPBACK, port)):
+        return True
+    return False
 
 
 def _listens_on(process: psutil.Process) -> set[int]:
