@@ -1,0 +1,19 @@
+#!/bin/sh
+# Creates the namespace $TEMPORAL_NAMESPACE, and waits until every part of the server knows it.
+set -eu
+
+retry() {
+    for _ in $(seq 60); do
+        "$@" >/dev/null 2>&1 && return
+        sleep 1
+    done
+    "$@"
+}
+
+create() {
+    temporal operator namespace describe --namespace "$TEMPORAL_NAMESPACE" ||
+        temporal operator namespace create --namespace "$TEMPORAL_NAMESPACE" --retention 3650d
+}
+
+retry create
+retry temporal workflow count --namespace "$TEMPORAL_NAMESPACE"

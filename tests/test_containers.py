@@ -1,0 +1,134 @@
+"""No Docker engine is needed: these validate the files, and run their steps outside a container."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.demo.support import halt_of, run_demo
+from tests.support import ROOT, clean_environment, missing, need
+from treadle.runtime import server
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+BUILD_STAGE, FINAL_STAGE = re.split(r"^FROM .*$", DOCKERFILE, flags=re.MULTILINE)[1:]
+
+
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    command = [
+        need("docker-compose"),
+        "--env-file",
+        os.devnull,
+        "--profile",
+        "traces",
+        "config",
+        "--format=json",
+    ]
+    environment = clean_environment(tmp_path_factory.mktemp("user"))
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))["services"]
+
+
+def test_every_image_is_pinned_to_a_version(services):
+    images = [service["image"] for service in services.values() if "build" not in service]
+    images += re.findall(r"^ARG PYTHON_IMAGE=(.*)", DOCKERFILE, re.MULTILINE)
+
+    assert [image for image in images if not re.search(r":\d+\.\d+", image)] == []
+
+
+def test_ports_are_published_on_loopback_only(services):
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {
+        "127.0.0.1"
+    }
+
+
+def test_every_lasting_service_has_a_health_check(services):
+    assert {name for name, service in services.items() if "healthcheck" not in service} == {
+        "schema",
+        "namespace",
+    }
+
+
+def test_only_the_trace_viewer_needs_a_profile(services):
+    assert [name for name, service in services.items() if service.get("profiles")] == ["jaeger"]
+
+
+def test_every_mounted_file_exists(services):
+    mounts = [mount for service in services.values() for mount in service.get("volumes", [])]
+    files = {Path(mount["source"]) for mount in mounts if mount["type"] == "bind"}
+
+    assert files == set((ROOT / "docker").iterdir())
+
+
+def test_the_worker_is_not_root_and_alone_gets_the_keys(services):
+    assert re.findall(r"^USER (.*)", FINAL_STAGE, re.MULTILINE) == ["treadle"]
+    assert "user" not in services["worker"]
+    assert services["worker"]["cap_drop"] == ["ALL"]
+    assert [
+        name for name, each in services.items() if "ANTHROPIC_API_KEY" in each.get("environment", {})
+    ] == ["worker"]
+
+
+@pytest.mark.parametrize("name", ["worker", "dashboard"])
+def test_treadle_understands_the_command_of(name, services):
+    subprocess.run([need("treadle"), *services[name]["command"], "--help"], check=True)
+
+
+def test_the_server_is_tuned_like_the_embedded_one():
+    tuned = yaml.safe_load((ROOT / "docker/dynamic-config.yaml").read_text())
+
+    for name, value in (setting.split("=") for setting in server.DYNAMIC_CONFIG):
+        assert tuned[name] == [{"value": json.loads(value)}]
+
+
+def test_the_namespace_script_can_run_twice():
+    temporal = need("temporal")
+    info = asyncio.run(server.ensure_running())
+    environment = {**os.environ, "TEMPORAL_ADDRESS": info.address, "TEMPORAL_NAMESPACE": "team"}
+    try:
+        for _ in range(2):
+            subprocess.run(["sh", ROOT / "docker/create-namespace.sh"], env=environment, check=True)
+        describe = [temporal, "operator", "namespace", "describe", "--output=json"]
+        namespace = json.loads(subprocess.check_output(describe, env=environment))
+    finally:
+        os.kill(info.pid, signal.SIGKILL)
+
+    assert namespace["namespaceInfo"]["name"] == "team"
+    assert namespace["config"]["workflowExecutionRetentionTtl"] == f"{3650 * 86400}s"
+
+
+def copy_from_context(sources, target):
+    sent = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
+    for source in sources:
+        assert source in sent, f".dockerignore leaves out {source}"
+        if (ROOT / source).is_dir():
+            shutil.copytree(ROOT / source, target, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(ROOT / source, target)
+
+
+def test_the_install_steps_of_the_image_give_a_treadle_that_runs_the_demo(tmp_path):
+    prefix, workdir = tmp_path / "opt", tmp_path / "src"
+    workdir.mkdir()
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, "PIP_COMPILE": "0", "PIP_RETRIES": "1"}
+    for instruction, rest in re.findall(r"^(COPY|RUN) (.*)", BUILD_STAGE, re.MULTILINE):
+        if instruction == "COPY":
+            *sources, target = rest.split()
+            copy_from_context(sources, workdir / target)
+            continue
+        step = rest.replace("/opt/treadle", str(prefix))
+        done = subprocess.run(step, shell=True, cwd=workdir, env=environment, capture_output=True, text=True)
+        if done.returncode and "Retrying" in done.stderr:
+            missing(f"the package index is out of reach: {done.stderr[-300:]}")
+        assert done.returncode == 0, done.stderr
+    shutil.rmtree(workdir)
+
+    assert halt_of(run_demo(prefix / "bin/treadle", "--json", cwd=tmp_path))["reason"] == "accepted"
