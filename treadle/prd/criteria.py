@@ -28,7 +28,7 @@ def resolved_criteria(criteria: Sequence[Criterion], owner: Node, folder: Path) 
         if name in resolved:
             raise Mistake(node.line, f"`acceptance_criteria`: duplicate name {name!r}. Give each its own.")
         if not name:
-            name = stem = _name_from(criterion.run)
+            name = stem = name_from(criterion.run)
             while name in resolved or name in given:
                 repeats[stem] = repeats.get(stem, 1) + 1
                 name = f"{stem} ({repeats[stem]})"
@@ -42,7 +42,7 @@ def resolved_criteria(criteria: Sequence[Criterion], owner: Node, folder: Path) 
     return tuple(resolved.values())
 
 
-def _name_from(command: str) -> str:
+def name_from(command: str) -> str:
     name = " ".join(command.split())
     return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 1] + "…"
 
@@ -51,7 +51,7 @@ def _refuse_prose(node: Node) -> None:
     if kind := not_a_command(node.text):
         raise Mistake(
             node.line,
-            f"`acceptance_criteria`: {_name_from(node.text)!r} looks like {kind}, not a shell command. "
+            f"`acceptance_criteria`: {name_from(node.text)!r} looks like {kind}, not a shell command. "
             "A criterion is a command that exits 0 when it is met. Write one, under `run:`, "
             f"which is taken as it stands:\n\n  - name: what it shows\n    {_EXAMPLES[kind]}",
         )

@@ -66,5 +66,5 @@ def _is_text(node: Node, written: str, key: str) -> bool:
     # `grep "a: b" file`, `Auth: add a login page`. One lower-case word is a key, though perhaps misspelt.
     name, _, _ = written.partition(": ")
     if key == "tasks":
-        return not name.islower() and name.lower() not in {"id", "title"} or " " in name
+        return (not name.islower() and name.lower() not in {"id", "title"}) or " " in name
     return key == "out_of_scope" or " " in name

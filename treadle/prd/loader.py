@@ -39,12 +39,12 @@ def load_prd(path: Path | str) -> LoadedPrd:
         tasks = _tasks_in_place(prd, root, file.parent)
     warnings: tuple[str, ...] = ()
     if task_file:
-        tasks, warnings = load_task_file(task_file, file.parent)
+        from_file = load_task_file(task_file, file.parent)
+        tasks, warnings = from_file.tasks, from_file.warnings
     prd = prd.model_copy(update={"acceptance_criteria": criteria, "tasks": tasks})
-    if prd.parallel > 1 and not tasks:
-        warnings += ("`parallel` has no effect without `tasks`.",)
+    warnings += tuple(_surprises(prd))
     return LoadedPrd(
-        prd=prd, body=body, path=str(file), task_file=task_file and str(task_file), warnings=warnings
+        prd=prd, body=body, path=str(file), task_file=str(task_file) if task_file else None, warnings=warnings
     )
 
 
@@ -82,7 +82,7 @@ def _tasks_in_place(prd: Prd, root: Node, folder: Path) -> tuple[Task, ...]:
 
 
 def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
-    for where, agent in agents_of(prd):
+    for where, agent in _agents_of(prd):
         if agent.kind == "command" and not agent.command:
             yield where, "`kind: command` needs a `command`."
         if agent.kind != "command" and agent.command:
@@ -106,7 +106,17 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
             yield ("sandbox", "env", index), "give a variable's name alone. Its value comes from your shell."
 
 
-def agents_of(prd: Prd) -> Iterator[tuple[KeyPath, Agent]]:
+def _surprises(prd: Prd) -> Iterator[str]:
+    if prd.parallel > 1 and not prd.tasks:
+        yield "`parallel` has no effect without `tasks`."
+    if (open_tasks := sum(not task.done for task in prd.tasks)) > prd.budget.max_iterations:
+        yield (
+            f"{open_tasks:,} tasks are open and each takes an iteration, but `budget.max_iterations` is "
+            f"{prd.budget.max_iterations:,}: the run will halt before it is done."
+        )
+
+
+def _agents_of(prd: Prd) -> Iterator[tuple[KeyPath, Agent]]:
     """Every agent that the PRD names, with where it does."""
     yield ("agent",), prd.agent
     yield from ((("escalation", "agents", i), agent) for i, agent in enumerate(prd.escalation.agents))

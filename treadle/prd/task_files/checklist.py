@@ -4,10 +4,12 @@ import re
 import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from treadle.prd.schema import PRIORITY_WORDS, Task
 from treadle.prd.task_files.entry import Entry, TaskFile, passed_over
-from treadle.prd.task_files.markdown import Line, dependencies_in, read_lines, shape_of, subject_of
+from treadle.prd.task_files.markdown import Line, read_lines, subject_of
+from treadle.prd.task_files.references import References
 from treadle.prd.task_graph import refuse_too_many
 
 # T001, **SC-001**:, [AUTH-2], 1.2., Task 3:. A bare number needs its point, or "5 verbs work" would have an id.
@@ -38,46 +40,57 @@ class _Part:
         box = self.line.box
         return box is not None and box.counts and bool(box.label) and not self.has_box_beneath
 
+    @cached_property
+    def written_id(self) -> str:
+        return _split_id(self.line.box.label)[0] if self.line.box else ""
+
+    @cached_property
+    def label(self) -> str:
+        written = self.line.box.label if self.line.box else self.line.text.lstrip(" \t-*+")
+        return (self.line.heading or written).replace("**", "")[:200].strip(": ")
+
+    @cached_property
+    def text(self) -> str:
+        return re.sub(r"\n{3,}", "\n\n", textwrap.dedent("\n".join(self.notes).expandtabs(4))).strip("\n")
+
 
 def read(text: str) -> TaskFile:
     lines = read_lines(text)
     parts = _outline(lines)
     leaves = [part for part in parts if part.is_task]
     refuse_too_many(len(leaves))
-    written = {part: _split_id(part.line.box.label) for part in parts if part.line.box}
     # Numbers that start again in each section are no ids.
-    uses = Counter(written[part][0] for part in leaves)
-    ids = {part: written[part][0] if uses[written[part][0]] == 1 else "" for part in leaves}
-    # What a dependency on each written id means: a parent stands for the tasks beneath it.
-    meant: dict[str, list[str]] = {name.upper(): [] for name, _ in written.values() if name}
-    for leaf in leaves:
+    uses = Counter(leaf.written_id for leaf in leaves)
+    ids = {leaf: leaf.written_id for leaf in leaves if leaf.written_id and uses[leaf.written_id] == 1}
+    # A parent's id stands for the tasks beneath it.
+    meanings: dict[str, list[str]] = {part.written_id: [] for part in parts if part.written_id}
+    for leaf, task_id in ids.items():
         for part in (*leaf.parents, leaf):
-            if ids[leaf] and part in written and written[part][0]:
-                meant[written[part][0].upper()].append(ids[leaf])
-    shapes = {shape_of(name) for name in meant}
-    context = {part: _context(part) for part in parts if part.has_box_beneath}
-    entries = []
-    for leaf in leaves:
-        assert leaf.line.box
-        title = written[leaf][1] if ids[leaf] else leaf.line.box.label
-        notes = _notes(leaf)
-        inherited = [context[parent] for parent in leaf.parents if context[parent]]
-        named = dependencies_in("\n".join([title, notes]), shapes)
-        needs = [task for name in named for task in meant.get(name.upper(), [name]) if task != ids[leaf]]
-        labels = [_label(parent) for parent in leaf.parents if parent.line.level != 1]
-        urgency = _PRIORITY.search(" ".join(labels))
-        task = Task(
-            id=ids[leaf],
-            title=title,
-            description="\n\n".join(filter(None, [notes, *inherited])),
-            depends_on=tuple(needs),
-            priority=PRIORITY_WORDS[(urgency[1] or urgency[2]).lower()] if urgency else None,
-            group=" / ".join(labels) or None,
-            done=leaf.line.box.ticked,
-        )
-        entries.append(Entry(task, leaf.line.number, (leaf.line.box.flip,)))
+            meanings.get(part.written_id, []).append(task_id)
+    references = References(meanings)
+    entries = tuple(_entry(leaf, ids.get(leaf, ""), references) for leaf in leaves)
     odd = [line.number for line in lines if line.box and not line.box.counts]
-    return TaskFile(tuple(entries), subject_of(lines), passed_over(odd, "with a mark other than [ ] or [x]"))
+    return TaskFile(entries, subject_of(lines), passed_over(odd, "with a mark other than [ ] or [x]"))
+
+
+def _entry(leaf: _Part, task_id: str, references: References) -> Entry:
+    box = leaf.line.box
+    assert box
+    title = _split_id(box.label)[1] if task_id else box.label
+    parents = [parent for parent in leaf.parents if parent.line.level != 1]
+    group = " / ".join(parent.label for parent in parents)
+    context = [f"Part of: {parent.label}\n{parent.text[:_CONTEXT_LENGTH]}".strip() for parent in parents]
+    urgency = _PRIORITY.search(group)
+    task = Task(
+        id=task_id,
+        title=title,
+        description="\n\n".join(filter(None, [leaf.text, *context])),
+        depends_on=references.dependencies_of(task_id, f"{title}\n{leaf.text}"),
+        priority=PRIORITY_WORDS[(urgency[1] or urgency[2]).lower()] if urgency else None,
+        group=group or None,
+        done=box.ticked,
+    )
+    return Entry(task, leaf.line.number, (box.flip,))
 
 
 def _outline(lines: list[Line]) -> list[_Part]:
@@ -117,18 +130,3 @@ def _split_id(label: str) -> tuple[str, str]:
     if not match or _NOT_IDS.match(match["id"]):
         return "", label
     return match["id"], ("" if match["close"] else match["open"] or "") + label[match.end() :]
-
-
-def _label(part: _Part) -> str:
-    line = part.line
-    return (line.heading or (line.box.label if line.box else line.text.lstrip(" \t-*+")))[:200].strip("*: ")
-
-
-def _notes(part: _Part) -> str:
-    return re.sub(r"\n{3,}", "\n\n", textwrap.dedent("\n".join(part.notes).expandtabs(4))).strip("\n")
-
-
-def _context(parent: _Part) -> str:
-    if parent.line.level == 1:
-        return ""
-    return f"Part of: {_label(parent)}\n{_notes(parent)[:_CONTEXT_LENGTH]}".strip()

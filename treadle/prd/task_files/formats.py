@@ -1,6 +1,6 @@
 """Choosing the reader for a task file. A new format is a new file and a place in one of these lists."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from treadle.prd.criteria import resolved_criteria
@@ -22,6 +22,13 @@ _MARKDOWN_READERS = (stories.read, spec_kit.read, checklist.read)
 _PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
 
 
+@dataclass(frozen=True)
+class LoadedTasks:
+    tasks: tuple[Task, ...]
+    subject: str
+    warnings: tuple[str, ...]
+
+
 def read_task_file(text: str, name: str) -> TaskFile:
     if parse := _PARSERS.get(PurePath(name).suffix.lower()):
         root = parse(text)
@@ -34,21 +41,20 @@ def read_task_file(text: str, name: str) -> TaskFile:
         )
     file = next(filter(None, readings), TaskFile(()))
     if not file.entries:
-        raise Mistake(
-            None, " ".join([f"found no tasks. Looked for {sought}.", *(f"It {w}" for w in file.warnings)])
-        )
+        passed_over = "".join(f" It {warning}" for warning in file.warnings)
+        raise Mistake(None, f"found no tasks. Looked for {sought}.{passed_over}")
     tasks = with_ids([entry.task for entry in file.entries])
     entries = (replace(entry, task=task) for entry, task in zip(file.entries, tasks, strict=True))
     return replace(file, entries=tuple(entries))
 
 
-def load_task_file(path: Path, prd_folder: Path) -> tuple[tuple[Task, ...], tuple[str, ...]]:
-    """The tasks, and warnings about what was passed over."""
+def load_task_file(path: Path, prd_folder: Path) -> LoadedTasks:
     with mistakes_in(str(path)):
         file = read_task_file(read_source(path, SIZE_LIMIT), path.name)
         tasks = [_with_own_keys(entry, str(path), prd_folder) for entry in file.entries]
         lines = [entry.line for entry in file.entries]
-        return linked(tasks, lines), tuple(f"{path.name}: {warning}" for warning in file.warnings)
+        warnings = tuple(f"{path.name}: {warning}" for warning in file.warnings)
+        return LoadedTasks(linked(tasks, lines), " ".join(file.subject.split()), warnings)
 
 
 def _with_own_keys(entry: Entry, name: str, folder: Path) -> Task:

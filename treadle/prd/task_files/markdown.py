@@ -1,7 +1,6 @@
 """What the Markdown formats share: lines that know whether they are a heading, a box or mere text."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from treadle.prd.task_files.entry import Edit
@@ -10,13 +9,6 @@ _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _ITEM = re.compile(r"[\s>]*(?:[-*+•]|\d{1,9}[.)])\s+")
 # A link, such as [x](url), is no box. Kiro marks an optional task with a star.
 _BOX = re.compile(r"\[([^\]]?|\s+|\s*[xX]\s*)\](?!\()(?:\\?\*(?=\s))?\s*(.*)")
-_DEPENDENCIES = re.compile(
-    r"(?:\bdepends[ _]on|\bblocked by|\b(?:depends|dependencies|deps)[*_]*:)[\s:*_]*([^\n)]{0,500})",
-    re.IGNORECASE,
-)
-_REFERENCES = re.compile(
-    r"(?:[\s,&*_`\[\]#]|and\b|tasks?\b)*+([A-Za-z]*[-_]?\d+(?:\.\d+)*[a-z]?\b)(?:\s?[-\u2013]\s?(?=\w))?"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,27 +86,3 @@ def box_at(written: str, column: int, line_start: int) -> Box | None:
 
 def subject_of(lines: list[Line]) -> str:
     return next((line.heading for line in lines if line.level == 1), "")
-
-
-def shape_of(task_id: str) -> str:
-    return re.sub(r"\d.*", "", task_id).upper()
-
-
-def dependencies_in(text: str, shapes: Collection[str]) -> list[str]:
-    """The ids after "depends on" and the like. Only what is shaped like the file's ids is taken for one."""
-    found = []
-    for phrase in _DEPENDENCIES.finditer(text):
-        position, range_from = 0, None
-        while (match := _REFERENCES.match(phrase[1], position)) and shape_of(match[1]) in shapes:
-            found += _between(range_from, match[1]) if range_from else []
-            found.append(match[1])
-            position, range_from = match.end(), match[1] if match.end() > match.end(1) else None
-    return found
-
-
-def _between(first: str, last: str) -> list[str]:
-    """T012-T015 also names T013 and T014."""
-    low, high = (re.fullmatch(r"(.*?)(\d{1,4})", end) for end in (first, last))
-    if not low or not high or low[1] != high[1]:
-        return []
-    return [f"{low[1]}{n:0{len(low[2])}}" for n in range(int(low[2]) + 1, int(high[2]))]

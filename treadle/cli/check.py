@@ -1,0 +1,150 @@
+"""`treadle check`: is this PRD valid, and what would a run make of it?"""
+
+import json
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.core.text import one_line
+from treadle.errors import TreadleError
+
+if TYPE_CHECKING:
+    from treadle.prd.schema import Agent, Budget, Criterion, LoadedPrd, Sandbox
+    from treadle.workspace.description import Description
+
+_LABEL_WIDTH = 11
+
+
+def check(
+    prd: Annotated[Path, typer.Argument(metavar="PRD", help="The PRD to validate.")] = Path("prd.md"),
+    repo: Annotated[
+        str | None,
+        typer.Option(metavar="DIR_OR_URL", help="The repository. By default, the one around you or the PRD."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the resolved PRD as JSON.")] = False,
+) -> None:
+    """Validate a PRD, and show its checks, caps, tasks and protected files. It runs nothing and needs no key.
+
+    Example: treadle check prd.md
+    """
+    import asyncio
+
+    from treadle.prd.loader import load_prd
+
+    loaded = load_prd(prd)
+    description = asyncio.run(_describe(loaded, repo))
+    warnings = [*loaded.warnings, *_cautions(loaded), *description.warnings]
+    if as_json:
+        typer.echo(_as_json(loaded, description, warnings))
+        return
+    lines = [f"{one_line(str(prd), 1000)} is valid.", ""]
+    for label, values in _summary(loaded, description):
+        lines += [f"{'' if i else label:<{_LABEL_WIDTH}}{one_line(value)}" for i, value in enumerate(values)]
+    lines += [""] if warnings else []
+    for warning in warnings:
+        text = f"Warning: {one_line(warning, 1000)}"
+        lines += textwrap.wrap(
+            text, 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+    command = shlex.join(["treadle", "run", str(prd), *(["--repo", repo] if repo else []), "--dry-run"])
+    typer.echo("\n".join([*lines, "", f"Try its set-up and checks at no cost: {one_line(command, 1000)}"]))
+
+
+async def _describe(loaded: "LoadedPrd", repo: str | None) -> "Description":
+    from treadle.workspace.description import Description, describe
+    from treadle.workspace.origin import find_origin
+
+    frozen = [Path(path) for path in (loaded.path, loaded.task_file) if path]
+    for around in Path.cwd(), frozen[0].parent:
+        try:
+            origin = await find_origin(repo, None, around=around, ignoring=frozen)
+        except TreadleError:
+            if repo:
+                raise
+            continue
+        description = await describe(loaded, origin)
+        return description.model_copy(update={"warnings": (*origin.warnings, *description.warnings)})
+    return Description(warnings=("There is no git repository here. Give --repo to see what is protected.",))
+
+
+def _cautions(loaded: "LoadedPrd") -> tuple[str, ...]:
+    from treadle.agents.preflight import cautions
+
+    try:
+        return cautions(loaded.prd)
+    except TreadleError as refusal:
+        return (f"A run would be refused. {refusal}",)
+
+
+def _as_json(loaded: "LoadedPrd", description: "Description", warnings: list[str]) -> str:
+    from treadle.core.prices import model_of
+
+    resolved = loaded.prd.model_dump()
+    resolved["agent"]["model"] = model_of(loaded.prd.agent)
+    resolved |= loaded.model_dump(include={"body", "path", "task_file"})
+    resolved |= {"protected_files": description.protected, "without_census": description.without_census}
+    # Money is the one thing that JSON has no type for.
+    return json.dumps(resolved | {"warnings": warnings}, indent=2, default=float)
+
+
+def _summary(loaded: "LoadedPrd", description: "Description") -> Iterator[tuple[str, Sequence[str]]]:
+    prd = loaded.prd
+    yield "Goal", [prd.goal]
+    yield "Setup", (prd.setup or "").splitlines()
+    yield "Checks", [_criterion(criterion) for criterion in prd.acceptance_criteria]
+    if prd.progress:
+        better = "lower" if prd.progress.direction == "down" else "higher"
+        reverts = "; a worse iteration is taken back" if prd.on_regression == "revert" else ""
+        yield "Progress", [f"{prd.progress.run} ({better} is better{reverts})"]
+    if tasks := prd.tasks:
+        source = f" in {Path(loaded.task_file).name}" if loaded.task_file else ""
+        done = sum(task.done for task in tasks)
+        checked = sum(bool(task.acceptance_criteria) for task in tasks if not task.done)
+        lanes = f", {prd.parallel} at a time" if prd.parallel > 1 else ""
+        counts = f"{len(tasks):,}{source}: {done:,} done, {len(tasks) - done:,} open{lanes}"
+        kinds = (
+            f"{checked:,} can be verified by their own checks, {len(tasks) - done - checked:,} only claimed"
+        )
+        yield "Tasks", [counts, kinds] if done < len(tasks) else [counts]
+    yield "Budget", _budget(prd.budget)
+    yield "Agent", [_agent(prd.agent), *(f"then {_agent(agent)}" for agent in prd.escalation.agents)]
+    if prd.review:
+        yield "Reviewer", [f"{_agent(prd.review.agent or prd.agent)}, max_rounds {prd.review.max_rounds}"]
+    yield "Sandbox", [_sandbox(prd.sandbox)]
+    yield "Protected", description.protected
+
+
+def _criterion(criterion: "Criterion") -> str:
+    from treadle.prd.criteria import name_from
+
+    name = "" if criterion.name == name_from(criterion.run) else f"{criterion.name}: "
+    return ("(holdout) " if criterion.holdout else "") + name + criterion.run.replace("\n", "; ")
+
+
+def _budget(budget: "Budget") -> list[str]:
+    cost = "no cost cap" if budget.max_cost_usd is None else f"${budget.max_cost_usd:,}"
+    return [
+        f"{cost}, {budget.max_tokens_total:,} tokens, {budget.max_iterations:,} iterations, "
+        f"{budget.max_wall_clock_hours:g} h",
+        f"each iteration: {budget.max_tokens_per_iteration:,} tokens, {budget.max_minutes_per_iteration:g} min",
+    ]
+
+
+def _agent(agent: "Agent") -> str:
+    from treadle.agents.preflight import describe_agent
+
+    return describe_agent(agent)
+
+
+def _sandbox(sandbox: "Sandbox") -> str:
+    if sandbox.mode == "off":
+        return "off"
+    network, for_setup = (
+        ("this machine's" if hosts else "none") if isinstance(hosts, bool) else ", ".join(hosts) or "none"
+        for hosts in (sandbox.network, sandbox.setup_network)
+    )
+    return f"{sandbox.mode}; network: {network}; for setup: {for_setup}"
