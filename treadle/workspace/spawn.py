@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-import os
+import errno
+import re
 import signal
 import subprocess
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from treadle.workspace.capture import Excerpt, Lines
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.sandbox.box import Box
 from treadle.workspace.sandbox.launch import Launch, launch, script_command, signal_group
-from treadle.workspace.stop import raise_if_stopped, unless_stopped
+from treadle.workspace.stop import unless_stopped
 
+_NOT_TEXT = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 _GRACE_SECONDS = 0.4
+_REAPER_SECONDS = 10  # it needs milliseconds, unless the machine is overloaded
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Finished:
 
 
 def shell(script: str, *, strict: bool = True) -> list[str]:
+    """The arguments that run a script, of any length, under bash."""
     return ["bash", *(("-e", "-o", "pipefail") if strict else ()), "-c", script]
 
 
@@ -59,18 +63,25 @@ async def _spawn(box: Box, command: Command, on_line: Callable[[str], None] | No
         if lines and stream == 1:
             lines.add(data)
 
-    if any("\0" in argument for argument in command.argv):
-        return Finished(126, "The command holds a NUL character, so it cannot run.", 0)
+    if any(_NOT_TEXT.search(argument) for argument in command.argv):
+        return Finished(126, "The command holds a NUL or a broken character, so it cannot run.", 0)
     if not box.root.is_dir():
         return Finished(126, f"The working copy {box.root} is gone.", 0)
-    async with launch(box, command.argv, command.env) as how:
-        # One pipe keeps the order of stdout and stderr; only a reader of lines needs them apart.
-        exit_code = await _run(how, command.stdin, command.timeout, on_output, merged=not lines)
+    try:
+        async with launch(box, command.argv, command.env) as how:
+            # One pipe keeps the order of stdout and stderr; only a reader of lines needs them apart.
+            exit_code = await _run(how, command.stdin, command.timeout, on_output, merged=not lines)
+    except OSError as error:
+        if error.errno != errno.E2BIG:
+            raise
+        return Finished(126, "The command's arguments are too long for this system.", 0)
     if lines:
         lines.close()
     output = excerpt.text()
-    hint = how.explain(output) if exit_code != 0 else ""
-    return Finished(exit_code, output, time.monotonic() - started, hint)
+    if exit_code is not None and exit_code < 0:  # a signal, told as a shell tells it
+        exit_code = 128 - exit_code
+    hints = list(dict.fromkeys(how.hints(output))) if exit_code != 0 else []
+    return Finished(exit_code, output, time.monotonic() - started, " ".join(hints[:3]))
 
 
 async def run_own(
@@ -124,7 +135,21 @@ class _Process(asyncio.SubprocessProtocol):
 async def _run(
     how: Launch, stdin: bytes, timeout: float | None, on_output: Callable[[int, bytes], None], *, merged: bool
 ) -> int | None:
+    """The exit code, or None on a timeout."""
     process = _Process(on_output)
+    # Never cancelled itself: asyncio would kill a process that is just starting, and orphan its children.
+    watch = asyncio.create_task(_watch(how, process, stdin, timeout, merged=merged))
+    try:
+        return await asyncio.shield(watch)
+    except asyncio.CancelledError:
+        process.over.set()
+        await asyncio.wait([watch])
+        raise
+
+
+async def _watch(
+    how: Launch, process: _Process, stdin: bytes, timeout: float | None, *, merged: bool
+) -> int | None:
     transport, _ = await asyncio.get_running_loop().subprocess_exec(
         lambda: process,
         *how.argv,
@@ -137,21 +162,21 @@ async def _run(
     )
     pid = transport.get_pid()
     try:
-        _tell_watchdog(pid)
+        if not how.reaper:
+            _tell_watchdog(pid)
         if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
             pipe.write(stdin)
             pipe.close()
         in_time = await _within(timeout, process.over)
     finally:
-        try:
-            if not process.exited.is_set():
-                how.end(pid)
-                await _within(_GRACE_SECONDS, process.exited)
-        finally:
-            signal_group(pid, signal.SIGKILL)
+        if not process.exited.is_set():
+            how.end(pid)
+            await _within(_REAPER_SECONDS if how.reaper else _GRACE_SECONDS, process.exited)
+        signal_group(pid, signal.SIGKILL)
+        if not how.reaper:
             _tell_watchdog(-pid)
-            await _within(_GRACE_SECONDS, process.drained)
-            transport.close()
+        await _within(_GRACE_SECONDS, process.drained)
+        transport.close()
     if process.error:
         raise process.error
     return transport.get_returncode() if in_time else None

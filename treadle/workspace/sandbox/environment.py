@@ -1,30 +1,80 @@
 """The environment of a command: an allow-list, with or without a sandbox."""
 
 import os
+import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from treadle.workspace.sandbox.box import Box
+from treadle.workspace.sandbox.checkout import in_copy, python_path, search_path
+from treadle.workspace.sandbox.network import PROXY, Network
+from treadle.workspace.sandbox.registries import registries, without_logins
 from treadle.workspace.sandbox.toolchains import installs
 
-_PASSED = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+_PASSED = re.compile(
+    r"LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME|LD_LIBRARY_PATH|PKG_CONFIG_PATH|DEVELOPER_DIR|SDKROOT"
+    r"|(PYENV|RBENV)_VERSION|RUSTUP_TOOLCHAIN"
+)
+_PROXY_VARIABLE = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
+_DEFAULTS = {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_EDITOR": "true",
+    "GIT_AUTHOR_NAME": "treadle agent",
+    "GIT_AUTHOR_EMAIL": "agent@treadle.invalid",
+    "GIT_COMMITTER_NAME": "treadle agent",
+    "GIT_COMMITTER_EMAIL": "agent@treadle.invalid",
+    # With hard links, an edit to one copy's packages would reach the cache, and so the other copies.
+    "UV_LINK_MODE": "copy",
+}
 
 
-def search_path(box: Box) -> tuple[Path, ...]:
-    entries = dict.fromkeys(map(Path, os.get_exec_path()))
-    return tuple(e for e in entries if e.is_absolute() and not any(map(e.is_relative_to, box.hidden)))
-
-
-def environment(box: Box, *, sandboxed: bool) -> dict[str, str]:
-    own = (box.root / ".venv/bin", box.root / "node_modules/.bin")
-    return {
-        **{name: os.environ[name] for name in (*_PASSED, *box.settings.env) if name in os.environ},
-        **{name: str(path) for name, path in installs().items()},
-        "PATH": os.pathsep.join(map(str, (*own, *search_path(box)))),
+def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[str, str]:
+    """`network` is None where the command shares the machine's."""
+    variables = {**_DEFAULTS, **registries().variables, **{n: str(path) for n, path in installs().items()}}
+    if sandboxed:
+        variables["TAR_OPTIONS"] = "--no-same-owner"  # root cannot give files away there
+    for name in os.environ:
+        if _PASSED.fullmatch(name) or any(fnmatchcase(name, wanted) for wanted in box.settings.env):
+            variables[name] = in_copy(box, os.environ[name])
+        elif network is None and _PROXY_VARIABLE.fullmatch(name):
+            variables[name] = without_logins(os.environ[name])
+        elif name == "CARGO_HOME" and not sandboxed:
+            variables[name] = os.environ[name]
+    if network and network.needs_proxy:
+        variables |= _through_proxy(network)
+    if sources := python_path(box):
+        variables["PYTHONPATH"] = _joined(*sources, variables.get("PYTHONPATH", ""))
+    return variables | {
+        "PATH": _path(box, sandboxed=sandboxed),
         "HOME": str(box.home if sandboxed else Path.home()),
-        "TMPDIR": str(box.scratch),
+        "TMPDIR": "/tmp" if sandboxed else str(box.scratch),
         "TREADLE_PHASE": box.phase,
-        "GIT_AUTHOR_NAME": "treadle agent",
-        "GIT_AUTHOR_EMAIL": "agent@treadle.invalid",
-        "GIT_COMMITTER_NAME": "treadle agent",
-        "GIT_COMMITTER_EMAIL": "agent@treadle.invalid",
     }
+
+
+def _path(box: Box, *, sandboxed: bool) -> str:
+    given = os.get_exec_path()
+    return _joined(
+        box.root / ".venv/bin",
+        box.root / "node_modules/.bin",
+        *(moved for entry in given if (moved := in_copy(box, entry)) != entry),
+        # Where pip and cargo install programs when the toolchain itself is read-only.
+        *((box.home / ".local/bin", box.home / ".cargo/bin") if sandboxed else ()),
+        *search_path(box),
+    )
+
+
+def _joined(*paths: Path | str) -> str:
+    return os.pathsep.join(dict.fromkeys(str(path) for path in paths if path))
+
+
+def _through_proxy(network: Network) -> dict[str, str]:
+    direct = [host for host in ("localhost", "127.0.0.1", "::1") if host not in network.patterns]
+    proxies = {
+        "http_proxy": f"http://{PROXY}",
+        "https_proxy": f"http://{PROXY}",
+        "no_proxy": ",".join(direct),
+    }
+    return {**proxies, **{name.upper(): value for name, value in proxies.items()}, "NODE_USE_ENV_PROXY": "1"}

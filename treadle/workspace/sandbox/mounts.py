@@ -1,19 +1,204 @@
-"""The file system that a sandboxed command sees."""
+"""The file system that a sandboxed command sees.
 
-import sys
+Each path is mounted at its real place, and the links that lead there are made anew, so nothing shows
+under a second name. Where two mounts nest, the deeper one decides.
+"""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache, lru_cache
 from pathlib import Path
 
+from treadle.workspace.folder import home as treadle_home
 from treadle.workspace.sandbox.box import Box
-from treadle.workspace.sandbox.environment import search_path
-from treadle.workspace.sandbox.toolchains import SYSTEM, interpreter, toolchains
+from treadle.workspace.sandbox.checkout import borrowed_environments, search_path
+from treadle.workspace.sandbox.registries import registries
+from treadle.workspace.sandbox.toolchains import SYSTEM, installs, interpreter, toolchains
 
 
-def mount_arguments(box: Box) -> list[str]:
-    read = {*SYSTEM, *toolchains(search_path(box)), *interpreter(), Path(sys.prefix), *box.read, *map(Path, box.settings.read)}
-    write = {box.scratch, box.home, *box.write, *map(Path, box.settings.write)}
-    (read if box.read_only else write).add(box.root)
-    arguments = ["--proc", "/proc", "--dev", "/dev", "--bind", str(box.scratch), "/tmp"]
-    for path in sorted(read | write):
-        if path in write or path in box.read or path == box.root or (read - {Path("/")}).isdisjoint(path.parents):
-            arguments += ["--bind-try" if path in write else "--ro-bind-try", str(path), str(path)]
-    return arguments
+class Access(Enum):
+    READ = "--ro-bind-try"
+    WRITE = "--bind-try"
+    HIDDEN = "hidden"
+    OWN = "own"  # the sandbox has a folder of its own here
+
+
+_SHOWN = (Access.READ, Access.WRITE)
+# Where the system says how many cores there are, and where /etc/resolv.conf leads.
+_SYSTEM_FILES = (Path("/sys/devices/system/cpu"), Path("/etc/resolv.conf"))
+
+
+@dataclass(frozen=True)
+class Mounts:
+    box: Box
+    access: dict[str, Access]  # by real path
+    links: dict[str, str]
+
+    @classmethod
+    def of(cls, box: Box) -> "Mounts":
+        hidden = (treadle_home(), *box.hidden)
+        named = (*installs().values(), *registries().paths)
+        machine = _machine(search_path(box), named, tuple(borrowed_environments(box)), hidden, Path.home())
+        mounts = cls(box, dict(machine.access), dict(machine.links))
+        mounts._grant(Access.READ, _given(box, box.settings.read), but=hidden[0])
+        mounts._grant(Access.WRITE, _given(box, box.settings.write), but=hidden[0])
+        mounts.access.update(dict.fromkeys(map(os.path.realpath, (*hidden, *_logins())), Access.HIDDEN))
+        mounts._grant(Access.READ, box.read)
+        mounts._grant(Access.WRITE, (box.scratch, box.home, *box.write))
+        mounts._grant(Access.READ if box.read_only else Access.WRITE, [box.root])
+        for path in _bound_sockets():
+            if path not in mounts.access and mounts.access_to(path) is Access.READ:
+                mounts.access[path] = Access.HIDDEN
+        return mounts
+
+    def access_to(self, path: str) -> Access:
+        return self.access[_nearest(path, self.access)] if _nearest(path, self.access) else Access.HIDDEN
+
+    def arguments(self, files: Mapping[Path, int]) -> list[str]:
+        """bubblewrap's options. `files` are further read-only files, each given by a descriptor."""
+        own = {"/proc": ["--proc"], "/dev": ["--dev"], "/tmp": ["--bind", str(self.box.scratch)]}
+        arguments: list[str] = []
+        blank = [] if "/" in self.access else ["/"]
+        for path, access in sorted(self.access.items()):
+            around = self._around(path)
+            if access is Access.OWN:
+                arguments += [*own[path], path]
+            elif access in _SHOWN and access is not around:
+                arguments += [access.value, path, self._cleared(path)]
+            elif access is Access.HIDDEN and around in _SHOWN and os.path.lexists(path):
+                if Path(path).is_dir():
+                    arguments += ["--tmpfs", path]
+                    blank.append(path)
+                else:
+                    arguments += ["--ro-bind", os.devnull, path]
+        for path, target in self.links.items():
+            if self.access_to(path) not in _SHOWN:
+                arguments += ["--symlink", target, self._cleared(path)]
+        for file, descriptor in files.items():
+            arguments += ["--ro-bind-data", str(descriptor), self._cleared(str(file))]
+        if os.getuid() == 0:  # the kernel lets root change its settings there without any capability
+            blank.append("/proc")
+        return arguments + [argument for path in blank for argument in ("--remount-ro", path)]
+
+    def _around(self, path: str) -> Access:
+        return Access.HIDDEN if path == "/" else self.access_to(path.rpartition("/")[0] or "/")
+
+    def _grant(self, access: Access, paths: Iterable[Path], but: Path | None = None) -> None:
+        writable = {os.path.realpath(path) for path in (self.box.root, self.box.scratch, self.box.home)}
+        for path in paths:
+            real, links = _resolve(path)
+            planted = any(_nearest(link, writable) for link in links)
+            forbidden = but and _nearest(real, {str(but)}) and not _nearest(real, writable)
+            if not planted and not forbidden and os.path.lexists(real):
+                self.access[real] = access
+                self.links.update(links)
+
+    def _cleared(self, path: str) -> str:
+        """Remove any link that a command left on the way to a mount point; bubblewrap would follow it."""
+        mount = _nearest(path.rpartition("/")[0], self.access)
+        if mount == "/tmp" and self.access[mount] is Access.OWN:
+            place = self.box.scratch
+        elif mount and self.access[mount] is Access.WRITE:
+            place = Path(mount)
+        else:
+            return path
+        for name in Path(path).relative_to(mount).parts:
+            place /= name
+            if place.is_symlink():
+                place.unlink()
+        return path
+
+
+@dataclass(frozen=True)
+class _Machine:
+    access: Mapping[str, Access]
+    links: Mapping[str, str]
+
+
+@lru_cache(maxsize=64)
+def _machine(
+    path: tuple[Path, ...],
+    named: tuple[Path, ...],
+    borrowed: tuple[Path, ...],
+    hidden: tuple[Path, ...],
+    home: Path,
+) -> _Machine:
+    """The system and the toolchains, which are the same from one command to the next."""
+    out_of_reach = set(map(os.path.realpath, hidden))
+    exempt = [*interpreter(), *borrowed]
+    shown: set[str] = set()
+    links: dict[str, str] = {}
+    for tool in (*SYSTEM, *_SYSTEM_FILES, *exempt, *toolchains(path, named, home)):
+        real, on_the_way = _resolve(tool)
+        if os.path.lexists(real) and (tool in exempt or not _nearest(real, out_of_reach)):
+            shown.add(real)
+            links |= on_the_way
+    access = {
+        real: Access.READ
+        for real in shown
+        if _nearest(real.rpartition("/")[0], shown | out_of_reach) not in shown
+    }
+    access |= dict.fromkeys(_private_settings(), Access.HIDDEN)
+    access |= dict.fromkeys(("/proc", "/dev", "/tmp"), Access.OWN)
+    return _Machine(access, links)
+
+
+def _given(box: Box, paths: Iterable[str]) -> list[Path]:
+    return [box.root / Path(path).expanduser() for path in paths]
+
+
+def _logins() -> list[Path]:
+    """Cargo keeps its registry tokens beside its programs, which may be under /usr."""
+    cargo = os.environ.get("CARGO_HOME")
+    return [Path(cargo, name) for name in ("credentials", "credentials.toml")] if cargo else []
+
+
+@cache
+def _private_settings() -> list[str]:
+    """What in /etc this user may read and others may not: for root, password hashes and host keys."""
+    private = []
+    for folder, folders, files in os.walk("/etc"):
+        for name in [*folders, *files]:
+            path = f"{folder}/{name}"
+            with contextlib.suppress(OSError):
+                if not os.lstat(path).st_mode & stat.S_IROTH and os.access(path, os.R_OK):
+                    private.append(path)
+    return private
+
+
+def _bound_sockets() -> Iterator[str]:
+    """A read-only mount does not stop a connection to a socket in it."""
+    for path in set(re.findall(rb"(?m) \d+ (/.*)$", Path("/proc/net/unix").read_bytes())):
+        yield os.path.realpath(os.fsdecode(path))
+
+
+def _nearest(path: str, among: Mapping[str, object] | set[str]) -> str:
+    """The path itself or the closest folder around it that is `among` these; empty if none is."""
+    while path and path not in among:
+        path = path.rpartition("/")[0]
+    return path or ("/" if "/" in among else "")
+
+
+def _resolve(path: Path) -> tuple[str, dict[str, str]]:
+    """The real path, and each link on the way to it."""
+    real, pending, links = "", str(path).split("/"), {}
+    for _ in range(1000):  # links may form a loop
+        if not pending:
+            break
+        name = pending.pop(0)
+        if name == "..":
+            real = real.rpartition("/")[0]
+        elif name not in ("", "."):
+            step = f"{real}/{name}"
+            if os.path.islink(step):  # noqa: PTH114
+                links[step] = os.readlink(step)  # noqa: PTH115
+                pending[:0] = links[step].split("/")
+                real = "" if links[step].startswith("/") else real
+            else:
+                real = step
+    return real or "/", links

@@ -1,14 +1,16 @@
+# ruff: noqa: PTH110, PTH112, PTH113  (os.path says False where Path raises for want of permission)
 """Finds the folders that the programs on the user's PATH need in order to run."""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 SYSTEM = tuple(
     Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "nix/store")
 )
+_SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in SYSTEM)
 
 # Version switchers find their installs through HOME, which is another folder in the sandbox.
 _INSTALLS = {
@@ -19,103 +21,83 @@ _INSTALLS = {
     "VOLTA_HOME": ".volta",
     "ASDF_DATA_DIR": ".asdf",
     "MISE_DATA_DIR": ".local/share/mise",
+    "PLAYWRIGHT_BROWSERS_PATH": None,
     "JAVA_HOME": None,
     "GOROOT": None,
     "DOTNET_ROOT": None,
 }
 _PROGRAM_FOLDERS = {"bin", "sbin", "shims"}
-# A program's install keeps its other parts in these; whatever else lies beside `bin` stays out of reach.
-_INSTALL_PARTS = ("lib", "lib64", "libexec", "include")
-_SIGNS_OF_AN_INSTALL = ("pyvenv.cfg", "conda-meta", "include", "libexec", "lib")
+_INSTALL_PARTS = ("pyvenv.cfg", "conda-meta", "lib", "lib64", "libexec", "include")
+_PERSONAL = (".local", ".local/share", ".config", ".cache", ".cargo", ".claude", ".codex")
 
 
 def installs() -> dict[str, Path]:
     """The variables that name a toolchain's folder, for the toolchains that the user has."""
-    given = {
-        name: os.environ.get(name) or (default and Path.home() / default) for name, default in _INSTALLS.items()
-    }
-    return {name: Path(path) for name, path in given.items() if path and os.path.isdir(path)}  # noqa: PTH112
-
-
-def uv_pythons() -> Path:
-    return Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or Path.home() / ".local/share/uv/python")
-
-
-def toolchains(search_path: tuple[Path, ...]) -> set[Path]:
-    """What to make readable. It never includes the user's home folder, or one above it."""
     home = Path.home()
-    found = {*installs().values(), uv_pythons(), *_behind(search_path, home)}
-    return {path for path in found if not _is_shared(path, home)}
+    given = {name: os.environ.get(name) or (usual and home / usual) for name, usual in _INSTALLS.items()}
+    return {name: Path(path) for name, path in given.items() if path and os.path.isdir(path)}
 
 
-def interpreter() -> set[Path]:
+def uv_pythons() -> list[Path]:
+    """Their `bin` folders, newest first. On PATH uv finds them, and can still install others."""
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    folder = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python")
+    return sorted(folder.glob("*/bin"), reverse=True)
+
+
+def interpreter() -> list[Path]:
     """What treadle's own Python needs in order to run the standard library."""
-    return set(_install_of(Path(sys.executable).resolve().parent, Path.home()))
+    return [Path(sys.executable), *_install_of(Path(sys.executable).resolve().parent, Path.home())]
 
 
 @lru_cache(maxsize=16)
-def _behind(search_path: tuple[Path, ...], home: Path) -> frozenset[Path]:
-    folders = set(search_path)
-    found: set[Path] = set()
-    for folder in {os.path.realpath(folder): folder for folder in search_path}.values():
-        for program in _linked_from(folder):
-            found.add(program)
+def toolchains(search_path: tuple[Path, ...], named: tuple[Path, ...], home: Path) -> frozenset[Path]:
+    """What to make readable besides `SYSTEM`. It never holds `home` or a folder above it."""
+    found = {*named, *search_path}
+    folders = {Path(os.path.realpath(folder)) for folder in search_path}
+    for program in [program for folder in folders for program in _linked_from(folder)]:
+        found.add(program)
+        # A lone script among the user's documents does not bring its neighbours along.
+        packaged = program.parent.name in _PROGRAM_FOLDERS or "node_modules" in program.parts
+        if packaged or not program.is_relative_to(home.resolve()):
             folders.add(program.parent)
-    for folder in folders:
-        for install in _install_of(folder, home):
-            found.add(install)
-            # A virtual environment runs on the Python that it links to.
-            if (install / "pyvenv.cfg").is_file():
-                for step in _links(install / "bin/python"):
-                    found.update(_install_of(step.parent, home))
-    kept = {path for path in found if not _is_shared(path, home)}
-    return frozenset(
-        path for path in kept if not _in_system(path) and kept.isdisjoint(path.parents)
-    )
+    found.update(path for folder in folders for path in _install_of(folder, home))
+    # A virtual environment runs on the Python that it links to.
+    for python in [path / "bin/python" for path in found if os.path.isfile(path / "pyvenv.cfg")]:
+        found.update(_install_of(python.resolve().parent, home))
+    return frozenset(path for path in found if os.path.exists(path) and not _is_shared(path, home))
 
 
-def _linked_from(folder: Path) -> Iterator[Path]:
+def _linked_from(folder: Path) -> Iterable[Path]:
     try:
         links = [entry.path for entry in os.scandir(folder) if entry.is_symlink()]
     except OSError:
         return
     for link in links:
-        if os.path.isfile(link):  # noqa: PTH113
-            yield from (step for step in _links(Path(link)) if not _in_system(step))
-
-
-def _links(path: Path) -> Iterator[Path]:
-    """Each path that a chain of links passes through."""
-    for _ in range(10):
-        if not path.is_symlink():
-            return
-        path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
-        yield path
+        target = os.path.realpath(link)
+        if not target.startswith(_SYSTEM_PREFIXES) and os.path.isfile(target):
+            yield from (Path(link), Path(target))
 
 
 def _install_of(folder: Path, home: Path) -> Iterator[Path]:
     yield folder
     if "node_modules" in folder.parts:
         yield Path(*folder.parts[: folder.parts.index("node_modules") + 1])
-    prefix = folder.parent
-    if folder.name not in _PROGRAM_FOLDERS or _in_system(folder):
-        return
-    if _is_shared(prefix, home) or os.path.exists(prefix / ".git"):  # noqa: PTH110
-        yield from (prefix / part for part in _INSTALL_PARTS)
-    elif any(os.path.exists(prefix / sign) for sign in _SIGNS_OF_AN_INSTALL):  # noqa: PTH110
-        yield prefix
+    if folder.name in _PROGRAM_FOLDERS:
+        prefix = folder.parent
+        parts = [prefix / part for part in _INSTALL_PARTS if os.path.exists(prefix / part)]
+        if _is_shared(prefix, home) or os.path.exists(prefix / ".git"):
+            yield from parts
+        elif parts:
+            yield prefix
 
 
 def _is_shared(path: Path, home: Path) -> bool:
     """Whether the folder holds much besides a toolchain, such as ~/.cargo with its credentials."""
-    personal = (".local", ".local/share", ".config", ".cache", ".cargo", ".claude", ".codex")
+    path, home = path.resolve(), home.resolve()
     return (
         home.is_relative_to(path)
-        or home.resolve().is_relative_to(path.resolve())
-        or path in {home / name for name in personal}
-        or str(path) in {"/tmp", "/var", "/run", "/home", "/mnt"}
+        or path in {home / name for name in _PERSONAL}
+        or path.parent == Path("/home")
+        or str(path) in {"/tmp", "/var", "/run", "/home", "/root", "/mnt"}
     )
-
-
-def _in_system(path: Path) -> bool:
-    return f"{path}/".startswith(tuple(f"{folder}/" for folder in SYSTEM))

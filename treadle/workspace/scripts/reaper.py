@@ -1,9 +1,9 @@
+# ruff: noqa: PTH123, PTH208
 """`reaper.py LIFELINE COMMAND...` runs a command outside the sandbox and leaves none of it behind.
 
 Everything is killed when the command exits, or when the worker's end of the pipe LIFELINE closes,
 as it does on purpose and on kill -9 alike. On Linux, orphans come to this process, so none escapes.
 """
-# ruff: noqa: PTH123, PTH208
 
 import _signal  # type: ignore[import-not-found]  # `signal` would double the time to start
 import os
@@ -46,7 +46,8 @@ def main(lifeline: int, argv: list[str]) -> int:
 
 def end_all(group: int) -> None:
     kill(-group)
-    while has_children():
+    deadline = time.monotonic() + 3  # what sudo started cannot be killed
+    while has_children() and time.monotonic() < deadline:
         for pid in descendants():
             kill(pid)
         time.sleep(0.002)
