@@ -35,13 +35,12 @@ class Ruling(Value):
 
 def rule_on_line(policy: Policy, line: str) -> Ruling:
     rulings = [_rule_on(policy, command) for command in dict.fromkeys(commands_in(line))]
-    # A rule such as `curl * | sh` is about no single command.
-    squeezed = _squeezed(line)
+    # A rule such as `curl * | sh` or `*DROP TABLE*` is about the line's text, not about one command.
+    text = f" {_squeezed(line)} "
     rulings += [
         ruling
         for ruling in _rulings(policy)
-        if re.search("[|;&>]", ruling.rule or "")
-        and fnmatchcase(squeezed, f"*{_squeezed(ruling.rule or '')}*")
+        if re.search(r"[|;&>]|^\*[^*]", rule := ruling.rule or "") and fnmatchcase(text, _anywhere(rule))
     ]
     return max(rulings, key=lambda r: (_STRICTNESS.index(r.action), r.rule is not None), default=Ruling())
 
@@ -100,4 +99,9 @@ def _words(rule: str) -> Words:
 
 
 def _squeezed(text: str) -> str:
-    return " ".join(re.sub(r"([|;&>])", r" \1 ", text).split())
+    return " ".join(re.sub(r"([|;&>])", r" \1 ", text).lower().split())
+
+
+def _anywhere(rule: str) -> str:
+    """A pattern for the rule as whole words within a line, but for an end that it leaves open itself."""
+    return f"* {_squeezed(rule)} *".replace("* *", "*")

@@ -1,9 +1,7 @@
-"""Drives the built-in agent as the iteration workflow does, on a real working copy.
-
-`python -m tests.agents.builtin.rig` goes on with the test's iteration in a process that a fault can kill.
-"""
+"""Drives the built-in agent as the iteration workflow does, on a real working copy."""
 
 import asyncio
+import os
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -58,5 +56,8 @@ def events(session, kind):
     return [event for event in EventReader(session.folder).read() if event.event == kind]
 
 
-if __name__ == "__main__":
+def work(environment):
+    """The whole life of a worker, in a process of its own that a fault can kill."""
+    os.environ.clear()
+    os.environ.update(environment)
     asyncio.run(drive(open_session(RunFolder.of("test-run"))))

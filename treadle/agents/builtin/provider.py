@@ -30,7 +30,7 @@ _REMEDIES = {
 }
 # These causes share their status with others, and not every server gives them a code.
 _TOO_LONG = re.compile(r"prompt.is.too.long|context.(size|length|window|limit)", re.IGNORECASE)
-_NO_CREDIT = re.compile(r"credit balance|spend.limit|usage limits|insufficient.quota|billing", re.IGNORECASE)
+_NO_CREDIT = re.compile(r"credit balance|spend.limit|usage limits|insufficient.quota", re.IGNORECASE)
 
 
 class Call:

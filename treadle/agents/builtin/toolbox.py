@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from treadle.agents.builtin.record import ToolUse
 from treadle.core.note import Choice, Note
-from treadle.core.text import one_line
+from treadle.core.text import one_line, plain
 from treadle.core.value import Value
 from treadle.workspace.secrets import redact
 
@@ -72,7 +72,7 @@ class Handoff(Value):
         def masked(value: Any) -> Any:
             if isinstance(value, dict):
                 return {name: masked(item) for name, item in value.items()}
-            return [masked(item) for item in value] if isinstance(value, list) else redact(value)
+            return [masked(item) for item in value] if isinstance(value, list) else redact(plain(value))
 
         return Note.model_validate(masked(self.model_dump()))
 
@@ -109,7 +109,7 @@ def label_of(call: ToolUse, limit: int = 120) -> str:
                 label = f"{tool.command} {tool.path}"
             case Handoff():
                 label = f"handoff ({tool.status}): {tool.summary}"
-    return one_line(redact(label), limit)
+    return one_line(redact(plain(label)), limit)
 
 
 class _TerseSchema(GenerateJsonSchema):

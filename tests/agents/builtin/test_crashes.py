@@ -1,0 +1,74 @@
+import multiprocessing
+import os
+import shutil
+import signal
+
+import pytest
+
+from tests.agents.builtin.rig import drive, events, work
+from tests.fakes.messages import bash, steps
+from treadle.agents.builtin.model import call_model
+from treadle.agents.builtin.tools import call_tool
+from treadle.core.ending import How
+from treadle.workspace.meter import spend_of
+
+# The SDK is imported once, and each doomed worker is forked from there.
+WORKERS = multiprocessing.get_context("forkserver")
+WORKERS.set_forkserver_preload(["treadle.agents.builtin.provider", "genai_prices.data"])
+
+SCRIPT = steps(bash("echo a >> app.py; echo new >> new.txt; echo $TREADLE_IDEMPOTENCY_KEY >> ignored-keys"))
+
+
+def crash_at(point):
+    worker = WORKERS.Process(target=work, args=({**os.environ, "TREADLE_FAULT": point},))
+    worker.start()
+    worker.join()
+    assert worker.exitcode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(
+    ("points", "lost_calls", "tool_runs"),
+    [
+        (["first-snapshot:done", "model:before", "model:recorded", "settle:recorded"], 0, 1),
+        (["reserve:recorded", "tool:snapshot", "tool:recorded"], 0, 1),
+        (["model:done", "event:recorded"], 1, 1),
+        (["tool:ran", "tool:restored", "tool:done"], 0, 3),
+    ],
+    ids=lambda value: "+".join(value) if isinstance(value, list) else None,
+)
+async def test_crashes_change_no_result_and_lose_no_spend(serve, begin, points, lost_calls, tool_runs):
+    fake = serve(SCRIPT)
+    session = await begin()
+    for point in points:
+        crash_at(point)
+        assert spend_of(session.journal).cost >= fake.billed_cost
+    assert (await drive(session)).how == How.FINISHED
+
+    root, spend = session.copy.root, spend_of(session.journal)
+    assert [(root / name).read_text() for name in ("app.py", "new.txt")] == ["one\ntwo\na\n", "new\n"]
+    assert (root / "ignored-keys").read_text().split() == ["test-run/00001/tool/0/0"] * tool_runs
+    assert len(fake.requests) == 2 + lost_calls
+    assert spend.estimated == bool({"reserve:recorded", "model:done"} & set(points))
+    assert spend.cost > fake.billed_cost if spend.estimated else spend.cost == fake.billed_cost
+    assert [len(events(session, kind)) for kind in ("model_call", "tool_call", "step")] == [2, 1, 3]
+
+
+async def test_a_deleted_working_copy_is_remade_with_all_its_work_and_its_setup(serve, begin):
+    fake = serve(steps(bash("echo a >> app.py"), bash("cat app.py ignored-setup")))
+    session = await begin({"setup": "echo ready > ignored-setup"})
+    for step in range(2):
+        await call_model(session, step, 0)
+        shutil.rmtree(session.folder.copies)
+        await call_tool(session, step, 0, None)
+    shutil.rmtree(session.folder.copies)
+    await drive(session)
+    assert "one\ntwo\na\nready" in fake.requests[-1].last_result
+    assert (session.copy.root / "app.py").read_text() == "one\ntwo\na\n"
+
+
+async def test_a_call_that_loses_the_working_copy_is_undone_and_the_model_told(serve, begin):
+    fake = serve(steps(bash("echo a >> app.py"), bash("echo b >> app.py; mv ../repo ../moved")))
+    session = await begin()
+    await drive(session)
+    assert "back as it was before the call" in fake.requests[-1].last_result
+    assert (session.copy.root / "app.py").read_text() == "one\ntwo\na\n"
