@@ -1,6 +1,9 @@
 import asyncio
 import os
 import socket
+import ssl
+import subprocess
+from contextlib import closing, suppress
 
 import pytest
 from temporalio.api.enums.v1 import IndexedValueType
@@ -64,6 +67,36 @@ async def test_a_profile_gives_the_address_and_the_key(address, tmp_path, monkey
     assert (config.target_host, config.api_key) == (address, "k")
 
 
+async def test_tls_is_spoken_with_the_configured_authority(address, tmp_path, monkeypatch):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    options = (
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=temporal.test -addext subjectAltName=DNS:temporal.test"
+    )
+    options += " -addext basicConstraints=critical,CA:FALSE"
+    subprocess.run([need("openssl"), *options.split(), "-out", certificate, "-keyout", key], check=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+    context.set_alpn_protocols(["h2"])
+
+    async def pour(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def relay(reader, writer):
+        upstream_reader, upstream_writer = await asyncio.open_connection(*address.split(":"))
+        await asyncio.gather(pour(reader, upstream_writer), pour(upstream_reader, writer))
+
+    with closing(await asyncio.start_server(relay, "127.0.0.1", ssl=context)) as front:
+        monkeypatch.setenv("TEMPORAL_ADDRESS", "{}:{}".format(*front.sockets[0].getsockname()))
+        monkeypatch.setenv("TEMPORAL_TLS_SERVER_NAME", "temporal.test")
+        with pytest.raises(TreadleError, match=r"(?i)certificate"):
+            await connect()
+
+        monkeypatch.setenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH", str(certificate))
+        assert (await (await connect()).count_workflows()).count == 0
+
+
 async def test_an_api_key_is_never_sent_without_tls_unless_asked(address, monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", address)
     monkeypatch.setenv("TEMPORAL_API_KEY", "a-secret-key")
@@ -79,7 +112,9 @@ async def test_an_unreachable_server_is_named(monkeypatch):
         address = "{}:{}".format(*unanswered.getsockname())
         monkeypatch.setenv("TEMPORAL_ADDRESS", address)
 
-        with pytest.raises(TreadleError, match=f"Cannot reach the Temporal server at {address}: .*refused"):
+        with pytest.raises(
+            TreadleError, match=f"Cannot reach the Temporal server at {address}: Connection refused"
+        ):
             await connect()
     assert server.running() is None
 

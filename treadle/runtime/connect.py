@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 from urllib.parse import quote
 
@@ -51,9 +52,8 @@ async def _connect_configured(settings: ClientConnectConfig) -> Client:
             client = await _open(settings)
             exists = await namespace_exists(client)
     except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
-        cause = one_line(str(error), 300) or f"no answer in {_CONNECT_TIMEOUT_S} s"
         raise TreadleError(
-            f"Cannot reach the Temporal server at {address}: {cause}\n"
+            f"Cannot reach the Temporal server at {address}: {_cause(error)}\n"
             "Check the address, TLS and API key in the TEMPORAL_* variables or your Temporal profile. "
             "With no address set, treadle runs a server of its own."
         ) from error
@@ -73,9 +73,8 @@ async def _connect_embedded(namespace: str) -> Client:
             if namespace != "default":
                 await create_namespace(client)
     except (RuntimeError, RPCError, TimeoutError) as error:
-        cause = one_line(str(error), 300) or f"no answer in {_CONNECT_TIMEOUT_S} s"
         raise TreadleError(
-            f"Cannot use the embedded Temporal server at {address}: {cause}\n"
+            f"Cannot use the embedded Temporal server at {address}: {_cause(error)}\n"
             f"Its log is {server.log_path()}. Type `treadle server stop`, then try again."
         ) from error
     return client
@@ -85,6 +84,12 @@ async def _open(settings: ClientConnectConfig) -> Client:
     identity = f"{os.getpid()}@{socket.gethostname()}"
     settings = {**settings, "namespace": _namespace(settings)}
     return await Client.connect(**settings, data_converter=pydantic_data_converter, identity=identity)
+
+
+def _cause(error: Exception) -> str:
+    """The SDK wraps the system's own words in layers of Rust debug output."""
+    innermost = re.search(r'message: "([^"]+)"', str(error))
+    return one_line(innermost[1] if innermost else str(error), 300) or f"no answer in {_CONNECT_TIMEOUT_S} s"
 
 
 def _namespace(settings: ClientConnectConfig) -> str:
