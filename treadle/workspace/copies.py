@@ -1,8 +1,10 @@
 """A working copy: the files that an agent or the checks work on."""
 
 import asyncio
+import contextlib
 import dataclasses
 import os
+import stat
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +18,7 @@ from treadle.workspace.faults import fault_point
 from treadle.workspace.files import load, save
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import frozen_run
-from treadle.workspace.generated import Generated, Rewrite, is_manifest, list_generated
+from treadle.workspace.generated import Generated, Rewrite, editable, list_generated
 from treadle.workspace.git import GitFailed
 from treadle.workspace.history import Pack, write_history
 from treadle.workspace.index import Index
@@ -24,7 +26,7 @@ from treadle.workspace.sandbox.box import Box
 from treadle.workspace.spawn import Command, shell, spawn
 from treadle.workspace.store import Store
 from treadle.workspace.submodules import Submodules
-from treadle.workspace.trees import Entry
+from treadle.workspace.trees import Change, Entry
 
 SETUP_TIMEOUT_SECONDS = 30 * 60
 
@@ -82,14 +84,16 @@ class WorkingCopy:
         """
         tree = tree or await self._store.tree_of(commit)
         await self._store.pack_if_loose()
-        if (state := load(self._state_file, _State)) and self._exists() and not state.setting_up:
-            try:
-                return await self._reset(state.model_copy(update={"commit": commit, "tree": tree}))
-            except (GitFailed, PermissionError):
-                pass  # Whatever broke, a new copy mends it or reports it.
+        if (state := load(self._state_file, _State)) and self._is_whole(state):
+            # Whatever is broken, a new copy mends it or reports it.
+            with contextlib.suppress(GitFailed, PermissionError):
+                await self._reset(state.model_copy(update={"commit": commit, "tree": tree}))
+                return
         await self.remove()
+        state = _State(commit=commit, tree=tree)
+        save(self._state_file, state)
         self.root.mkdir(parents=True)
-        await self._reset(_State(commit=commit, tree=tree))
+        await self._reset(state)
 
     async def set_up(self, iteration: int) -> CheckResult | None:
         """Run `setup` if this copy needs it. Returns its result if it failed."""
@@ -97,7 +101,7 @@ class WorkingCopy:
         if command is None:
             return None
         state = self._state()
-        if state.setting_up:
+        if not self._is_whole(state):
             await self.reset(state.commit, state.tree)
         elif await self._is_set_up(state, command):
             return None
@@ -133,7 +137,9 @@ class WorkingCopy:
         state = self._state()
         if state.setting_up:
             return state.tree
-        tree = await self._index.capture(state.commit, state.generated.paths)
+        if not self._is_whole(state):
+            raise self._lost()
+        tree = await self._index.capture(state.generated.paths, self._reports)
         rewrites = state.generated.rewrites
         edits: dict[str, Entry | None] = {}
         if rewrites:
@@ -152,17 +158,12 @@ class WorkingCopy:
 
     async def restore(self, tree: str) -> None:
         """Roll the files back to a snapshot. Ignored files, scratch and the agent's `.git` stay."""
-        if (state := load(self._state_file, _State)) and (state.setting_up or not self._exists()):
-            return await self.reset(state.commit, tree)
         state = self._state()
-        # Files that are new since the snapshot go only if the index knows of them.
-        now = await self._index.capture(state.commit, state.generated.paths)
-        laid = await self._lay_out(tree, state.generated.rewrites)
-        strays.drop_bytecode(self.root, [change.path for change in await self._store.changes(now, laid)])
-        if strays.is_folder(self.root / ".git"):
-            strays.remove(self.root / ".git/index.lock")
-        if tree != state.tree:
-            save(self._state_file, state.model_copy(update={"tree": tree}))
+        if self._is_whole(state):
+            with contextlib.suppress(GitFailed, PermissionError):
+                await self._restore(state, tree)
+                return
+        await self.reset(state.commit, tree)
 
     async def remove(self) -> None:
         # First, so that a copy which is half removed is not taken for a whole one.
@@ -187,6 +188,21 @@ class WorkingCopy:
         state = state.model_copy(update={"packs": packs})
         if state != load(self._state_file, _State):
             save(self._state_file, state)
+
+    async def _restore(self, state: _State, tree: str) -> None:
+        # Files that are new since the snapshot go only if the index knows of them.
+        now = await self._index.capture(state.generated.paths, self._reports)
+        changes = await self._store.changes(now, await self._lay_out(tree, state.generated.rewrites))
+        await asyncio.to_thread(self._tidy_after, changes)
+        if tree != state.tree:
+            save(self._state_file, state.model_copy(update={"tree": tree}))
+
+    def _tidy_after(self, changes: list[Change]) -> None:
+        strays.void_bytecode(self.root, [change.path for change in changes])
+        # git only warns of a file that it could not remove; a killed git of the agent's leaves its lock.
+        for path in (*(change.path for change in changes if change.new is None), ".git/index.lock"):
+            if stat.S_ISREG(strays.mode_of(self.root, path)):
+                strays.remove(self.root / path)
 
     def _sweep(self, untracked: list[str], generated: Generated) -> None:
         is_agents = self._phase == "agent"
@@ -219,18 +235,22 @@ class WorkingCopy:
         generated = state.generated
         if generated.command != command or not await asyncio.to_thread(generated.is_intact, self.root):
             return False
-        return not generated.is_outdated_by(
-            change.path for change in await self._store.changes(generated.tree, state.tree)
-        )
+        if generated.tree != state.tree:
+            changes = await self._store.changes(generated.tree, state.tree)
+            if await asyncio.to_thread(generated.is_outdated_by, [change.path for change in changes]):
+                return False
+            generated = generated.model_copy(update={"tree": state.tree})
+            save(self._state_file, state.model_copy(update={"generated": generated}))
+        return True
 
     async def _survey(self, state: _State, before: str, command: str | None) -> Generated:
         """Find out what setup did to the files, whose tree was `before`."""
         self._index.attach(state.commit, self._excluded(Generated()))
         ignored = await self._index.ignored()
         paths = await asyncio.to_thread(list_generated, self.root, await self._index.untracked(), ignored)
-        # A manifest or lock file that setup made is tracked, so that an agent's change to it shows.
-        paths -= {path for path in paths - ignored if path[-1] != "/" and is_manifest(path)}
-        changes = await self._store.changes(before, await self._index.capture(state.commit, paths))
+        # Those that an agent may take over are tracked, so that a change to one shows.
+        paths -= await asyncio.to_thread(editable, self.root, paths - ignored)
+        changes = await self._store.changes(before, await self._index.capture(paths, ()))
         links = await self._submodules.links(state.tree)
         return Generated(
             command=command,
@@ -244,26 +264,28 @@ class WorkingCopy:
             home=frozenset(path.name for path in (self._path / "home").iterdir()),
         )
 
+    @property
+    def _reports(self) -> set[str]:
+        return {os.path.normpath(check.junit) for check in frozen_run(self._folder).criteria if check.junit}
+
     def _excluded(self, generated: Generated) -> bytes:
         """What is never delivered, as gitignore lines."""
-        reports = {
-            os.path.normpath(check.junit) for check in frozen_run(self._folder).criteria if check.junit
-        }
         made = [path for path in generated.paths if path[-1] == "/" or not strays.is_folder(self.root / path)]
         lines = [
             *strays.NEVER_DELIVERED,
-            *(f"/{report}" for report in reports),
+            *(f"/{report}" for report in sorted(self._reports)),
             *map(strays.ignore_pattern, made),
         ]
         return os.fsencode("\n".join(lines) + "\n")
 
-    def _exists(self) -> bool:
-        return strays.is_folder(self.root) and self._index.file.exists()
+    def _is_whole(self, state: _State) -> bool:
+        return not state.setting_up and strays.is_folder(self.root) and self._index.file.exists()
 
     def _state(self) -> _State:
-        if (state := load(self._state_file, _State)) and self._exists():
+        if state := load(self._state_file, _State):
             return state
-        raise CopyLost(
-            f"The working copy {self.root} was deleted while in use. "
-            f"`treadle resume {self._folder.run_id}` makes it again."
-        )
+        raise self._lost()
+
+    def _lost(self) -> CopyLost:
+        remedy = f"`treadle resume {self._folder.run_id}` makes it again"
+        return CopyLost(f"The working copy {self.root} was deleted while in use. {remedy}.")

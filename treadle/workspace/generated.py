@@ -1,6 +1,8 @@
 """What `setup` did to a copy, and when it has to run again."""
 
+import os
 import re
+import stat
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
@@ -24,8 +26,12 @@ _MANIFESTS = GitIgnoreSpec.from_lines(
 )
 
 
+_MOST_EDITABLE = 100
+_LARGEST_EDITABLE = 1 << 20
+
+
 class Rewrite(Value):
-    """A file that setup changed. While it stays as setup left it, the committed version is delivered."""
+    """A file that setup made or changed. While it stays as setup left it, `committed` is delivered."""
 
     path: StoredPath
     committed: Entry | None
@@ -48,14 +54,27 @@ class Generated(Value):
     def is_outdated_by(self, changed: Iterable[str]) -> bool:
         """Manifests count, and so do files that the command names or rewrote."""
         words = {str(PurePosixPath(word)) for word in re.split(r"""[\s;&|<>()='"]+""", self.command or "")}
-        inputs = (
-            words | {rewrite.path for rewrite in self.rewrites} | ({"Makefile"} if "make" in words else set())
-        )
-        return any(path in inputs or is_manifest(path) for path in changed)
+        inputs = words | {rewrite.path for rewrite in self.rewrites if rewrite.committed}
+        if "make" in words:
+            inputs.add("Makefile")
+        return any(path in inputs or _MANIFESTS.match_file(path) for path in changed)
 
 
-def is_manifest(path: str) -> bool:
-    return _MANIFESTS.match_file(path)
+def editable(root: Path, paths: Iterable[str]) -> set[str]:
+    """Those of setup's files that become the agent's by being changed: manifests, locks and a few texts."""
+    files = [path for path in paths if stat.S_ISREG(strays.mode_of(root, path.rstrip("/")))]
+    manifests = set(filter(_MANIFESTS.match_file, files))
+    if len(files) > _MOST_EDITABLE:
+        return manifests
+    return manifests | {path for path in files if not path.endswith(".log") and _is_text(root / path)}
+
+
+def _is_text(path: Path) -> bool:
+    return (
+        path.stat().st_size <= _LARGEST_EDITABLE
+        and os.access(path, os.R_OK)
+        and b"\0" not in path.read_bytes()
+    )
 
 
 def list_generated(root: Path, untracked: Iterable[str], ignored: Collection[str]) -> set[str]:

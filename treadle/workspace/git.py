@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -14,10 +15,12 @@ from treadle.workspace.secrets import redact
 from treadle.workspace.spawn import run_own
 
 _SEALED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-# The GIT_ variables that say how to reach a remote. Others, such as GIT_DIR, would redirect us.
-_CREDENTIAL_VARIABLE = re.compile(
-    r"GIT_(SSH|SSL|ASKPASS|PROXY|HTTP|ALLOW_PROTOCOL|EXEC_PATH|USERNAME|PASSWORD|TOKEN|CONFIG_)"
+# Set inside a hook or an alias, these would point git at another repository or change its output.
+_REDIRECTING = re.compile(
+    r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|PREFIX|CONFIG|SHALLOW_FILE|GRAFT_FILE"
+    r"|QUARANTINE_PATH|\w*OBJECT_DIRECTOR\w+|\w+_PATHSPECS|TRACE\w*)"
 )
+_ANY_SETTING = re.compile(r"GIT_(?!EXEC_PATH)\w+")
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GCM_INTERACTIVE": "never",
@@ -46,13 +49,8 @@ async def git(
     stoppable: RunFolder | None = None,
 ) -> CompletedProcess[bytes]:
     """One git process. It never prompts, and a full disk is always an OSError."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("GIT_")
-        or name == "GIT_EXEC_PATH"
-        or (as_user and _CREDENTIAL_VARIABLE.match(name))
-    }
+    dropped = _REDIRECTING if as_user else _ANY_SETTING
+    environment = {name: value for name, value in os.environ.items() if not dropped.fullmatch(name)}
     environment |= {"LC_ALL": "C", **_NO_PROMPTS, **({} if as_user else _SEALED), **env}
     argv = ["git", *map(str, args)]
     result = await run_own(argv, cwd=cwd, env=environment, stdin=stdin, timeout=timeout, folder=stoppable)
@@ -61,6 +59,14 @@ async def git(
     if result.returncode and check:
         raise GitFailed(argv[1], result)
     return result
+
+
+async def require_git() -> None:
+    """An older git would read the user's settings though told not to."""
+    found = shutil.which("git") and re.search(r"(\d+)\.(\d+)", line(await git("version")))
+    if not found or (int(found[1]), int(found[2])) < (2, 32):
+        have = f"git {found[0]}" if found else "no git"
+        raise TreadleError(f"treadle needs git 2.32 or newer, and PATH has {have}. Install a current one.")
 
 
 def line(result: CompletedProcess[bytes]) -> str:

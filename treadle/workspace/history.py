@@ -1,4 +1,4 @@
-"""The `.git` inside a copy. It is the agent's to use or wreck, so treadle writes it and never runs git on it."""
+"""The `.git` inside a copy. The agent may use or wreck it, so treadle only ever writes it."""
 
 import asyncio
 import shutil
@@ -9,6 +9,7 @@ from treadle.workspace import strays
 from treadle.workspace.folder import branch_of
 from treadle.workspace.git import lay_out_git_folder, line
 from treadle.workspace.store import Store
+from treadle.workspace.submodules import Submodules
 
 _MOST_PACKS = 40
 
@@ -58,7 +59,7 @@ def _clear(path: Path, packs: tuple[Pack, ...]) -> tuple[Pack, ...]:
 
 
 def _furnish(store: Store, path: Path, commit: str, index: Path, excluded: bytes) -> None:
-    lay_out_git_folder(path, sha256=len(commit) == 64, bare=False)
+    lay_out_git_folder(path, sha256=len(commit) == 64, bare=False, settings=Submodules(store).git_settings())
     branch = f"refs/heads/{branch_of(store.folder.run_id)}"
     (path / branch).parent.mkdir()
     (path / branch).write_text(f"{commit}\n")

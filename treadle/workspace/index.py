@@ -1,12 +1,11 @@
 """treadle's own view of a copy's files: an index and a HEAD that the agent cannot reach."""
 
 import asyncio
-import contextlib
 import os
 import stat
 from collections.abc import Collection
 from pathlib import Path
-from subprocess import CompletedProcess
+from subprocess import CompletedProcess, TimeoutExpired
 
 from treadle.workspace import strays
 from treadle.workspace.git import GitFailed, git, line, nul_ended, records
@@ -14,6 +13,7 @@ from treadle.workspace.store import Store
 from treadle.workspace.trees import FILE
 
 _PATIENCE_SECONDS = 1
+_LISTING_TIMEOUT_SECONDS = 600
 _STATUS = ("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
 
 
@@ -48,10 +48,12 @@ class Index:
         listed = records(await self._git(*_STATUS, "--ignored=matching"))
         return {record[3:].rstrip("/") for record in listed if record[0] == "!"}
 
-    async def capture(self, commit: str, generated: Collection[str]) -> str:
-        """The tree of the files as they are, less those ignored, caches and `generated`."""
+    async def capture(self, generated: Collection[str], reports: Collection[str]) -> str:
+        """The tree of the files as they are, less those ignored, caches, `generated` and `reports`."""
+        commit = (self._path / "HEAD").read_text().strip()
         seen: set[str] = set()
         while rows := records(await self._git(*_STATUS)):
+            rows = [row for row in rows if row[3:] not in reports or row[1] == "D"]
             changed, repositories = await asyncio.to_thread(self._sort, rows, generated)
             await self._stage(changed)
             # git lists nothing in a nested repository, nor in a folder that took a file's place.
@@ -64,23 +66,20 @@ class Index:
             await self._look_into(unseen)
         return await self._store.tree_of(commit)
 
-    async def add(self, paths: Collection[str]) -> str:
-        """Track `paths` whatever would ignore them. Returns the index's tree."""
-        await self._stage({path: strays.mode_of(self._root, path) for path in paths})
-        return line(await self._git("write-tree"))
-
     def _sort(self, rows: list[str], generated: Collection[str]) -> tuple[dict[str, int], list[str]]:
         """The paths to stage, each with its present mode, and the nested repositories."""
         whole = {path.rstrip("/") for path in generated if path.endswith("/")}
         new = [row[3:] for row in rows if row[0] == "?" and row[3:] not in generated]
         new = strays.without_caches(self._root, [path for path in new if not strays.is_within(path, whole)])
-        paths = [row[3:] for row in rows if row[1] not in " ?"] + [path for path in new if path[-1] != "/"]
+        edited = [row for row in rows if row[1] not in " ?"]
+        paths = [row[3:] for row in edited if row[1] == "D" or not strays.is_volatile(row[3:])]
+        paths += [path for path in new if path[-1] != "/"]
         changed = {path: strays.mode_of(self._root, path) for path in paths}
         # A tracked file that matches .gitignore, once deleted, would never be seen again.
         for path in (row[3:] for row in rows if row[:2] == "D "):
             if _is_trackable(mode := strays.mode_of(self._root, path)):
                 changed[path] = mode
-        strays.drop_bytecode(self._root, changed)
+        strays.void_bytecode(self._root, changed)
         return changed, [path[:-1] for path in new if path[-1] == "/"]
 
     async def _stage(self, modes: dict[str, int]) -> None:
@@ -105,7 +104,7 @@ class Index:
 
     async def _git(self, *args: str, stdin: bytes = b"") -> CompletedProcess[bytes]:
         result = await self._run(args, stdin)
-        if b"Permission denied" in result.stderr:
+        if b"Permission denied" in result.stderr or not os.access(self._root, os.X_OK):
             await asyncio.to_thread(strays.grant_access, self._root)
             result = await self._run(args, stdin)
         if result.returncode:
@@ -118,15 +117,18 @@ class Index:
         env = {"GIT_DIR": str(self._path), "GIT_WORK_TREE": str(self._root)}
         excludes = f"core.excludesFile={self._path / 'exclude'}"
         watch = asyncio.create_task(self._unblock())
+        timeout = _LISTING_TIMEOUT_SECONDS if args[0] in ("status", "ls-files") else None
         try:
-            return await git("-c", excludes, *args, env=env, stdin=stdin, check=False)
+            return await git("-c", excludes, *args, env=env, stdin=stdin, check=False, timeout=timeout)
+        except TimeoutExpired:
+            return CompletedProcess(
+                args, 1, b"", b"it did not finish in %d seconds" % _LISTING_TIMEOUT_SECONDS
+            )
         finally:
             watch.cancel()
 
     async def _unblock(self) -> None:
         await asyncio.sleep(_PATIENCE_SECONDS)
-        with contextlib.suppress(PermissionError):
-            await asyncio.to_thread(strays.grant_access, self._root)
         await asyncio.to_thread(strays.unblock_git, self._root)
 
 

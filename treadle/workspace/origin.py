@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from treadle.core.text import one_line
+from treadle.core.text import one_line, plain
 from treadle.core.value import Value
 from treadle.errors import TreadleError
 from treadle.workspace.folder import branch_of
-from treadle.workspace.git import complaint, git, line, records, showable
+from treadle.workspace.git import complaint, git, line, records, require_git, showable
 from treadle.workspace.remote import Remote
 
 # A scheme, or scp's form: a colon before any slash.
@@ -30,6 +30,7 @@ async def find_origin(
     repo: str | None, base: str | None, *, around: Path, ignoring: Sequence[Path] = ()
 ) -> Origin:
     """`repo`, or the repository around the folder `around`, to which a relative `repo` is relative."""
+    await require_git()
     path = around / Path(repo or ".").expanduser()
     if repo and _URL.match(repo) and not path.exists():
         return Origin(location=repo, local=False, base=base)
@@ -43,6 +44,8 @@ async def find_origin(
     found = await _ask(path, "rev-parse", "--show-toplevel")
     has_checkout = not found.returncode
     top = Path(line(found if has_checkout else await _ask(path, "rev-parse", "--absolute-git-dir")))
+    if plain(str(top)) != str(top):
+        raise TreadleError(f"The path {plain(str(top))} has bytes that are not text. Rename that folder.")
     commit = await _commit_of(top, base)
     if commit is None and not has_checkout and line(await _ask(top, "for-each-ref", "refs/heads")):
         raise TreadleError(f"HEAD in {top} names a branch that does not exist. Choose one with --base.")
@@ -63,7 +66,8 @@ async def _commit_of(top: Path, base: str | None) -> str | None:
         found = await _ask(top, "rev-parse", "--verify", "--quiet", f"{line(found)}^{{commit}}")
     if found.returncode and base:
         raise TreadleError(
-            f"--base {showable(base)} is not a branch, tag or commit in {top}. `git branch --all` lists branches."
+            f"--base {showable(base)} is not a branch, tag or commit in {top}. "
+            "`git branch --all` lists the branches."
         )
     return line(found) or None
 

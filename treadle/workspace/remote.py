@@ -29,6 +29,11 @@ class DeliveryFailed(TreadleError):
     """The branch could not be pushed or read. The run keeps its commits, and can be resumed."""
 
 
+def is_behind(refused: str) -> bool:
+    """Whether a push was refused because the far branch has commits that it would lose."""
+    return "fetch first" in refused or "non-fast-forward" in refused
+
+
 @dataclass(frozen=True)
 class Remote:
     location: str
@@ -61,15 +66,20 @@ class Remote:
         elif result.returncode:
             raise self._unreachable(complaint(result))
 
-    async def push(self, refs: Mapping[str, str], *, expecting: Mapping[str, str] = {}) -> str | None:
-        """Move all of `refs` (`+ref` by force) or none. Returns git's words if it refused."""
+    async def push(
+        self, refs: Mapping[str, str], *, expecting: Mapping[str, str], negotiate: bool = False
+    ) -> str | None:
+        """Move all of `refs` (`+ref` by force) or none. Returns git's words if it refused.
+
+        Unless told to `negotiate`, git sends the whole history when it knows none of the far tips.
+        """
         options = ["--porcelain", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"]
         options += ["--atomic"] if len(refs) > 1 else []
         options += [f"--force-with-lease={ref}:{commit}" for ref, commit in expecting.items()]
         specs = [
             f"+{commit}:{ref[1:]}" if ref[0] == "+" else f"{commit}:{ref}" for ref, commit in refs.items()
         ]
-        while (result := await self._talk("push", options, specs)).returncode:
+        while (result := await self._talk("push", options, specs, negotiate=negotiate)).returncode:
             if not await self._outlast_lock(result):
                 rejected = [row.split("\t")[-1] for row in line(result).split("\n") if row.startswith("!")]
                 return f"{showable(' '.join(rejected))} {complaint(result)}".strip()
@@ -84,8 +94,8 @@ class Remote:
                 "it is checked out there. Switch that checkout to another branch "
                 "(`git switch --detach` keeps its files)"
             )
-        elif "fetch first" in reason or "non-fast-forward" in reason:
-            why = "it has commits that the run lacks. To adopt them, leave them there"
+        elif is_behind(reason):
+            why = "it has commits that the run lacks. Resuming adopts them: look them over"
         elif "'refs/heads/treadle' exists" in reason:
             why = "a branch named treadle is in its way. Rename that (`git branch -m treadle NEW`)"
         else:
@@ -124,7 +134,13 @@ class Remote:
         return True
 
     async def _talk(
-        self, command: str, options: list[str], refs: list[str], *, stoppable: bool = False
+        self,
+        command: str,
+        options: list[str],
+        refs: list[str],
+        *,
+        stoppable: bool = False,
+        negotiate: bool = False,
     ) -> CompletedProcess[bytes]:
         if self.path:
             far_end = (
@@ -133,7 +149,7 @@ class Remote:
             options = [*options, far_end]
         try:
             return await git(
-                *(command, *options, "--", self.location, *refs),
+                *("-c", f"push.negotiate={negotiate}", command, *options, "--", self.location, *refs),
                 env={"GIT_DIR": str(self.folder.store)} if self.folder else {},
                 as_user=self.path is None,
                 check=False,

@@ -16,7 +16,7 @@ from treadle.workspace.files import load, save
 from treadle.workspace.folder import branch_of
 from treadle.workspace.git import GitFailed, lay_out_git_folder, line, records, showable
 from treadle.workspace.origin import Origin
-from treadle.workspace.remote import DeliveryFailed, Remote
+from treadle.workspace.remote import DeliveryFailed, Remote, is_behind
 from treadle.workspace.submodules import Submodules
 from treadle.workspace.trees import Trees
 
@@ -107,10 +107,7 @@ class Store(Trees):
         """Deliver `commit` as the branch, never by force, and `also` under `refs/treadle/ID/`."""
         others = {f"+{self._ref(name)}": other for name, other in also.items()}
         fault_point("push:before")
-        refused = await self._remote.push({self._branch: commit, **others})
-        if refused and await self._is_delivered(commit, refused):
-            refused = await self._remote.push(others) if others else None
-        if refused:
+        if refused := await self._push(commit, others):
             raise self._remote.refusal(branch_of(self.folder.run_id), refused)
         fault_point("push:done")
 
@@ -154,8 +151,7 @@ class Store(Trees):
         tree = await self.edit(expect or await self.empty_tree(), files)
         lease = await self._commit(tree, [expect] if expect else [], f"Lease {head or ''}", _LONG_AGO)
         fault_point("publish:before")
-        refs = {ref: lease, **({self._branch: head} if head else {})}
-        if refused := await self._remote.push(refs, expecting={ref: expect or ""}):
+        if refused := await self._push(head, {ref: lease}, expecting={ref: expect or ""}):
             holder = (await self._remote.tips(ref)).get(ref)
             if holder not in (expect, lease):
                 raise Fenced(f"Another host has taken over the run {self.folder.run_id}.")
@@ -178,8 +174,7 @@ class Store(Trees):
 
     async def pack_if_loose(self) -> None:
         """Keep the number of files small. Nothing is ever dropped: a journal may name any snapshot."""
-        sample = self.folder.store / "objects/17"
-        if sample.is_dir() and len(list(sample.iterdir())) >= _LOOSE_SAMPLE:
+        if len(list(self.folder.store.glob("objects/17/*"))) >= _LOOSE_SAMPLE:
             # A geometric repack takes unreachable objects too. Of two at once one may fail, harmlessly.
             await self.git("repack", "-d", "-q", "--geometric=2", check=False)
 
@@ -194,12 +189,22 @@ class Store(Trees):
         self._remember(line(made), tree)
         return line(made)
 
-    async def _is_delivered(self, commit: str, refused: str) -> bool:
-        """Whether a push was refused only because the branch has `commit` and more."""
-        if "fetch first" not in refused and "non-fast-forward" not in refused:
-            return False
-        tip = await self._fetch_branch()
-        return tip is not None and await self._contains(tip, commit)
+    async def _push(
+        self, head: str | None, others: Mapping[str, str], expecting: Mapping[str, str] = {}
+    ) -> str | None:
+        """Returns git's words if it refused. A branch that has `head` and more counts as delivered."""
+        if head:
+            is_first = not (self.folder.store / self._ref("delivered")).exists()
+            refs = {self._branch: head, **others}
+            refused = await self._remote.push(refs, expecting=expecting, negotiate=is_first)
+            if refused is None and is_first:
+                await self.keep("delivered", head)
+            if refused is None or not is_behind(refused):
+                return refused
+            tip = await self._fetch_branch()
+            if not (tip and await self._contains(tip, head)):
+                return refused
+        return await self._remote.push(others, expecting=expecting) if others else None
 
     async def _fetch_branch(self) -> str | None:
         if tip := (await self._remote.tips(self._branch)).get(self._branch):
@@ -234,6 +239,7 @@ async def _resolve(origin: Origin) -> str | None:
             return commit
     if origin.base or any(re.match(r"refs/heads/(?!treadle/)", ref) for ref in tips):
         raise TreadleError(
-            f"{showable(origin.location)} has no {showable(name)}. Give --base a branch, a tag or a whole commit id."
+            f"{showable(origin.location)} has no {showable(name)}. "
+            "Give --base a branch, a tag or a whole commit id."
         )
     return None

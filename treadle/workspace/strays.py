@@ -107,10 +107,12 @@ def sweep(root: Path, strays: Iterable[str], made: Collection[str], *, keep_envi
         path = pending.pop()
         if is_within(path, whole):
             continue
-        if path in made or path in leading:
-            if is_folder(root / path):
-                pending += [f"{path}/{child.name}" for child in (root / path).iterdir()]
-        elif is_folder(root / path) and (path.rpartition("/")[2] in names or _is_target(root, path)):
+        if not is_folder(root / path):
+            if path not in made:
+                remove(root / path)
+        elif path in made or path in leading:
+            pending += [f"{path}/{child.name}" for child in (root / path).iterdir()]
+        elif path.rpartition("/")[2] in names or _is_target(root, path):
             whole.add(path)
         else:
             remove(root / path)
@@ -123,6 +125,9 @@ def sweep_unlisted(root: Path, kept: Collection[str]) -> None:
     for entry in _walk(root, skipped):
         if entry.name == ".git" or _is_special(entry):
             remove(Path(entry))
+        elif entry.is_dir(follow_symlinks=False):
+            # From a read-only folder git could not remove the files of an earlier commit.
+            _grant(entry)
 
 
 def unblock_git(root: Path) -> None:
@@ -138,21 +143,31 @@ def grant_access(root: Path) -> None:
     """Undo a `chmod` that shuts the files' owner out."""
     root.chmod(root.stat().st_mode | stat.S_IRWXU)
     for entry in _walk(root, ()):
-        mode = entry.stat(follow_symlinks=False).st_mode
-        needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
-        if not entry.is_symlink() and mode & needed != needed:
-            Path(entry).chmod(mode | needed)
+        _grant(entry)
 
 
-def drop_bytecode(root: Path, changed: Iterable[str]) -> None:
+def is_volatile(path: str) -> bool:
+    return any(part in VOLATILE for part in path.split("/"))
+
+
+def void_bytecode(root: Path, changed: Iterable[str]) -> None:
     """Python trusts a .pyc whose source has the same size and the same second."""
     for source in (Path(path) for path in changed if path.endswith(".py")):
         cache = source.with_name("__pycache__")
         with contextlib.suppress(PermissionError):
             if stat.S_ISDIR(mode_of(root, str(cache))):
-                for compiled in (root / cache).iterdir():
+                for compiled in list((root / cache).iterdir()):
                     if compiled.name.startswith(f"{source.stem}."):
+                        # Emptied, not removed: some repositories track theirs.
                         remove(compiled)
+                        compiled.touch()
+
+
+def _grant(entry: os.DirEntry[str]) -> None:
+    mode = entry.stat(follow_symlinks=False).st_mode
+    needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
+    if not entry.is_symlink() and mode & needed != needed:
+        Path(entry).chmod(mode | needed)
 
 
 def _is_target(root: Path, folder: str) -> bool:
@@ -172,7 +187,7 @@ def _walk(root: Path, skipped: Collection[str]) -> Iterator[os.DirEntry[str]]:
     """A folder comes before it is entered, so the caller may remove it or open it up."""
     pending = [str(root)]
     while pending:
-        with contextlib.suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:
+        with contextlib.suppress(FileNotFoundError, PermissionError), os.scandir(pending.pop()) as entries:
             for entry in entries:
                 if entry.path not in skipped:
                     if entry.is_dir(follow_symlinks=False):

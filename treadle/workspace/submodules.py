@@ -3,11 +3,12 @@
 import logging
 import os
 import posixpath
+import re
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote, unquote
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from treadle.core.value import Value
 from treadle.workspace.files import load, save
@@ -28,7 +29,8 @@ StoredPath = Annotated[
 class _Fetched(Value):
     paths: frozenset[StoredPath] = frozenset()
     """Wherever a commit of the run may have a gitlink."""
-    trees: dict[str, str] = {}
+    names: frozenset[StoredPath] = frozenset()
+    trees: dict[str, str] = Field(default_factory=dict)
     """The files of each submodule commit, those of its own submodules among them."""
 
 
@@ -39,19 +41,34 @@ class Submodules:
 
     async def fetch(self, commit: str, origin: Remote) -> None:
         """Bring in the submodules of `commit`. One that cannot be had stays an empty folder."""
-        known = load(self._record, _Fetched) or _Fetched()
+        known = self._known()
         trees = dict(known.trees)
         if links := await self._fetch_into(trees, commit, origin):
-            save(self._record, _Fetched(paths=known.paths.union(links), trees=trees))
+            settings = await self._settings(commit)
+            names = {_name_of(path, settings) for path in links}
+            save(
+                self._record, _Fetched(paths=known.paths.union(links), names=known.names | names, trees=trees)
+            )
 
     async def links(self, tree: str) -> dict[str, Entry]:
-        known = load(self._record, _Fetched) or _Fetched()
-        found = await self._store.entries_at(tree, known.paths)
+        found = await self._store.entries_at(tree, self._known().paths)
         return {path: entry for path, entry in found.items() if entry.mode == GITLINK}
 
     def files(self, links: dict[str, Entry]) -> dict[str, Entry | None]:
         """The edits that put files in the place of `links`."""
-        return _files(links, (load(self._record, _Fetched) or _Fetched()).trees)
+        return _files(links, self._known().trees)
+
+    def git_settings(self) -> str:
+        """For a copy's `.git`: `git submodule update` would fail on folders that have files already."""
+        names = (re.sub(r'(["\\])', r"\\\1", name) for name in self._known().names if name.isprintable())
+        return "".join(f'[submodule "{name}"]\nupdate = none\n' for name in names)
+
+    def _known(self) -> _Fetched:
+        return load(self._record, _Fetched) or _Fetched()
+
+    async def _settings(self, commit: str) -> dict[str, str]:
+        listed = await self._store.git("config", "-z", f"--blob={commit}:.gitmodules", "--list", check=False)
+        return dict(record.partition("\n")[::2] for record in records(listed))
 
     async def _fetch_into(self, trees: dict[str, str], commit: str, parent: Remote) -> dict[str, Entry]:
         links = {
@@ -80,11 +97,8 @@ class Submodules:
 
     async def _sources(self, commit: str, path: str, parent: Remote) -> list[str]:
         """The user's own checkout of the submodule, which needs no network, then its address."""
-        listed = await self._store.git("config", "-z", f"--blob={commit}:.gitmodules", "--list", check=False)
-        settings = dict(record.partition("\n")[::2] for record in records(listed))
-        section = next(
-            (key[:-5] for key, value in settings.items() if key.endswith(".path") and value == path), ""
-        )
+        settings = await self._settings(commit)
+        section = f"submodule.{_name_of(path, settings)}"
         sources = []
         if parent.path and (parent.path / path / ".git").exists():
             sources.append(str(parent.path / path))
@@ -95,6 +109,11 @@ class Submodules:
             elif parent.path or not Remote(url).path:
                 sources.append(url)
         return sources
+
+
+def _name_of(path: str, settings: dict[str, str]) -> str:
+    keys = (key for key, value in settings.items() if key.endswith(".path") and value == path)
+    return next(keys, path).removeprefix("submodule.").removesuffix(".path")
 
 
 def _files(links: dict[str, Entry], trees: dict[str, str]) -> dict[str, Entry | None]:

@@ -13,7 +13,7 @@ from treadle.core.text import one_line, plain
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.git import git, line, records
 
-FILE, GITLINK, TREE = "100644", "160000", "040000"
+FILE, EXECUTABLE, GITLINK, TREE = "100644", "100755", "160000", "040000"
 
 _OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _REMEMBERED = 4_000
@@ -64,9 +64,8 @@ class Trees:
         return {path: found[path] for path in paths if path in found}
 
     async def read(self, tree: str, path: str) -> bytes | None:
-        found = await self.git("cat-file", "--batch", "-z", stdin=os.fsencode(f"{tree}:{path}\0"))
-        header, _, content = found.stdout.partition(b"\n")
-        return content[:-1] if re.fullmatch(rb"[0-9a-f]+ blob \d+", header) else None
+        found = await self.git("cat-file", "blob", f"{tree}:{path}", check=False)
+        return None if found.returncode else found.stdout
 
     async def changes(self, old: str, new: str) -> list[Change]:
         if _tree_of.get(old, old) == _tree_of.get(new, new):
@@ -94,7 +93,7 @@ class Trees:
         script += [b"D %s\n" % _quoted(path) for path, new in edits.items() if new is None]
         for path, new in edits.items():
             if isinstance(new, bytes):
-                mode = existing[path].mode if path in existing and existing[path].mode < "12" else FILE
+                mode = EXECUTABLE if path in existing and existing[path].mode == EXECUTABLE else FILE
                 script.append(
                     b"M %s inline %s\ndata %d\n%s\n" % (mode.encode(), _quoted(path), len(new), new)
                 )
