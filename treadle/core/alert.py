@@ -50,14 +50,14 @@ def alerts_of(events: Iterable[Event]) -> Iterator[Alert]:
 
 
 def _halted(halt: LoopHalt, started: LoopStarted | None) -> Alert:
-    outcome = verdict(halt.model_copy(update={"state": "halted"}))
+    halt = halt.but(state="halted")
+    outcome, command = verdict(halt), next_command(halt)
     failing = ", ".join(check.name for check in halt.checks if not check.passed)
-    command = next_command(halt.model_copy(update={"state": "halted"}))
     lines = [
         f"Why: {halt.reason}. {_quiet(halt.detail)}".strip(),
         f"Cost: {money(halt.cost_usd, halt.cost_status)} for {counted(halt.iter, 'iteration')} "
         f"in {duration(halt.elapsed_s)}",
-        failing and f"Failing: {_quiet(failing)}",
+        failing and f"Failing: {_quiet(failing, 100)}",
         *_about(started),
         halt.pull_request and f"Pull request: {halt.pull_request}",
         command and f"Next: {command}",
@@ -83,7 +83,7 @@ def _nearly_spent(warning: BudgetWarning, started: LoopStarted | None, cost: flo
 
 def _waiting(request: ApprovalRequested, started: LoopStarted | None, cost: float | None) -> Alert:
     lines = [
-        f"Why: the agent asks to run {_quiet(request.label)} (rule: {_quiet(request.rule)})",
+        f"Why: the agent asks to run {_quiet(request.label)} (rule: {_quiet(request.rule, 60)})",
         f"With no answer in {duration(request.timeout_s)}, it is denied.",
         f"Cost: {money(cost)} so far",
         *_about(started),
@@ -94,7 +94,7 @@ def _waiting(request: ApprovalRequested, started: LoopStarted | None, cost: floa
 
 def _about(started: LoopStarted | None) -> list[str]:
     contact = f"Contact: {one_line(started.contact) if started and started.contact else 'none given'}"
-    return [f"Goal: {_quiet(started.goal)}", contact] if started else [contact]
+    return [f"Goal: {_quiet(started.goal, 120)}", contact] if started else [contact]
 
 
 def _alert(event: Event, headline: str, tone: Tone, lines: Iterable[str | None]) -> Alert:
@@ -107,6 +107,6 @@ def _alert(event: Event, headline: str, tone: Tone, lines: Iterable[str | None])
     )
 
 
-def _quiet(text: str) -> str:
-    """One line, in which an agent's `@everyone` calls nobody."""
-    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(text, 300))
+def _quiet(text: str, limit: int = 240) -> str:
+    """One line, in which an agent's `@everyone` calls nobody. Short, or a channel may cut off the links."""
+    return _MENTION.sub("@\N{ZERO WIDTH SPACE}", one_line(text, limit))

@@ -10,10 +10,11 @@ from treadle.core.status import Status
 from treadle.core.story import Iteration, Story, tell
 from treadle.core.text import one_line
 
-PULL_REQUEST_LIMIT = 65_000
+_PULL_REQUEST_LIMIT = 65_000
 """GitHub refuses a body of more than 65,536 characters."""
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
 # GitHub finds mentions, issues to close, links and emoji after it has undone the escapes.
 _LIVE = re.compile(r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=\bGH-)(?=\d)|(?<=:)(?=//|[\w+-]+:)|(?<=\bwww)(?=\.)", re.I)
 _BARS = "▁▂▃▄▅▆▇█"
@@ -24,20 +25,21 @@ def render_markdown(
     status: Status,
     events: Iterable[Event],
     tasks: Sequence[TaskLine] = (),
-    *,
-    limit: int = PULL_REQUEST_LIMIT,
 ) -> str:
-    """Long lists are cut, each by as little as fits `limit`, and say how much was left out."""
+    """Long lists are cut, as far as it takes to fit, and say how much was left out."""
     story = tell(status, events, tasks)
-    rows = 200
-    while len(text := "\n\n".join(filter(None, _blocks(story, rows))) + "\n") > limit and rows > 1:
+    rows = 1024
+    while (
+        len(text := "\n\n".join(filter(None, _blocks(story, rows))) + "\n") > _PULL_REQUEST_LIMIT and rows > 1
+    ):
         rows //= 2
     return text
 
 
 def _text(text: str, limit: int = 300) -> str:
     """One line that Markdown shows as it is, in a paragraph, a list or a table."""
-    return _MARKUP.sub(r"\\\g<0>", _LIVE.sub("\N{ZERO WIDTH SPACE}", one_line(text, limit)))
+    inert = _LIVE.sub("\N{ZERO WIDTH SPACE}", one_line(text, limit))
+    return _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", inert))
 
 
 def _blocks(story: Story, rows: int) -> Iterator[str]:
@@ -46,7 +48,7 @@ def _blocks(story: Story, rows: int) -> Iterator[str]:
     yield _text(status.detail, 1000)
     yield _table(["Run", _text(status.loop_id)], list(_facts(story)), 20)
     if status.last_summary:
-        yield f"**The agent's last words:** {_text(status.last_summary, 1500)}"
+        yield f"**The agent's last summary:** {_text(status.last_summary, 1500)}"
     if story.questions:
         yield "**It asks:**\n" + _list([_text(question) for question in story.questions], rows)
     if command := next_command(status):

@@ -19,7 +19,6 @@ RESULTS: dict[str, tuple[str, Tone]] = {
     "conflict": ("merge conflict", "warn"),
     "sent_back": ("sent back", "warn"),
     "unchecked": ("unchecked", "warn"),
-    "postponed": ("postponed", "plain"),
 }
 _ENDINGS = {
     "limit": "It reached the limit of one iteration.",
@@ -111,7 +110,7 @@ class Story:
 
     @property
     def contact(self) -> str | None:
-        return self.started and self.started.contact
+        return self.started.contact if self.started else None
 
     @property
     def lower_is_better(self) -> bool:
@@ -185,6 +184,9 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
                 story.dropped |= {path: [] for path in event.dropped if path not in story.dropped}
         if happening := _happening(event):
             story.happenings.append(happening)
+    if (halt := story.halt) and story.halted and (halt.reason, halt.iter) == (status.reason, status.iter):
+        # A status that came from the workflow's memo has its texts and lists cut short.
+        story.status = status.but(goal=halt.goal, last_summary=halt.last_summary, checks=halt.checks)
     story.iterations = [iterations[count] for count in sorted(iterations)]
     story.criteria = _criteria(story, checks)
     for name in _TASK_ORDER:

@@ -82,23 +82,26 @@ def _due(folder: RunFolder) -> list[Alert]:
     return [alert for alert in alerts if since and alert.time >= since.time and not _is_stale(alert)]
 
 
-def open_channels() -> tuple[list[Channel], list[str]]:
+def _open_channels() -> tuple[list[Channel], list[str]]:
     """The channels of `TREADLE_NOTIFY`, and a complaint for each entry that is not one."""
     usable, complaints = [], []
-    for position, url in enumerate(parse_urls(channels()), 1):
+    # Apprise would log a URL that it cannot read, password and all.
+    logging.disable()
+    for position, url in enumerate(parse_urls(channels()), 1):  # type: ignore[no-untyped-call]
         if (service := Apprise()).add(url):
             usable.append(Channel(url, service))
         else:
             complaints.append(
                 f"Entry {position} of TREADLE_NOTIFY is not an Apprise URL, such as ntfy://TOPIC."
             )
+    logging.disable(logging.NOTSET)
     return usable, complaints
 
 
 def main() -> int:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
     log.setLevel(logging.INFO)
-    usable, complaints = open_channels()
+    usable, complaints = _open_channels()
     for complaint in complaints:
         log.error(complaint)
     deliveries: dict[tuple[str, datetime, Channel], threading.Thread] = {}

@@ -13,7 +13,7 @@ from treadle.core.events import Event, LoopHalt
 from treadle.workspace.emit import listeners
 from treadle.workspace.folder import RunFolder
 
-EXIT_WAIT_SECONDS = 4
+EXIT_WAIT_SECONDS = 3
 _EXPORT_EVERY_SECONDS = 1
 
 log = logging.getLogger(__name__)

@@ -56,7 +56,10 @@ def charts_of(story: Story) -> list[Chart]:
 
 
 def _measure(story: Story) -> Chart | None:
-    marks = [story.baseline and story.baseline.progress_metric, *(d.progress_metric for d in story.finished)]
+    marks = [
+        story.baseline.progress_metric if story.baseline else None,
+        *(d.progress_metric for d in story.finished),
+    ]
     points = [(count, mark) for count, mark in enumerate(marks) if mark is not None and math.isfinite(mark)]
     if not points:
         return None

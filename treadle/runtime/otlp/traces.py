@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from filelock import FileLock, Timeout
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.sampling import Decision
 
 from treadle.core.events import EVENT, LoopHalt
 from treadle.core.value import Value
@@ -85,8 +86,11 @@ class Traces:
             save(path, bookmark := Bookmark())
         for batch in reader.batches(bookmark.offset):
             assert reader.trace
-            sampled = self._sampler.should_sample(None, reader.trace.trace_id, "run").decision.is_sampled()
-            if sampled and self._exporter.export(batch) != SpanExportResult.SUCCESS:
+            decision = self._sampler.should_sample(None, reader.trace.trace_id, "run").decision
+            if (
+                decision is Decision.RECORD_AND_SAMPLE
+                and self._exporter.export(batch) != SpanExportResult.SUCCESS
+            ):
                 return False
             save(path, Bookmark(offset=reader.offset))
         if not reader.halted:

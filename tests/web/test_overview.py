@@ -1,0 +1,28 @@
+from treadle.core.status import Status
+from treadle.web.overview import Overview
+
+
+def halted(reason, cost):
+    return Status(loop_id=reason, state="halted", reason=reason, cost_usd=cost)
+
+
+def test_an_accepted_run_also_bears_the_cost_of_those_that_failed():
+    runs = [halted("accepted", 1), halted("accepted", 2), halted("drift", 5), halted("accepted", None)]
+    overview = Overview([*runs, Status(loop_id="going", cost_usd=100)])
+    assert (overview.completion_rate, overview.cost_per_accepted) == (0.75, 4)
+    assert (overview.spent, overview.unpriced) == (108, 1)
+    assert [(verdict.headline, count) for verdict, count in overview.halts] == [
+        ("Accepted", 3),
+        ("Getting worse", 1),
+    ]
+
+
+def test_with_nothing_halted_there_is_no_rate():
+    overview = Overview([Status(loop_id="going")])
+    assert (overview.completion_rate, overview.cost_per_accepted) == (None, None)
+
+
+def test_runs_that_wait_for_a_person_come_first():
+    overview = Overview([Status(loop_id="going"), Status(loop_id="lost", state="orphaned")])
+    assert [run.loop_id for run in overview.active] == ["lost", "going"]
+    assert overview.needing_a_person == 1
