@@ -37,7 +37,13 @@ def test_the_report_leads_with_the_verdict_and_the_next_command():
     events = h.whole_run(2, Reason.COST_CAP)
     text = Page(render_html(events[-1], events)).text
     assert "Out of money Make the importer pass. Next: treadle resume test-run --max-cost-usd N" in text
-    for part in ["Checks 0 of 1", "Cost $0.50 of $10.00", "importer.py", "Did step 2.", "ops@example.com"]:
+    for part in [
+        "Checks passing 0 of 1",
+        "Cost $0.50 of $10.00",
+        "importer.py",
+        "Did step 2.",
+        "ops@example.com",
+    ]:
         assert part in text
 
 

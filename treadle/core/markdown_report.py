@@ -16,7 +16,9 @@ _PULL_REQUEST_LIMIT = 65_000
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
 _LIST_NUMBER = re.compile(r"^\d+(?=[.)](?: |$))")
 # GitHub finds mentions, issues to close, links and emoji after it has undone the escapes.
-_LIVE = re.compile(r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=\bGH-)(?=\d)|(?<=:)(?=//|[\w+-]+:)|(?<=\bwww)(?=\.)", re.I)
+_LIVE = re.compile(
+    r"(?<=@)(?<![a-z0-9]@)(?=\w)|(?<=#)(?=\d)|(?<=\bGH-)(?=\d)|(?<=:)(?=//|[\w+-]+:)|(?<=\bwww)(?=\.)", re.I
+)
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 40
 
@@ -77,7 +79,8 @@ def _facts(story: Story) -> Iterator[list[str]]:
         yield ["Tasks", story.tasks_line]
     if story.measures:
         better = "lower" if story.lower_is_better else "higher"
-        yield ["Measure", f"{story.measure_change} ({better} is better) {_chart(story.measures)}"]
+        change = f"{number(story.measures[0])} → {number(story.measure)}"
+        yield ["Measure", f"{change} ({better} is better) {_chart(story.measures)}"]
     cost_cap = money(status.max_cost_usd) if status.max_cost_usd else None
     costs = [done.cumulative_cost_usd for done in story.finished if done.cumulative_cost_usd]
     chart = _chart(costs, (0, max([status.max_cost_usd or 0, *costs])))

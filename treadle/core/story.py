@@ -94,6 +94,8 @@ class Story:
     happenings: list[Happening] = field(default_factory=list)
     finished: list[ev.IterCompleted] = field(default_factory=list)
     """In the order in which they landed."""
+    time_cap_s: float | None = None
+    """None once a resume may have changed it."""
 
     @property
     def halted(self) -> bool:
@@ -123,11 +125,10 @@ class Story:
         return [mark.progress_metric for mark in marks if mark and mark.progress_metric is not None]
 
     @property
-    def measure_change(self) -> str:
-        if not (measures := self.measures):
-            return ""
-        now = measures[-1] if self.status.progress_metric is None else self.status.progress_metric
-        return f"{number(measures[0])} → {number(now)}" if len(measures) > 1 else number(now)
+    def measure(self) -> float | None:
+        """That of the branch, which is not the last iteration's where that was taken back."""
+        known = self.status.progress_metric
+        return self.measures[-1] if known is None and self.measures else known
 
     @property
     def questions(self) -> tuple[str, ...]:
@@ -161,7 +162,9 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
     for event in events:
         match event:
             case ev.LoopStarted():
-                story.started = event
+                story.started, story.time_cap_s = event, 3600 * event.max_wall_clock_hours
+            case ev.LoopResumed() if event.changes:
+                story.time_cap_s = None
             case ev.Baseline():
                 story.baseline = story.baseline or event
             case ev.IterStarted(role="work"):
