@@ -72,6 +72,11 @@ async def _describe(loaded: "LoadedPrd", repo: str | None) -> "Description":
 
 
 def _cautions(loaded: "LoadedPrd") -> tuple[str, ...]:
+    from treadle.prd.loader import agents_of
+
+    # The price table takes long to load, and a default model always has a price.
+    if not any(agent.model or agent.auth == "login" for _, agent in agents_of(loaded.prd)):
+        return ()
     from treadle.agents.preflight import cautions
 
     try:
@@ -106,9 +111,7 @@ def _summary(loaded: "LoadedPrd", description: "Description") -> Iterator[tuple[
         checked = sum(bool(task.acceptance_criteria) for task in tasks if not task.done)
         lanes = f", {prd.parallel} at a time" if prd.parallel > 1 else ""
         counts = f"{len(tasks):,}{source}: {done:,} done, {len(tasks) - done:,} open{lanes}"
-        kinds = (
-            f"{checked:,} can be verified by their own checks, {len(tasks) - done - checked:,} only claimed"
-        )
+        kinds = f"{checked:,} with checks of their own, {len(tasks) - done - checked:,} on the agent's word"
         yield "Tasks", [counts, kinds] if done < len(tasks) else [counts]
     yield "Budget", _budget(prd.budget)
     yield "Agent", [_agent(prd.agent), *(f"then {_agent(agent)}" for agent in prd.escalation.agents)]
@@ -122,7 +125,7 @@ def _criterion(criterion: "Criterion") -> str:
     from treadle.prd.criteria import name_from
 
     name = "" if criterion.name == name_from(criterion.run) else f"{criterion.name}: "
-    return ("(holdout) " if criterion.holdout else "") + name + criterion.run.replace("\n", "; ")
+    return ("(holdout) " if criterion.holdout else "") + name + criterion.run.replace("\n", " ↵ ")
 
 
 def _budget(budget: "Budget") -> list[str]:
@@ -135,6 +138,8 @@ def _budget(budget: "Budget") -> list[str]:
 
 
 def _agent(agent: "Agent") -> str:
+    if agent.kind != "command" and not agent.model and agent.auth == "key":
+        return f"{agent.kind} (its default model)"
     from treadle.agents.preflight import describe_agent
 
     return describe_agent(agent)

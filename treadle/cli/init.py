@@ -45,7 +45,7 @@ def init(
     prd = load_prd(destination).prd
     lines = [f"Wrote {destination}" + (f" for {' and '.join(draft.languages)}." if draft.languages else ".")]
     lines += [f"  setup  {one_line(command)}" for command in (prd.setup or "").splitlines()]
-    lines += [f"  check  {one_line(criterion.run)}" for criterion in prd.acceptance_criteria]
+    lines += [f"  check  {one_line(line)}" for c in prd.acceptance_criteria for line in c.run.splitlines()]
     if task_file:
         lines.append(f"  tasks  {len(prd.tasks)} in {task_file}, {sum(task.done for task in prd.tasks)} done")
     lines += [f"Note: {note}" for note in draft.notes]

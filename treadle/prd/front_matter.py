@@ -20,14 +20,15 @@ def split_prd(text: str, *, bare_yaml: bool = False) -> tuple[Node, str]:
     # A rule under a title, or in the body, is also a line of dashes.
     for opening, closing in zip(fences, [*fences[1:], None], strict=False):
         inside = text[opening.end() : closing.start() if closing else None]
-        above = text[: opening.start()] if opening is fences[0] or _REQUIRED_KEY.search(inside) else None
-        if not (_REQUIRED_KEY.search(inside) or (above is not None and not above.strip())):
+        at_top = opening is fences[0] and not text[: opening.start()].strip()
+        if not at_top and not _REQUIRED_KEY.search(inside):
             continue
+        above = text[: opening.start()]
         line = text.count("\n", 0, opening.start()) + 1
         if closing is None and not bare_yaml:
             raise Mistake(line, "the front matter that starts here never ends. Close it with a line `---`.")
         below = text[closing.end() :] if closing else ""
-        body = "\n\n".join(part.strip() for part in (above or "", below) if part.strip())
+        body = "\n\n".join(part.strip() for part in (above, below) if part.strip())
         return _mapping(inside, line), body
     if bare_yaml and _FIRST_IS_KEY.match(text):
         return _mapping(text, 1), ""
@@ -60,7 +61,7 @@ def _is_text(node: Node, written: str, key: str) -> bool:
     if "\n" in written or not isinstance(node.value, list | dict):
         return False
     if isinstance(node.value, list):
-        return bool(re.match(r"\[\[? (?:[-!$]|\"\$).* \]$", written))  # [ -f done ]
+        return bool(re.match(r"\[\[? [-!$][^,]* \]\]?$", written))  # [ -f done ]
     if written.startswith("{"):
         return bool(re.search(r"; *\}$", written))  # { make; make test; }
     # `grep "a: b" file`, `Auth: add a login page`. One lower-case word is a key, though perhaps misspelt.

@@ -34,14 +34,15 @@ def load_prd(path: Path | str) -> LoadedPrd:
                 line, "`acceptance_criteria` is empty. Give at least one command, such as `pytest -q`."
             )
         criteria = resolved_criteria(prd.acceptance_criteria, root, file.parent)
+        warnings: tuple[str, ...] = ()
+        if task_file:
+            from_file = load_task_file(task_file, file.parent)
+            tasks, warnings = from_file.tasks, from_file.warnings
+        else:
+            tasks = _tasks_in_place(prd, root, file.parent)
+        prd = prd.model_copy(update={"acceptance_criteria": criteria, "tasks": tasks})
         for where, problem in _contradictions(prd):
             raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
-        tasks = _tasks_in_place(prd, root, file.parent)
-    warnings: tuple[str, ...] = ()
-    if task_file:
-        from_file = load_task_file(task_file, file.parent)
-        tasks, warnings = from_file.tasks, from_file.warnings
-    prd = prd.model_copy(update={"acceptance_criteria": criteria, "tasks": tasks})
     warnings += tuple(_surprises(prd))
     return LoadedPrd(
         prd=prd, body=body, path=str(file), task_file=str(task_file) if task_file else None, warnings=warnings
@@ -65,7 +66,7 @@ def _take_task_file(root: Node, folder: Path) -> Path | None:
         raise Mistake(
             node.line, f"`tasks`: there is no file {path}. Give a path relative to the PRD, or a list."
         )
-    del root.fields["tasks"]
+    node.value = None
     return path
 
 
@@ -82,7 +83,7 @@ def _tasks_in_place(prd: Prd, root: Node, folder: Path) -> tuple[Task, ...]:
 
 
 def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
-    for where, agent in _agents_of(prd):
+    for where, agent in agents_of(prd):
         if agent.kind == "command" and not agent.command:
             yield where, "`kind: command` needs a `command`."
         if agent.kind != "command" and agent.command:
@@ -116,7 +117,7 @@ def _surprises(prd: Prd) -> Iterator[str]:
         )
 
 
-def _agents_of(prd: Prd) -> Iterator[tuple[KeyPath, Agent]]:
+def agents_of(prd: Prd) -> Iterator[tuple[KeyPath, Agent]]:
     """Every agent that the PRD names, with where it does."""
     yield ("agent",), prd.agent
     yield from ((("escalation", "agents", i), agent) for i, agent in enumerate(prd.escalation.agents))

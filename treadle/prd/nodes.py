@@ -40,6 +40,11 @@ class Node:
         """The value of the first of these keys that is present."""
         return next((self.fields[key] for key in keys if key in self.fields), None)
 
+    def list_under(self, *keys: str) -> "list[Node]":
+        """The first list that one of these keys holds."""
+        values = (node.value for key in keys if (node := self.get(key)))
+        return next((value for value in values if isinstance(value, list)), [])
+
     def add(self, key: "Node", value: "Node") -> None:
         name = snake_case(key.text)
         if (first := self.fields.get(name)) and first.key:

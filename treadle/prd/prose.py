@@ -18,10 +18,11 @@ _FREE_FORM = re.compile(
 )
 _SENTENCE_WORD = re.compile(
     r"the|an|is|are|was|were|be|been|has|have|should|shall|must|can|cannot|does|will|sure|that|than|when|"
-    r"no|not|of|with|without|under|above|below|least|every|each|still|correctly|cleanly|successfully|green|"
-    r"pass(?:es|ed|ing)?|succeeds?|fails|works|returns|exists|exits|runs|builds|compiles|contains|shows|"
-    r"reports|prints|matches|handles|responds|stays|remains"
+    r"no|not|of|with|without|under|above|below|least|every|each|still|correctly|cleanly|successfully|"
+    r"pass(?:es|ed|ing)?|succeeds?|fails|works|exists|compiles|contains|responds|stays|remains"
 )
+# At the end of a line, these are more likely a folder or a target.
+_VERB_OR_NAME = re.compile(r"returns|exits|runs|builds|shows|reports|prints|matches|handles")
 _FIRST_WORD_OF_SENTENCE = re.compile(r"a|all|zero|it|we|ensure|users?|tests|there|everything|nothing")
 _SUBCOMMAND = re.compile(r"run|exec|test|check|build|compose|lint|verify|clean|workspaces?|x")
 _CAPITALISED_PROGRAMS = {"R", "Rscript", "MSBuild", "Xvfb", "Unity"}
@@ -48,6 +49,10 @@ def _reads_as_sentence(words: list[str], line: str) -> bool:
     free = [word for before, word in zip(words, arguments, strict=False) if before[0] != "-"]
     if any(_SENTENCE_WORD.fullmatch(word.rstrip(".,!")) for word in free):
         return True
+    if any(_VERB_OR_NAME.fullmatch(word) for word in free[:-1]):
+        return True
+    if arguments and arguments[0].isalpha() and _FIRST_WORD_OF_SENTENCE.fullmatch(program):
+        return True
     if words[-1] in {"passes", "passes.", "succeeds", "succeeds."}:
         return True
     if _THRESHOLD.search(line) and not any(word[0] == "-" for word in arguments):
@@ -58,7 +63,7 @@ def _reads_as_sentence(words: list[str], line: str) -> bool:
         return False
     if program[0].isupper() or program.isdigit() or not program.isascii() or program[-1] in ",:)":
         return True
-    if _SENTENCE_WORD.fullmatch(program) or _FIRST_WORD_OF_SENTENCE.fullmatch(program):
+    if _SENTENCE_WORD.fullmatch(program):
         return bool(arguments)
     only_words = all(word.rstrip(".,").isalpha() for word in words)
     return only_words and len(words) > 3 and not any(map(_SUBCOMMAND.fullmatch, arguments[:2]))

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-_NUMBER = re.compile(r"([+-]?(?:\d[\d_,.' ]*)?\.?\d(?:e[+-]?\d{1,2})?)\s*([a-z%]*)")
+_NUMBER = re.compile(r"([+-]?)((?:[\d_,.]|[' ](?=\d{3}(?!\d)))*\d(?:e[+-]?\d{1,2})?) ?([a-z%]*)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d+)?")
 _GROUPED_WITH_POINTS = re.compile(r"[1-9]\d{0,2}(?:(?:\.\d{3}){2,}|(?:\.\d{3})+,\d+)")
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d)")
@@ -39,13 +39,13 @@ def _number(text: str) -> tuple[Decimal, str] | None:
     """The number and the unit after it."""
     if len(text) > 60 or not (match := _NUMBER.fullmatch(text)):
         return None
-    sign, digits = re.split(r"(?<![^+-])(?=[\d.])", re.sub(r"[_' ]", "", match[1]), maxsplit=1)
+    sign, digits, unit = match[1], re.sub(r"[_' ]", "", match[2]), match[3]
     if _GROUPED.fullmatch(digits):
         digits = digits.replace(",", "")
     elif _GROUPED_WITH_POINTS.fullmatch(digits):
         digits = digits.replace(".", "")
     try:
-        return Decimal(sign + digits.replace(",", ".")), match[2]
+        return Decimal(sign + digits.replace(",", ".")), unit
     except ArithmeticError:
         return None
 

@@ -93,5 +93,6 @@ def _refuse_cycles(tasks: Sequence[Task], line_of: dict[str, int]) -> None:
             if not task.done and stage_of.get(other, task.stage) > task.stage:
                 raise Mistake(
                     line_of[task.id],
-                    f"`depends_on` makes a cycle: {task.id!r} depends on {other!r}, whose later stage waits for it.",
+                    f"`depends_on` makes a cycle: {task.id!r} depends on {other!r}, "
+                    "which waits for it because its stage is later.",
                 )

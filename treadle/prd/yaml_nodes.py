@@ -104,16 +104,22 @@ class _Builder:
         children = []
         while isinstance(event := next(self.events), yaml.NodeEvent):
             children.append(self.node(event, depth + 1))
+        assert event.start_mark and event.end_mark
         closed_by_bracket = event.end_mark.index > event.start_mark.index
         node.end = event.end_mark.index if closed_by_bracket or not children else children[-1].end
         node.value = {} if mapping else children
         if not mapping:
             return
         inherited: dict[str, Node] = {}
+        last = node
         for key, value in zip(children[::2], children[1::2], strict=True):
             if key.value == "<<":
                 for parent in value.items:
                     inherited = parent.fields | inherited
+            elif key.start == last.end + 1 and key.text[:1].isdigit() and last.text and not value.value:
+                # Between braces, YAML splits `8,000,000` at each comma.
+                last.value, last.end = f"{last.text},{key.text}", key.end
             else:
                 node.add(key, value)
+                last = value
         node.value = node.fields | {key: value for key, value in inherited.items() if key not in node.fields}

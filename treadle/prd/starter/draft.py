@@ -30,7 +30,8 @@ _FROM_SCRATCH = Project(
 # How the prose criteria of a task file ask for each kind of check.
 _MET = r"\b[^\n]{0,30}\b(?:pass(?:es)?|succeeds?|clean|green|without errors)\b"
 _ASKED_FOR: dict[Purpose, str] = {
-    "types": rf"\b(?:type[ -]?check(?:s|ing)?|tsc|mypy|pyright){_MET}|\bno type(?:script)? errors|command: .*typecheck",
+    "types": rf"\b(?:type[ -]?check(?:s|ing)?|tsc|mypy|pyright){_MET}"
+    r"|\bno type(?:script)? errors|command: .*typecheck",
     "lint": rf"\b(?:lint(?:er|ing)?|clippy){_MET}|\bno lint(?:er|ing)? (?:errors|warnings)",
     "build": r"\bbuild (?:passes|succeeds)",
 }
@@ -65,7 +66,7 @@ def draft_prd(root: Path, destination: Path, goal: str | None, task_file: Path |
     wanted = _purposes_in(tasks)
     offered = {check.purpose for project in projects for check in project.checks}
     notes += [
-        f"The tasks ask for a {purpose} check, and the repository has no command for one. Add it as a criterion."
+        f"The tasks ask for a check of {purpose}, and the repository has no command for it. Add a criterion."
         for purpose in sorted(wanted - offered)
     ]
     open_tasks = sum(not task.done for task in tasks)
@@ -78,12 +79,12 @@ def draft_prd(root: Path, destination: Path, goal: str | None, task_file: Path |
         f"  max_iterations: {max(Budget().max_iterations, 2 * open_tasks)}",
         f"  max_cost_usd: {_COST_CAP_USD}",
         "sandbox:",
-        '  setup_network: ["*"]  # only `setup` reaches the network; `network` opens it to the agent and checks',
+        '  setup_network: ["*"]  # for `setup` alone; `network` opens hosts to the agent and the checks',
         "out_of_scope: []  # sentences that every prompt repeats",
         "# agent: claude-code  # or codex; by default, the built-in agent",
         "---",
         "",
-        "<!-- Add what a new colleague would need to know: where things are, and what good work looks like. -->",
+        "<!-- Add what a new colleague would need: where things are, and what good work looks like. -->",
     ]
     if projects == [_FROM_SCRATCH]:
         lines += [

@@ -12,7 +12,7 @@ from treadle.prd.task_files.markdown import Line, read_lines, subject_of
 from treadle.prd.task_files.references import References
 from treadle.prd.task_graph import refuse_too_many
 
-# T001, **SC-001**:, [AUTH-2], 1.2., Task 3:. A bare number needs its point, or "5 verbs work" would have an id.
+# T001, **SC-001**:, [AUTH-2], 1.2., Task 3:. A bare number needs its point: "5 verbs work" has no id.
 _ID = re.compile(
     r"(?P<open>\*\*|[\[`])?(?:Task )?(?P<id>T\d{1,6}[a-z]?(?:\.\d+)*|[A-Z]{1,10}-\d{1,6}[a-z]?(?:\.\d+)*"
     r"|[A-Z]{1,3}\d{1,6}(?:\.\d+)*(?=[:*\]])|\d{1,4}(?:\.\d{1,4}){1,5}[a-z]?|\d{1,4}(?=[.):]))"

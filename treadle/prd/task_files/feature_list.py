@@ -6,7 +6,6 @@ from treadle.prd.task_files.records import read_records
 
 
 def read(root: Node, text: str) -> TaskFile | None:
-    features = (
-        root if isinstance(root.value, list) else root.get("features", "feature_list", "items", "tests")
-    )
-    return features and read_records(features.items, text, about=root, mark="passes")
+    listed = root.list_under("features", "feature_list", "items", "tests")
+    features = root.value if isinstance(root.value, list) else listed
+    return read_records(features, text, about=root, mark="passes") if features else None

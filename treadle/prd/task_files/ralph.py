@@ -6,5 +6,5 @@ from treadle.prd.task_files.records import read_records
 
 
 def read(root: Node, text: str) -> TaskFile | None:
-    stories = root.get("user_stories", "stories")
-    return stories and read_records(stories.items, text, about=root, mark="passes")
+    stories = root.list_under("user_stories", "stories")
+    return read_records(stories, text, about=root, mark="passes") if stories else None

@@ -6,5 +6,5 @@ from treadle.prd.task_files.records import read_records
 
 
 def read(root: Node, text: str) -> TaskFile | None:
-    tasks = root.get("tasks")
-    return tasks and read_records(tasks.items, text, about=root, mark="completed")
+    tasks = root.list_under("tasks")
+    return read_records(tasks, text, about=root, mark="completed") if tasks else None

@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 _PHRASE = re.compile(
-    r"(?<!not )(?<!that )(?<!which )(?:\bdepends[ _]on|\bblocked by|\b(?:depends|dependencies|deps)[*_]*:)"
+    r"(?<!not )(?<!that )(?<!which )(?<![a-z])"
+    r"(?:depends[ _]on|blocked by|(?:depends|dependencies|deps)[*_]*:)"
     r"[\s:*_]*([^\n]{0,500})",
     re.IGNORECASE,
 )
 _REFERENCE = re.compile(
     r"(?:[\s,&+*_`\[\]#-]|\([^()]*\)|(?:and|tasks?|stor(?:y|ies))\b)*+"
-    r"(?P<id>(?:[A-Z]+[-_]?){0,2}\d+(?:\.\d+)*[a-z]?\b)(?P<range>\s?(?:[-\u2013]|through )\s?(?=\w))?",
+    r"(?P<id>(?:[A-Z]+[-_]?){0,2}\d+(?:\.\d+)*[a-z]?(?![a-z\d]))"
+    r"(?P<range>\s?(?:[-\u2013]|through )\s?(?=\w))?",
     re.IGNORECASE,
 )
 _COUNTS_THINGS = re.compile(r" (?!and\b)[a-z]")
@@ -30,7 +32,7 @@ class References:
         for phrase in _PHRASE.findall(text):
             position, range_from = 0, None
             while (match := _REFERENCE.match(phrase, position)) and self._is_id(match):
-                between = _between(range_from, match["id"]) if range_from else ()
+                between = _between(range_from, match["id"]) if range_from else []
                 yield from (name for name in between if name.upper() in self._meanings)
                 yield match["id"]
                 position, range_from = match.end(), match["id"] if match["range"] else None

@@ -8,8 +8,8 @@ from treadle.prd.task_files.records import read_records
 
 
 def read(root: Node, text: str) -> TaskFile | None:
-    tags = {"": root} if root.get("tasks") else root.fields
-    lists = {tag: tasks.items for tag, node in tags.items() if (tasks := node.get("tasks")) and tasks.items}
+    tags = {"": root} if root.list_under("tasks") else root.fields
+    lists = {tag: tasks for tag, node in tags.items() if (tasks := node.list_under("tasks"))}
     tag = "master" if "master" in lists else next(iter(lists), None)
     if tag is None or not (tag or any(task.get("status") for task in lists[tag])):
         return None
