@@ -1,11 +1,13 @@
 """Every test starts from a cleared environment, a fresh HOME and a dummy key."""
 
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
-from tests.support import clean_environment
+from tests.e2e.harness import Treadle
+from tests.support import clean_environment, need
 from treadle.workspace.folder import RunFolder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -27,3 +29,27 @@ def folder(environment):
     run = RunFolder.of("test-run")
     run.create()
     return run
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    need("temporal")
+    path = tmp_path_factory.mktemp("server")
+    with closing(Treadle(path, clean_environment(path))) as owner:
+        assert owner("server", "start").code == 0
+        yield owner.json("server", "status")["address"]
+
+
+@pytest.fixture
+def treadle(tmp_path, environment, shared_server):
+    """On a server that other tests use too, which saves starting one."""
+    with closing(Treadle(tmp_path, environment | {"TEMPORAL_ADDRESS": shared_server})) as harness:
+        yield harness
+
+
+@pytest.fixture
+def treadle_alone(tmp_path, environment):
+    """On its own embedded server: for `list`, `kill --all`, standing workers and server crashes."""
+    need("temporal")
+    with closing(Treadle(tmp_path, environment)) as harness:
+        yield harness

@@ -20,6 +20,7 @@ def at_baseline(prd: Prd, standing: Standing, inspection: Inspection) -> Standin
     standing = _reopen_broken(prd, standing, inspection)
     standing = standing.but(
         head=inspection.commit,
+        measured=True,
         checks=measure.scores(prd, inspection),
         measure=measure.measure_of(prd, inspection, standing.tasks),
         ready=ready_tasks(prd, standing),
@@ -34,7 +35,12 @@ def confirmed(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
     reopened = _reopen_broken(prd, standing, inspection).but(checks=measure.scores(prd, inspection))
     if reopened.tasks == standing.tasks:
         return reopened
-    reopened = reopened.but(ready=ready_tasks(prd, reopened))
+    if standing.reopenings >= prd.stagnation.iterations:
+        # Closing a task counts as progress, so tasks that keep breaking each other would never stall.
+        broken = [n for n in range(len(prd.tasks)) if not plan.is_closed(reopened.tasks, n)]
+        stalled = f"The final confirmation has reopened tasks {standing.reopenings + 1} times."
+        return reopened.but(tasks=plan.mark(reopened.tasks, broken, "set_aside"), ready=(), stalled=stalled)
+    reopened = reopened.but(ready=ready_tasks(prd, reopened), reopenings=standing.reopenings + 1)
     if prd.progress:
         return reopened
     # The count included tasks that were not really done, so it would be unfair to hold the run to it.

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from treadle.core.assignment import Role
 from treadle.core.ending import Ending
-from treadle.core.events import Event, Intervention
+from treadle.core.events import BudgetWarning, Event, Intervention
 from treadle.core.halts import Halt
 from treadle.core.request import RunRequest
 from treadle.core.spend import Spend
@@ -35,7 +35,7 @@ class WithState(ForRun):
 
 
 class Advanced(Value):
-    """The state that an activity left, and a digest of the events, for machines that lack the run's folder."""
+    """The state that an activity left, and a digest of the events for machines without the run's folder."""
 
     state: RunState
     events: tuple[Event, ...] = ()
@@ -61,7 +61,7 @@ class Stop(ForRun):
 
 class Record(ForRun):
     key: str
-    intervention: Intervention
+    event: Intervention | BudgetWarning
 
 
 class Shift(WithState):
@@ -123,7 +123,7 @@ VOLUNTEER = Call("volunteer", ForRun, Volunteer)
 WATCH = Call("watch_run", Watch, News)
 RELEASE = Call("release_run", WithState, Done)
 PREPARE = Call("prepare_run", WithState, Advanced)
-RECORD = Call("record_intervention", Record, Done)
+RECORD = Call("record_event", Record, Done)
 STOP = Call("stop_run", Stop, Done)
 CLOSE = Call("close_run", WithState, Advanced)
 BEGIN = Call("begin_iteration", Shift, Begun)

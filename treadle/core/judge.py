@@ -6,12 +6,14 @@ from treadle.core.events import IterationResult
 from treadle.core.halts import ERROR_WINDOW
 from treadle.core.measure import Versus
 from treadle.core.note import Note
+from treadle.core.phrases import counted
 from treadle.core.results import Inspection
 from treadle.core.standing import FINISH, Effort, Standing
-from treadle.core.text import counted, one_line
+from treadle.core.text import one_line
 from treadle.core.value import Value
 from treadle.prd.schema import Agent, Prd
 
+_COMMITS_TO_REVIEW = 8
 _PROVIDER_FAULTS = {How.PROVIDER_FAILED, How.PROVIDER_REFUSED}
 _ERRORS = {How.ERRORED, *_PROVIDER_FAULTS}
 
@@ -78,11 +80,12 @@ def judge(prd: Prd, standing: Standing, attempt: Attempt, inspection: Inspection
 
     own_count = sum(measure.count_of(check) for check in inspection.checks if check.task_id is not None)
     progressed = (
-        closed
+        (closed and task != FINISH)
         or versus is Versus.BETTER
         or own_count > effort.best_count
         or (attempt.unseen and not worse and not measure.is_fine_grained(prd, standing, inspection))
     )
+    commits = (inspection.commit,) if inspection.commit != standing.head else ()
     standing = standing.but(head=inspection.commit, checks=scores, measure=now, tasks=tasks)
     if versus is Versus.BETTER or (goal_met and versus is Versus.SAME):
         standing = measure.as_best(standing)
@@ -91,6 +94,7 @@ def judge(prd: Prd, standing: Standing, attempt: Attempt, inspection: Inspection
     effort = effort.but(
         best_count=max(effort.best_count, own_count),
         changed_files=effort.changed_files or attempt.changed,
+        commits=(*effort.commits, *commits)[-_COMMITS_TO_REVIEW:],
         times_sent_back=effort.times_sent_back + attempt.sent_back,
         unmerged=None,
     )

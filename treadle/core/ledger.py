@@ -5,6 +5,7 @@ from decimal import ROUND_DOWN, Decimal
 from treadle.core.spend import Allowance, Resource, Spend
 from treadle.core.value import Value
 
+WARN_AT = 0.8
 _SMALLEST_COIN = Decimal("1e-9")
 
 

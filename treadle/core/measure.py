@@ -83,7 +83,9 @@ def versus_best(prd: Prd, standing: Standing, measure: float | None, now: tuple[
 def as_best(standing: Standing) -> Standing:
     """Take the head as the best commit."""
     passed = tuple(score.name for score in standing.checks if score.passed)
-    return standing.but(best=standing.measure, best_commit=standing.head, passed_at_best=passed, worse_streak=0)
+    return standing.but(
+        best=standing.measure, best_commit=standing.head, passed_at_best=passed, worse_streak=0
+    )
 
 
 def why_worse(prd: Prd, standing: Standing, measure: float | None, now: tuple[CheckScore, ...]) -> str:

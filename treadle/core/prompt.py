@@ -64,7 +64,9 @@ def work_prompt(
         _section("Handoff", handoffs.render(briefing.handoff, briefing.decisions)),
         _section("From the loop", _bullets(briefing.remarks)),
         _section("Failing checks", _failures(briefing.failing)),
-        _section("Progress", f"The measure is now {measure:g}." if prd.progress and measure is not None else ""),
+        _section(
+            "Progress", f"The measure is now {measure:g}." if prd.progress and measure is not None else ""
+        ),
         _section("Budget", _budget(state, elapsed)),
     ]
     system = _join([_WORK, _how_to_hand_off(agent, _WORK_STATUSES), _pinned(loaded)])
@@ -158,8 +160,8 @@ def _budget(state: RunState, elapsed: float) -> str:
     money = "" if caps.cost is None else f"${max(caps.cost - spent.cost, 0):.2f}, "
     return (
         f"This is iteration {state.iteration} of at most {caps.iterations}. The run has {money}"
-        f"{max(caps.tokens - spent.tokens, 0):,} tokens and {max(caps.seconds - elapsed, 0) / 60:.0f} minutes "
-        f"left. This iteration ends after {caps.iteration_seconds / 60:g} minutes or "
+        f"{max(caps.tokens - spent.tokens, 0):,} tokens and {max(caps.seconds - elapsed, 0) / 60:.0f} "
+        f"minutes left. This iteration ends after {caps.iteration_seconds / 60:g} minutes or "
         f"{caps.iteration_tokens:,} tokens; its files are kept."
     )
 

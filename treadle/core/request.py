@@ -46,6 +46,7 @@ class RunRequest(Value):
     """A path or URL. The default is the repository around the PRD."""
     base: str | None = None
     labels: tuple[str, ...] = ()
+    caps: CapChanges = CapChanges()
     resume: Resumption | None = None
 
     # The rest is carried over continue-as-new.
@@ -57,7 +58,9 @@ class RunRequest(Value):
 def pack(loaded: LoadedPrd) -> str:
     packed = base64.b64encode(zlib.compress(loaded.model_dump_json().encode())).decode()
     if len(packed) > _LARGEST_PACKED:
-        raise TreadleError(f"{loaded.path} and its tasks are too large to send to a worker. Use `treadle run`.")
+        raise TreadleError(
+            f"{loaded.path} and its tasks are too large to send to a worker. Use `treadle run`."
+        )
     return packed
 
 

@@ -20,6 +20,8 @@ class Effort(Value):
     best_count: int = 0
     """Of the task's own checks."""
     changed_files: bool = False
+    commits: tuple[str, ...] = ()
+    """The latest few, for the reviewer."""
     times_sent_back: int = 0
     unmerged: str | None = None
     """A commit of work that could not land, for the task's next iteration to start from."""
@@ -30,6 +32,8 @@ class Standing(Value):
     head: str = ""
     checks: tuple[CheckScore, ...] = ()
     measure: float | None = None
+    measured: bool = False
+    """False until the baseline is checked, and again when a halt or an amendment calls for a new one."""
     accepted: bool = False
     already_passing: bool = False
 
@@ -42,6 +46,8 @@ class Standing(Value):
     ready: tuple[int, ...] = ()
     """The first few tasks that can be worked on, most urgent first."""
     efforts: dict[int, Effort] = {}
+    reopenings: int = 0
+    """How often the final confirmation has reopened tasks."""
     gave_up: str = ""
     stalled: str = ""
 

@@ -1,5 +1,6 @@
 """All of a run's state: one small value, carried over continue-as-new and saved as the checkpoint."""
 
+import re
 from datetime import datetime
 
 from treadle.core import plan
@@ -47,6 +48,7 @@ class Host(Value):
     queue: str
     claim: str
     """The workflow execution that took the run to this host. It names the lease."""
+    since: datetime
     shared: bool = False
     """Whether another host may take the run over."""
     searchable: bool = False
@@ -64,6 +66,8 @@ class RunState(Value):
     started_at: datetime
     parallel: int = 1
     host: Host
+    published: bool = False
+    """Whether the checkpoint is pushed beside the branch, for other hosts."""
 
     iteration: int = 0
     """How many have been started."""
@@ -95,7 +99,7 @@ class RunState(Value):
             acceptance_passed=self.halt is not None and self.halt.reason is Reason.ACCEPTED,
             progress_metric=standing.measure,
             last_summary=standing.last_summary,
-            repo=self.repo,
+            repo=re.sub(r"//[^/@]*:[^/@]*@", "//", self.repo),
             branch=self.branch,
             base_commit=self.base_commit or None,
             commit=standing.head or None,
@@ -104,6 +108,7 @@ class RunState(Value):
             tasks=plan.counts(standing.tasks),
             labels=self.labels,
             started_at=self.started_at,
+            shown_at=now,
             queue=self.host.queue,
         )
 

@@ -56,6 +56,8 @@ class Status(Value):
     approvals: tuple[ApprovalRequest, ...] = ()
     labels: tuple[str, ...] = ()
     started_at: datetime | None = None
+    shown_at: datetime | None = None
+    """When `elapsed_s` was read."""
     queue: str = ""
     """The task queue of the worker that holds the working copies."""
 

@@ -24,7 +24,3 @@ def count_tokens(text: str) -> int:
     """An estimate for prompt limits, never for money: four ASCII characters a token, any other one each."""
     ascii_length = len(text.encode("ascii", "ignore"))
     return -(-ascii_length // 4) + len(text) - ascii_length
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

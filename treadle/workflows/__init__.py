@@ -1,1 +1,1 @@
-"""The Temporal workflows. Stored histories replay against this code, so change it behind `workflow.patched`."""
+"""The Temporal workflows. Stored histories replay against this code, so changes need `workflow.patched`."""

@@ -6,20 +6,31 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from treadle.core.calls import RECORD, STOP, Record, Stop
+from treadle.core.events import BudgetWarning, Intervention
 from treadle.core.halts import time_cap
+from treadle.core.ledger import WARN_AT
 from treadle.workflows.run import Run
 
 
 async def keep_time(run: Run) -> None:
-    while (left := run.state.ledger.caps.seconds - run.elapsed) > 0:
+    cap = run.state.ledger.caps.seconds
+    if run.elapsed < cap * WARN_AT:
+        await _until_clock_reads(run, cap * WARN_AT)
+        warning = BudgetWarning(cap="max_wall_clock_hours", used=run.elapsed / 3600, limit=cap / 3600)
+        run.launch(_record(run, warning, "Warn that time is running out"))
+    await _until_clock_reads(run, cap)
+    run.controls.stop(time_cap(run.state))
+
+
+async def _until_clock_reads(run: Run, seconds: float) -> None:
+    while (left := seconds - run.elapsed) > 0:
         try:
             await workflow.wait_condition(lambda: run.at_rest, timeout=left, timeout_summary="Wall-clock cap")
         except TimeoutError:
-            break
+            return
         run.state = run.state.but(clock=run.state.clock.stopped(workflow.now()))
         await workflow.wait_condition(lambda: not run.at_rest)
         run.state = run.state.but(clock=run.state.clock.started(workflow.now()))
-    run.controls.stop(time_cap(run.state))
 
 
 async def enforce_halt(run: Run) -> None:
@@ -44,6 +55,11 @@ async def pass_on_decisions(run: Run) -> None:
 async def record_interventions(run: Run) -> None:
     unrecorded = run.controls.unrecorded
     while unrecorded:
-        record = Record(run_id=run.state.run_id, key=str(workflow.uuid4()), intervention=unrecorded[0])
-        await run.perform(RECORD, record, f"Record: {unrecorded[0].action} by {unrecorded[0].actor}")
+        await _record(run, unrecorded[0], f"Record: {unrecorded[0].action} by {unrecorded[0].actor}")
         del unrecorded[0]
+
+
+async def _record(run: Run, event: Intervention | BudgetWarning, summary: str) -> None:
+    await run.perform(
+        RECORD, Record(run_id=run.state.run_id, key=str(workflow.uuid4()), event=event), summary
+    )

@@ -42,7 +42,9 @@ class AutonomousAgentLoop(Controls):
         status = self.status()
         showing.show(status, searchable=bool(self._run and self._run.state.host.searchable))
         if status.reason is not Reason.ACCEPTED:
-            raise ApplicationError(f"{status.reason}: {status.detail}", type=status.reason, non_retryable=True)
+            raise ApplicationError(
+                f"{status.reason}: {status.detail}", type=status.reason, non_retryable=True
+            )
         return status
 
     @workflow.query
@@ -95,7 +97,9 @@ class AutonomousAgentLoop(Controls):
     async def _next_change(self, run: Run) -> None:
         before = len(run.lanes), run.draining, self.amendment
         await workflow.wait_condition(
-            lambda: bool(self.halt or self.unrecorded) or (len(run.lanes), run.draining, self.amendment) != before
+            lambda: (
+                bool(self.halt or self.unrecorded) or (len(run.lanes), run.draining, self.amendment) != before
+            )
         )
 
     async def _claim(self) -> Run | None:
@@ -118,7 +122,8 @@ class AutonomousAgentLoop(Controls):
     def _continue_as_new(self, run: Run) -> NoReturn:
         """With the host lost, this also terminates its iterations, whose loans are charged in full."""
         state = run.snapshot().state
-        request = RunRequest(
+        # Until the baseline is done, a new host has nothing to go on but the first request.
+        request = (RunRequest() if run.prepared else self._request).but(
             state=state.but(ledger=state.ledger.write_off()),
             needs_host=run.host_lost or run.draining,
             resume=self.amendment,

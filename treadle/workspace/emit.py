@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -40,17 +40,26 @@ def emit(folder: RunFolder, key: str, event: Event) -> None:
             logging.getLogger(__name__).exception("An event listener failed")
 
 
+def replace_events(folder: RunFolder, events: Iterable[Event]) -> None:
+    """Start the log afresh from what other hosts recorded. The listeners have heard these before."""
+    lines = [json.dumps({**event.model_dump(mode="json"), "key": ""}) + "\n" for event in events]
+    folder.events.write_text("".join(lines))
+    _keys_of.cache_clear()
+
+
 class EventReader:
     """Reads a run's events; each call goes on where the last one ended."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, offset: int = 0) -> None:
         self._path = folder.events
-        self._offset = 0
+        self.offset = offset
 
-    def read(self) -> Iterator[Event]:
-        for line in read_lines(self._path, self._offset):
-            self._offset += len(line)
-            yield EVENT.validate_json(line)
+    def read(self, only: str = "") -> Iterator[Event]:
+        """`only` names a kind of event: lines that do not mention it are not even parsed."""
+        for line in read_lines(self._path, self.offset):
+            self.offset += len(line)
+            if only.encode() in line:
+                yield EVENT.validate_json(line)
 
 
 class _RecentKeys:

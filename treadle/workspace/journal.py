@@ -7,6 +7,7 @@ second attempt finds the result and does nothing. Each iteration has a journal o
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -16,6 +17,7 @@ from pydantic import BaseModel
 from treadle.errors import TreadleError
 from treadle.workspace.faults import fault_point
 from treadle.workspace.files import append_line, read_lines
+from treadle.workspace.folder import RunFolder
 
 FORMAT = 1
 M = TypeVar("M", bound=BaseModel)
@@ -67,3 +69,11 @@ class Journal:
             self._entries[entry["key"]] = entry["value"]
             self._offset += len(line)
         return self._entries
+
+
+def journal_of(folder: RunFolder, iteration: int, role: str = "work") -> Journal:
+    """An iteration's journal, kept in memory while it is in use so that no step reads it all again."""
+    return _recent(folder.iteration(iteration, role))
+
+
+_recent = lru_cache(maxsize=128)(Journal)

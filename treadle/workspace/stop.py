@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import TypeVar
 
-from treadle.core.halts import Halt
+from treadle.core.halts import Halt, Reason
 from treadle.workspace.files import load, save
 from treadle.workspace.folder import RunFolder
 
@@ -39,6 +39,12 @@ def stop_requested(folder: RunFolder) -> Halt | None:
 def clear_stop(folder: RunFolder) -> None:
     _unwritten.pop(folder.path, None)
     folder.stop_marker.unlink(missing_ok=True)
+
+
+async def quieten(folder: RunFolder) -> None:
+    """End whatever a terminated workflow has left running, before its run goes on."""
+    request_stop(folder, Halt(reason=Reason.KILLED, detail="The workflow was terminated."))
+    await asyncio.sleep(10 * POLL_SECONDS)
 
 
 def raise_if_stopped(folder: RunFolder) -> None:

@@ -1,0 +1,189 @@
+"""Drives the real `treadle` command, as a user would, in a home and a repository of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import yaml
+
+from tests.support import git, make_repo, wait_for
+
+# An agent that adds one line to a file each iteration, and a check that wants `n` of them.
+COUNTING_AGENT = 'echo "$TREADLE_ITERATION" >> count.txt'
+
+
+def count_reaches(n):
+    return f'test "$(wc -l < count.txt)" -ge {n}'
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def events(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def halt(self):
+        assert self.out, self.err
+        last = self.events[-1]
+        assert last["event"] == "loop_halt", self.err
+        return last
+
+    def of(self, kind):
+        return [event for event in self.events if event["event"] == kind]
+
+    def halted(self, reason, code):
+        """Asserts why the run ended, and returns its last event."""
+        assert (self.halt["reason"], self.code) == (reason, code), (self.halt["detail"], self.err)
+        return self.halt
+
+
+class Started:
+    """A command that is still running. Its output goes to files, so it never blocks on a pipe."""
+
+    def __init__(self, argv, cwd, env, stem):
+        self._out, self._err = stem.with_suffix(".out"), stem.with_suffix(".err")
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            self.process = subprocess.Popen(
+                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+            )
+
+    @property
+    def out(self):
+        return self._out.read_text()
+
+    def finish(self, timeout=180):
+        code = self.process.wait(timeout)
+        return Result(code, self.out, self._err.read_text())
+
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Treadle:
+    """`treadle("list")` runs a command to its end; `start` leaves it running. `close` ends all that began."""
+
+    def __init__(self, path, env):
+        self.path, self.env = path, dict(env)
+        self.repo = path / "my repo"
+        self.id = f"run-{uuid.uuid4().hex[:8]}"
+        self._started = []
+
+    def project(self, files=None, *, agent=COUNTING_AGENT, checks=None, body="", **keys):
+        """A repository and, uncommitted in it, `prd.md`. A string as `agent` is a `command` agent."""
+        make_repo(self.repo, {"count.txt": ""} if files is None else files)
+        return self.prd(agent=agent, checks=checks, body=body, **keys)
+
+    def prd(self, name="prd.md", *, agent=COUNTING_AGENT, checks=None, body="", **keys):
+        criteria = [{"run": c} if isinstance(c, str) else c for c in checks or [count_reaches(2)]]
+        agent = {"kind": "command", "command": agent} if isinstance(agent, str) else agent
+        front = {"goal": "Count up.", "acceptance_criteria": criteria, "agent": agent, **keys}
+        (self.repo / name).write_text(f"---\n{yaml.safe_dump(front)}---\n{body}")
+        return self
+
+    def start(self, *args, env=None, program=(sys.executable, "-P", "-m", "treadle")):
+        cwd = self.repo if self.repo.is_dir() else self.path
+        stem = self.path / f"command-{len(self._started)}"
+        self._started.append(Started([*program, *map(str, args)], cwd, self.env | (env or {}), stem))
+        return self._started[-1]
+
+    def __call__(self, *args, env=None):
+        return self.start(*args, env=env).finish()
+
+    def start_run(self, *args, env=None):
+        return self.start("run", "prd.md", "--id", self.id, "--json", *args, env=env)
+
+    def run(self, *args, env=None):
+        return self.start_run(*args, env=env).finish()
+
+    def resume(self, *args, env=None):
+        return self("resume", self.id, "--json", *args, env=env)
+
+    def start_worker(self, *args, env=None):
+        worker = self.start("worker", *args, env=env)
+        wait_for(lambda: "Serving" in worker.out or worker.process.poll() is not None)
+        assert worker.process.poll() is None, worker.finish().err
+        return worker
+
+    def json(self, *args):
+        result = self(*args, "--json")
+        assert result.code == 0, result.err
+        return json.loads(result.out)
+
+    def status(self):
+        return self.json("status", self.id)
+
+    def temporal(self, *args):
+        """Temporal's own command line, on the same server."""
+        address = self.env.get("TEMPORAL_ADDRESS") or self.json("server", "status")["address"]
+        return self.start(*args, "--address", address, program=["temporal"]).finish()
+
+    @property
+    def folder(self):
+        return self.home / "runs" / self.id
+
+    @property
+    def home(self):
+        return Path(self.env["TREADLE_HOME"])
+
+    def events(self, kind=None):
+        """From the run's own log, so it costs no command."""
+        log = self.folder / "events.jsonl"
+        lines = log.read_text().splitlines(keepends=True) if log.exists() else []
+        events = [json.loads(line) for line in lines if line.endswith("\n")]
+        return [event for event in events if kind in (None, event["event"])]
+
+    @property
+    def branch(self):
+        return f"treadle/{self.id}"
+
+    def delivered(self, path):
+        return git(self.repo, "show", f"{self.branch}:{path}")
+
+    def subjects(self):
+        """Of the commits that the run delivered, oldest first."""
+        return git(self.repo, "log", "--reverse", "--format=%s", f"main..{self.branch}").splitlines()
+
+    def processes(self, word=""):
+        """The live processes that this harness's commands started, however far down, with `word` in them."""
+        found = []
+        for process in psutil.process_iter():
+            try:
+                home = process.environ().get("TREADLE_HOME")
+                ours = home == str(self.home) or process.cwd().startswith(str(self.home))
+                if ours and process.pid != os.getpid() and word in " ".join(process.cmdline()):
+                    found.append(process)
+            except psutil.Error:
+                continue
+        return found
+
+    def sleepers(self):
+        """The `sleep` commands of agents and checks."""
+        return [process for process in self.processes() if _name(process) == "sleep"]
+
+    def close(self):
+        for started in self._started:
+            started.crash()
+        # Detached hosts and the embedded server were started by these commands, and carry this home.
+        for process in self.processes():
+            try:
+                process.kill()
+            except psutil.NoSuchProcess:
+                continue
+
+
+def _name(process):
+    try:
+        return process.name()
+    except psutil.Error:
+        return ""

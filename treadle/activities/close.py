@@ -1,0 +1,95 @@
+"""Ending a run: keep the work in hand, deliver it, and say why the run halted."""
+
+import logging
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from treadle.activities.digest import digest
+from treadle.activities.lanes import landing_of
+from treadle.activities.tenancy import Tenancy
+from treadle.activities.wrap_up import settle, wrap_up
+from treadle.core.calls import Advanced, WithState
+from treadle.core.events import ChangesDropped, Intervention, LoopHalt, Notice
+from treadle.core.halts import EXIT_CODES, Halt, Reason
+from treadle.core.state import RunState
+from treadle.errors import TreadleError
+from treadle.workspace.checkpoint import open_iterations, save_checkpoint
+from treadle.workspace.emit import EventReader, emit
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import frozen_run
+from treadle.workspace.lease import deliver
+from treadle.workspace.store import Store
+
+_MOST_DROPPED = 100
+
+
+async def close_run(tenancy: Tenancy, folder: RunFolder, call: WithState) -> Advanced:
+    """Whatever fails here, the workflow still learns the halt and the whole spend."""
+    state = call.state.but(clock=call.state.clock.stopped(datetime.now(UTC)))
+    try:
+        return await _close(tenancy, folder, state)
+    except (OSError, TreadleError) as error:
+        # The checkpoint is left as it was, so `resume` will wrap the open iterations up.
+        logging.getLogger(__name__).warning("Cannot close the run %s: %s", folder.run_id, error)
+        for number in open_iterations(folder, state):
+            state = settle(folder, state, number)
+        return Advanced(state=state)
+    finally:
+        tenancy.release(call.run_id)
+
+
+async def _close(tenancy: Tenancy, folder: RunFolder, state: RunState) -> Advanced:
+    assert state.halt is not None
+    key = f"halt/{state.host.claim}"
+    if state.halt.reason is Reason.KILLED:
+        actor = state.halt.actor or "unknown"
+        emit(folder, f"{key}/kill", Intervention(action="kill", actor=actor, text=state.halt.detail))
+    cut_short = open_iterations(folder, state)
+    state = await wrap_up(folder, state)
+    save_checkpoint(folder, state)
+
+    pull_request = None
+    if state.standing.head and not state.standing.already_passing:
+        landings = [landing_of(folder, number) for number in cut_short]
+        try:
+            await deliver(folder, state, {one.ref: one.commit for one in landings if one and one.ref})
+            if frozen_run(folder).prd.deliver == "pull-request":
+                pull_request = await tenancy.open_pull_request(folder, await _halt_event(folder, state))
+        except TreadleError as error:
+            state = _undelivered(folder, key, state, error)
+
+    halt = (await _halt_event(folder, state)).but(pull_request=pull_request)
+    if halt.reason is Reason.ACCEPTED and not halt.diff.files:
+        text = "The run was accepted with no change to any file. Check that the criteria test what you meant."
+        emit(folder, f"{key}/no-diff", Notice(text=text))
+    emit(folder, key, halt)
+    events, logged = digest(folder, state.logged)
+    state = state.but(logged=logged)
+    with suppress(OSError):
+        save_checkpoint(folder, state)
+    return Advanced(state=state, events=events)
+
+
+def _undelivered(folder: RunFolder, key: str, state: RunState, error: TreadleError) -> RunState:
+    """Only a delivered run is accepted. Any other halt keeps its own reason."""
+    if state.halt and state.halt.reason is Reason.ACCEPTED:
+        return state.but(halt=Halt(reason=Reason.DELIVERY_FAILED, detail=str(error)))
+    if state.halt and state.halt.reason is not Reason.DELIVERY_FAILED:
+        emit(folder, f"{key}/undelivered", Notice(text=str(error)))
+    return state
+
+
+async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
+    assert state.halt is not None
+    halt = LoopHalt(**dict(state.status(datetime.now(UTC))), exit_code=EXIT_CODES[state.halt.reason])
+    if state.standing.head in ("", state.base_commit):
+        diff = halt.diff
+    else:
+        diff = await Store(folder).diff_stat(state.base_commit, state.standing.head)
+    drops = [
+        event
+        for event in EventReader(folder).read(only="changes_dropped")
+        if isinstance(event, ChangesDropped)
+    ]
+    dropped = sorted({path for event in drops for path in event.paths})
+    return halt.but(diff=diff, dropped=tuple(dropped[:_MOST_DROPPED]))

@@ -1,0 +1,129 @@
+"""Getting a run ready for its next iteration: the clone, the baseline and the branch."""
+
+import asyncio
+
+from treadle.activities.digest import digest
+from treadle.agents.preflight import describe_agent, preflight
+from treadle.core import acceptance
+from treadle.core.calls import Advanced, WithState
+from treadle.core.events import Baseline, LoopStarted, Notice
+from treadle.core.handoff import Handoff
+from treadle.core.results import Inspection
+from treadle.core.standing import Standing
+from treadle.core.state import RunState
+from treadle.errors import TreadleError
+from treadle.workspace.checkpoint import save_checkpoint
+from treadle.workspace.checks import inspect
+from treadle.workspace.emit import emit
+from treadle.workspace.files import save
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import FrozenRun, frozen_run
+from treadle.workspace.lease import deliver, take_lease
+from treadle.workspace.notebook import Notebook
+from treadle.workspace.sandbox.box import sandbox_warning
+from treadle.workspace.stop import raise_if_stopped
+from treadle.workspace.store import Store
+
+CONFIRMATION_FAILED = (
+    "The checks passed, but then failed in a fresh copy of the commit with a fresh setup. Perhaps the work "
+    "leans on a file that is ignored or was installed by hand, or it broke an earlier task."
+)
+
+
+async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
+    frozen, state = await clone(folder), call.state
+    is_new = not state.standing.head
+    state = state.but(base_commit=frozen.base_commit)
+    if is_new:
+        emit(folder, "started", _started(frozen, state))
+    raise_if_stopped(folder)
+    warnings = [*frozen.loaded.warnings, *frozen.origin.warnings] if is_new else []
+    warnings += [
+        *await asyncio.to_thread(preflight, frozen.prd),
+        await sandbox_warning(frozen.prd.sandbox) or "",
+    ]
+    for warning in filter(None, warnings):
+        emit(folder, f"warning/{warning}", Notice(text=warning))
+
+    head = frozen.base_commit if is_new else await Store(folder).adopt(state.standing.head)
+    if not is_new and head != state.standing.head:
+        emit(
+            folder,
+            f"adopted/{head}",
+            Notice(level="info", text=f"Adopted the commits added to {state.branch}."),
+        )
+    if head != state.standing.head or not state.standing.measured:
+        state = state.but(standing=await check_baseline(folder, state, head))
+    if state.published and is_new:
+        await take_lease(folder, state)
+    if not state.standing.already_passing:
+        await deliver(folder, state)
+    events, logged = digest(folder, state.logged)
+    state = state.but(logged=logged)
+    save_checkpoint(folder, state)
+    return Advanced(state=state, events=events)
+
+
+async def clone(folder: RunFolder) -> FrozenRun:
+    frozen = frozen_run(folder)
+    base = await Store(folder).create(frozen.origin)
+    if base != frozen.base_commit:
+        save(folder.prd, frozen.but(base_commit=base))
+    return frozen_run(folder)
+
+
+async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Standing:
+    frozen, before = frozen_run(folder), state.standing
+    prd, key = frozen.prd, f"baseline-{state.host.claim}"
+    verified = acceptance.verified_tasks(prd, before)
+    inspection = await inspect(folder, head, iteration=state.iteration, key=key, tasks=verified)
+    if inspection.setup_failed and head == frozen.base_commit:
+        raise TreadleError(_setup_failure(inspection))
+    standing = acceptance.at_baseline(prd, before.but(accepted=False), inspection)
+    marks = state.but(standing=standing).status(state.started_at).checks
+    emit(folder, key, Baseline(commit=head, progress_metric=standing.measure, checks=marks))
+
+    remarks: tuple[str, ...] = ()
+    if acceptance.looks_done(standing):
+        if state.iteration == 0 and head == frozen.base_commit:
+            standing = standing.but(already_passing=True)
+        elif prd.review is None or before.accepted:
+            inspection = await inspect(
+                folder, head, iteration=state.iteration, key=f"{key}-confirm", tasks=verified, phase="confirm"
+            )
+            standing, remarks = acceptance.confirmed(prd, standing, inspection), (CONFIRMATION_FAILED,)
+
+    notebook = Notebook(folder)
+    notebook.first_sight(await Store(folder).tree_of(head), 0)
+    last = notebook.handoff(before.handoff) or Handoff(iteration=0)
+    failing = tuple(check for check in inspection.checks if not check.passed)
+    notebook.write_handoff(key, last.but(failing=failing, remarks=(*last.remarks, *remarks)))
+    efforts = {
+        task: effort.but(handoff=key) if effort.handoff == before.handoff else effort
+        for task, effort in standing.efforts.items()
+    }
+    return standing.but(handoff=key, efforts=efforts)
+
+
+def _setup_failure(inspection: Inspection) -> str:
+    setup = inspection.checks[0]
+    code = f" with exit code {setup.exit_code}" if setup.exit_code else ""
+    return "\n".join(filter(None, [f"`setup` failed{code}.", setup.problem, setup.output[-1_200:].strip()]))
+
+
+def _started(frozen: FrozenRun, state: RunState) -> LoopStarted:
+    prd, status = frozen.prd, state.status(state.started_at)
+    return LoopStarted(
+        goal=prd.goal,
+        repo=status.repo,
+        branch=state.branch,
+        base_commit=frozen.base_commit,
+        agent=describe_agent(prd.agent),
+        max_iterations=prd.budget.max_iterations,
+        max_tokens_total=prd.budget.max_tokens_total,
+        max_cost_usd=status.max_cost_usd,
+        max_wall_clock_hours=prd.budget.max_wall_clock_hours,
+        contact=prd.escalation.human_contact,
+        direction=prd.progress.direction if prd.progress else "up",
+        task_count=len(prd.tasks),
+    )

@@ -1,0 +1,51 @@
+"""Recording what people did to a run, and warning when a cap comes near."""
+
+from treadle.core.calls import Done, Record
+from treadle.core.events import BudgetWarning, Event, Intervention, ModelCall, Notice
+from treadle.core.ledger import WARN_AT
+from treadle.core.spend import Spend
+from treadle.core.state import RunState
+from treadle.core.text import plain
+from treadle.errors import TreadleError
+from treadle.workspace.checkpoint import load_checkpoint, open_iterations
+from treadle.workspace.emit import emit
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.journal import journal_of
+from treadle.workspace.notebook import Notebook
+from treadle.workspace.secrets import redact
+
+
+async def record_event(folder: RunFolder, record: Record) -> Done:
+    event: Event = record.event
+    if isinstance(event, Intervention) and event.action == "steer":
+        try:
+            Notebook(folder).steer(record.key, redact(plain(event.text)))
+        except TreadleError as refusal:
+            event = Notice(text=f"Steering by {event.actor} was refused. {refusal}")
+    emit(folder, record.key, event)
+    return Done()
+
+
+def warn_near_caps(folder: RunFolder, state: RunState, spent: Spend) -> None:
+    """Once for each value of each cap. The workflow keeps the wall clock, and warns of that itself."""
+    caps = state.ledger.caps
+    for warning in [
+        BudgetWarning(cap="max_iterations", used=state.iteration, limit=caps.iterations),
+        BudgetWarning(cap="max_tokens_total", used=spent.tokens, limit=caps.tokens),
+        BudgetWarning(cap="max_cost_usd", used=float(spent.cost), limit=float(caps.cost or 0)),
+    ]:
+        given = folder.path / f"warned-{warning.cap}-{warning.limit:g}"
+        if warning.used >= warning.limit * WARN_AT > 0 and not given.exists():
+            emit(folder, given.name, warning.but(cost_usd=spent.cost_usd))
+            given.touch()
+
+
+def warn_after_model_calls(folder: RunFolder, event: Event) -> None:
+    """An event listener, so that the warning does not wait for the end of the iteration."""
+    if isinstance(event, ModelCall) and (state := load_checkpoint(folder)):
+        journals = [journal_of(folder, n, role) for n in open_iterations(folder, state) for role in _ROLES]
+        charges = [charge for journal in journals for charge in journal.all("spend/", Spend).values()]
+        warn_near_caps(folder, state, sum((c for c in charges if not c.estimated), state.ledger.spent))
+
+
+_ROLES = ("work", "review")

@@ -1,0 +1,63 @@
+"""Accounting for the iterations that a halt cut short, and keeping their work."""
+
+from treadle.activities.lanes import Landing, Start, Work, commit_work, harvest, landing_of
+from treadle.activities.reporting import leave_handoff, report_landing
+from treadle.core.assignment import Assignment
+from treadle.core.ending import Ending, How
+from treadle.core.note import Note
+from treadle.core.state import Lane, RunState
+from treadle.workspace.checkpoint import iteration_spend, open_iterations
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.journal import journal_of
+from treadle.workspace.store import Store
+
+_CUT_SHORT = "The last iteration was cut short by a halt. Its files are kept, and may be unfinished."
+
+
+async def wrap_up(folder: RunFolder, state: RunState) -> RunState:
+    for number in open_iterations(folder, state):
+        settled = settle(folder, state, number)
+        start = journal_of(folder, number).get("start", Start)
+        state = await _keep(folder, state, settled, start.lane) if start else settled
+    return state
+
+
+def settle(folder: RunFolder, state: RunState, number: int) -> RunState:
+    ledger = state.ledger.settle(number, iteration_spend(folder, number))
+    return state.but(iteration=max(state.iteration, number), ledger=ledger)
+
+
+async def _keep(folder: RunFolder, before: RunState, after: RunState, lane: Lane) -> RunState:
+    journal = journal_of(folder, lane.iteration)
+    # Until the agent has its assignment, the copy may still hold an earlier iteration's files.
+    if journal.get("assignment", Assignment):
+        work = await harvest(folder, lane)
+    else:
+        work = Work(tree=await Store(folder).tree_of(lane.base), note=Note(summary="Halted before it began."))
+    landing = landing_of(folder, lane.iteration)
+    if landing is None or landing.standing is None:
+        landing = await journal.once(
+            "landing/unchecked", Landing, lambda: _unchecked(folder, before, lane, work)
+        )
+    after = after.but(standing=landing.standing)
+    how = How.STOPPED if landing.result == "unchecked" else How.FINISHED
+    report_landing(folder, before, after, lane, work, landing, Ending(how=how))
+    return after
+
+
+async def _unchecked(folder: RunFolder, state: RunState, lane: Lane, work: Work) -> Landing:
+    """One lane's work goes on the branch. With several, each waits under a ref for its task's next turn."""
+    standing = state.standing
+    commit = await commit_work(folder, lane, work, work.tree, lane.base, unchecked=True)
+    if commit == lane.base:
+        return Landing(commit=commit, standing=standing)
+    effort, ref = standing.effort(lane.task).but(changed_files=True, unmerged=None), None
+    start = journal_of(folder, lane.iteration).get("start", Start)
+    if state.parallel == 1 and not (start and start.conflicts):
+        standing = standing.but(head=commit, measured=False)
+    else:
+        effort, ref = effort.but(unmerged=commit), f"unchecked/{lane.iteration}"
+    await Store(folder).keep(ref or "head", commit)
+    standing = standing.but(efforts={**standing.efforts, lane.task: effort})
+    standing = leave_handoff(folder, standing, lane, work, [_CUT_SHORT], None)
+    return Landing(commit=commit, standing=standing, ref=ref)

@@ -1,0 +1,162 @@
+"""What `run`, `submit` and `resume` do. Each function returns the exit code."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from treadle.cli.session import with_control
+from treadle.cli.view import View
+from treadle.core.halts import EXIT_CODES, Reason
+from treadle.core.request import CapChanges, Resumption, pack
+from treadle.core.text import plain
+from treadle.prd.loader import load_prd, with_caps
+from treadle.prd.schema import Budget
+from treadle.runtime.intake import Intake, require_means
+from treadle.runtime.kill_switch import local_actor, stop_here
+from treadle.runtime.ownership import has_live_owner, is_local, private_queue
+from treadle.workspace.capped import under_caps
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import frozen_run
+
+if TYPE_CHECKING:
+    from treadle.runtime.control import Control
+
+
+def take_in(
+    prd: Path,
+    caps: CapChanges,
+    *,
+    repo: str | None,
+    base: str | None,
+    run_id: str | None,
+    labels: Sequence[str],
+) -> Intake:
+    return asyncio.run(Intake.of(prd, caps, repo=repo, base=base, run_id=run_id, labels=labels))
+
+
+def run(intake: Intake, *, as_json: bool, detach: bool) -> int:
+    asyncio.run(require_means(intake.loaded.prd))
+    queue = private_queue(intake.run_id)
+
+    async def go(control: "Control") -> int:
+        from treadle.runtime.detach import host_in_background
+
+        await control.require_free_id(intake.run_id)
+
+        async def begin() -> None:
+            await control.start(intake.request(packed=False), intake.first_status(queue))
+
+        if not detach:
+            return await _attend(control, intake.run_id, queue, begin, View(as_json=as_json))
+        await begin()
+        await host_in_background(intake.run_id, queue)
+        return _print_id(intake.run_id, as_json=as_json)
+
+    return with_control(go)
+
+
+def submit(intake: Intake, *, as_json: bool) -> int:
+    async def go(control: "Control") -> int:
+        await control.start(intake.request(packed=True), intake.first_status(""))
+        if not await control.has_standing_worker():
+            print("warning: No worker is polling. Start one with `treadle worker`.", file=sys.stderr)
+        return _print_id(intake.run_id, as_json=as_json)
+
+    return with_control(go)
+
+
+def resume(run_id: str, prd: Path | None, caps: CapChanges, *, as_json: bool, detach: bool) -> int:
+    folder, loaded = RunFolder.of(run_id), load_prd(prd) if prd else None
+    with_caps(Budget(), **caps.model_dump(exclude_none=True))
+    resumption = Resumption(actor=local_actor(), caps=caps, packed_prd=pack(loaded) if loaded else None)
+
+    async def go(control: "Control") -> int:
+        from treadle.runtime.follow import follow
+
+        status = await control.status(run_id)
+        if status.reason is Reason.ACCEPTED and loaded is None:
+            last = [event async for event in follow(control, run_id)][-1]
+            with View(as_json=as_json) as view:
+                view.show(last)
+            return 0
+        queue = await control.queue_to_resume_on(run_id)
+        if is_local(queue) and not has_live_owner(queue) and folder.prd.exists():
+            await require_means(under_caps(loaded or frozen_run(folder).loaded, caps).prd)
+        if detach:
+            await control.resume(run_id, resumption.actor, resumption)
+            return _print_id(run_id, as_json=as_json)
+        view = View(as_json=as_json, so_far=status)
+        return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
+
+    return with_control(go)
+
+
+def dry_run(intake: Intake, *, as_json: bool) -> int:
+    from treadle.runtime.dry_run import rehearse
+
+    rehearsal = asyncio.run(rehearse(intake))
+    prompt, halt = rehearsal.prompt, rehearsal.halt
+    with View(as_json=as_json, steps=True) as view:
+        for event in rehearsal.events:
+            if event.event != "step":
+                view.show(event)
+    if as_json:
+        fields = rehearsal.model_dump(mode="json", include={"prompt", "halt"})
+        time = intake.first_status("").model_dump(mode="json")["started_at"]
+        print(json.dumps({"event": "dry_run", "loop_id": intake.run_id, "time": time, **fields}))
+    elif prompt:
+        print(
+            f"\n--- The system prompt\n{plain(prompt.system)}\n\n--- The first message\n{plain(prompt.user)}"
+        )
+        print("\n--- Nothing was spent. Start the run with the same command, without --dry-run.")
+    elif halt:
+        print(f"\nA run would halt at once ({halt.reason}). {plain(halt.detail)}")
+    return EXIT_CODES[halt.reason] if halt else 0
+
+
+async def _attend(
+    control: "Control", run_id: str, queue: str, begin: Callable[[], Awaitable[None]], view: View
+) -> int:
+    from treadle.runtime.follow import attend
+
+    interrupted: asyncio.Future[str] = asyncio.Future()
+    begun = asyncio.Event()
+
+    def interrupt(reason: str) -> None:
+        if interrupted.done():
+            # The stop marker holds, and every process dies with this one.
+            view.close()
+            os._exit(EXIT_CODES[Reason.KILLED])
+        stop_here(RunFolder.of(run_id), reason, local_actor())
+        interrupted.set_result(reason)
+
+    async def begin_once_ready() -> None:
+        await begin()
+        begun.set()
+
+    async def kill_when_interrupted() -> None:
+        reason = await interrupted
+        await begun.wait()
+        await control.signal(run_id, "kill", reason, local_actor())
+
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, interrupt, "Interrupted with Ctrl-C.")
+    loop.add_signal_handler(signal.SIGTERM, interrupt, "Ended by SIGTERM.")
+    killer = asyncio.create_task(kill_when_interrupted())
+    try:
+        with view:
+            return (await attend(control, run_id, queue, view.show, begin_once_ready)).exit_code
+    finally:
+        killer.cancel()
+
+
+def _print_id(run_id: str, *, as_json: bool) -> int:
+    print(json.dumps({"loop_id": run_id}) if as_json else run_id)
+    if sys.stderr.isatty():
+        print(f"Follow it with `treadle logs {run_id} -f`.", file=sys.stderr)
+    return 0

@@ -1,0 +1,106 @@
+"""`treadle list`, `status`, `logs` and `clean`. None of them needs a live worker."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import options as o
+from treadle.cli.session import with_control
+from treadle.errors import TreadleError
+
+if TYPE_CHECKING:
+    from treadle.runtime.control import Control
+
+
+def list_(
+    labels: o.Labels = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many halted runs to go back.")] = 200,
+    as_json: o.Json = False,
+) -> None:
+    """List the runs, newest first.
+
+    Example: treadle list --label team=billing
+    """
+    from treadle.cli.table import print_runs
+
+    runs = with_control(lambda control: control.runs(labels or (), limit))
+    if as_json:
+        print(json.dumps([run.model_dump(mode="json") for run in runs]))
+    else:
+        print_runs(runs)
+
+
+def status(run_id: o.RunId, as_json: o.Json = False) -> None:
+    """Show what a run is doing, or why it halted.
+
+    Example: treadle status fix-importer --json
+    """
+    from treadle.cli.lines import summary
+    from treadle.cli.view import console
+    from treadle.core.text import one_line
+    from treadle.runtime.connect import ui_url
+
+    found = with_control(lambda control: control.status(run_id))
+    if as_json:
+        print(json.dumps(found.model_dump(mode="json")))
+    else:
+        console().print(f"{found.loop_id}  {one_line(found.goal, 100)}")
+        console().print(summary(found, ui_url(run_id)))
+
+
+def logs(
+    run_id: o.RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run halts.")] = False,
+    iteration: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Show this iteration's whole transcript instead.")
+    ] = None,
+    as_json: o.JsonEvents = False,
+) -> None:
+    """Show a run's events: its steps, checks, approvals and halts.
+
+    Example: treadle logs fix-importer --iteration 3
+    """
+    from treadle.cli.view import View
+    from treadle.runtime import follow as following
+
+    async def show(control: "Control") -> None:
+        if iteration is not None:
+            await _show_transcript(control, run_id, iteration, as_json=as_json)
+            return
+        with View(as_json=as_json, steps=True) as view:
+            if follow:
+                async for event in following.follow(control, run_id):
+                    view.show(event)
+            else:
+                for event in await control.events(run_id):
+                    view.show(event)
+
+    with_control(show)
+
+
+def clean() -> None:
+    """Free the working copies of halted runs. The runs can still be read and resumed.
+
+    Example: treadle clean
+    """
+    from treadle.core.phrases import counted
+    from treadle.runtime.cleaning import clean_halted
+
+    print(f"Freed the working copies of {counted(len(with_control(clean_halted)), 'run')}.")
+
+
+async def _show_transcript(control: "Control", run_id: str, iteration: int, *, as_json: bool) -> None:
+    from treadle.agents.transcripts import transcript_of
+
+    folder = await control.folder_of(run_id)
+    if folder is None:
+        raise TreadleError(f"Transcripts stay on the machine that ran {run_id}. Ask for them there.")
+    passages = list(transcript_of(folder, iteration))
+    if not passages:
+        raise TreadleError(
+            f"There is no transcript of iteration {iteration} here. See `treadle logs {run_id}`."
+        )
+    for passage in passages:
+        heading = f"--- {passage.speaker.replace('_', ' ')}"
+        print(passage.model_dump_json() if as_json else f"{heading}\n{passage.text}\n")

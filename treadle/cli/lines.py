@@ -1,0 +1,161 @@
+"""Events and statuses as lines for a person. Nothing from a run is ever read as markup."""
+
+from rich.text import Text
+
+from treadle.core import events as e
+from treadle.core.ending import How
+from treadle.core.halts import Reason
+from treadle.core.phrases import compact, counted, duration, money, next_command, number, verdict
+from treadle.core.status import CheckMark, Status
+from treadle.core.text import one_line, plain
+
+TONES = {"good": "green", "bad": "red", "warn": "yellow", "live": "cyan", "plain": "default"}
+_RESULTS: dict[e.IterationResult, str] = {
+    "progress": "green",
+    "no_progress": "yellow",
+    "worse": "red",
+    "reverted": "red",
+    "conflict": "yellow",
+    "sent_back": "yellow",
+    "unchecked": "default",
+}
+
+
+def headline(event: e.Event) -> Text | None:
+    """The line that `run` prints for an event, if it prints one."""
+    match event:
+        case e.LoopStarted():
+            return Text.assemble(
+                (event.loop_id, "bold"),
+                f"  {one_line(event.goal, 100)}\n",
+                (f"{one_line(event.agent)}, from {event.base_commit[:8]} of {one_line(event.repo)}\n", "dim"),
+            )
+        case e.LoopResumed():
+            return _note(f"Resumed by {event.actor}{''.join(f'; {change}' for change in event.changes)}.")
+        case e.Baseline():
+            return Text.assemble(f"{'baseline':<17}", _score(event.checks, event.progress_metric))
+        case e.IterCompleted():
+            return _iteration(event)
+        case e.TaskChanged():
+            why = f" ({event.why})" if event.why else ""
+            return _note(f"Task {event.task_id} is {event.status.replace('_', ' ')}: {event.title}{why}")
+        case e.ChangesDropped():
+            return _warning(f"Dropped changes to protected files: {', '.join(event.paths[:10])}")
+        case e.BudgetWarning():
+            return _warning(f"{number(event.used)} of {event.cap} ({number(event.limit)}) is used.")
+        case e.ApprovalRequested():
+            ask = f"`treadle approve {event.loop_id} {event.request}`, or `deny`"
+            return _warning(f"Waiting for approval of {one_line(event.label)}. Answer with {ask}.")
+        case e.Intervention() if event.action != "kill":
+            return _note(
+                f"{event.action.capitalize()} by {event.actor}{f': {event.text}' if event.text else ''}"
+            )
+        case e.Notice():
+            return _warning(event.text) if event.level == "warning" else _note(event.text)
+        case e.AcceptanceCheck(phase="confirm", passed=False):
+            return _warning(f"{event.name} failed in a fresh copy. {event.problem}")
+    return None
+
+
+def step_line(event: e.Event) -> Text | None:
+    """The further lines that `logs` prints."""
+    match event:
+        case e.IterStarted():
+            task = f", task {event.task_id}: {event.task_title}" if event.task_id else ""
+            what = "Review of iteration" if event.role == "review" else "Iteration"
+            return _note(f"{what} {event.iter} with {event.agent}{task}")
+        case e.ModelCall():
+            outcome = event.error or f"{event.usage.tokens:,} tokens, {money(event.cost_usd)}"
+            return _note(f"{event.model}: {outcome}")
+        case e.ToolCall():
+            gate = "" if event.gate == "allowed" else f" [{event.gate}: {event.rule or event.actor}]"
+            return _note(f"{event.label}{gate}{' (failed)' if event.failed else ''}")
+        case e.Step():
+            return _note(event.text)
+        case e.AcceptanceCheck():
+            tests = f"{event.tests.passed} passed, {event.tests.failed} failed" if event.tests else ""
+            return Text.assemble(
+                "  ", _mark(event.name, event.passed), f"  {tests} {one_line(event.problem)}"
+            )
+        case e.Intervention():
+            return _note(f"Kill by {event.actor}: {event.text}")
+    return None
+
+
+def summary(status: Status, ui_url: str | None = None) -> Text:
+    """Why the run ended or what it is doing, what it cost, and what to type next."""
+    words = verdict(status)
+    reason = f" ({status.reason})" if status.reason and status.reason is not Reason.ACCEPTED else ""
+    text = Text.assemble((words.headline, f"bold {TONES[words.tone]}"), f"{reason}. {plain(status.detail)}\n")
+    halt = status if isinstance(status, e.LoopHalt) else None
+    failing_first = sorted(status.checks, key=lambda check: check.passed)[:12]
+    tasks = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in status.tasks if count)
+    rows: list[tuple[str, Text | str | None]] = [
+        ("checks", Text("\n" + " " * 11).join(_mark(check.name, check.passed) for check in failing_first)),
+        ("tasks", tasks),
+        ("last", one_line(status.last_summary, 300)),
+        ("dropped", halt and one_line(", ".join(halt.dropped), 500)),
+        ("spent", f"{spend(status)}, {counted(status.iter, 'iteration')}, {duration(status.elapsed_s)}"),
+        ("branch", _branch(status, halt)),
+        ("request", halt and halt.pull_request and one_line(halt.pull_request)),
+        *(("approve", f"{ask.id}: {one_line(ask.label)}") for ask in status.approvals),
+        ("history", ui_url),
+        ("next", Text(next_command(status) or "", "bold")),
+    ]
+    for label, value in rows:
+        if value:
+            text.append(Text.assemble((f"  {label:<9}", "dim"), value, "\n"))
+    text.rstrip()
+    return text
+
+
+def spend(status: Status) -> str:
+    cap = "" if status.max_cost_usd is None else f" of {money(status.max_cost_usd)}"
+    return f"{money(status.cost_usd, status.cost_status)}{cap}, {compact(status.tokens_used)} tokens"
+
+
+def _branch(status: Status, halt: e.LoopHalt | None) -> str | None:
+    if not status.commit or status.reason is Reason.ALREADY_PASSING:
+        return None
+    text = f"{status.branch} at {status.commit[:8]}"
+    if halt:
+        text += f" ({counted(halt.diff.files, 'file')}, +{halt.diff.insertions} -{halt.diff.deletions})"
+    if status.reason is Reason.DRIFT and status.best_commit:
+        text += f"; the best commit is {status.best_commit[:8]}"
+    return f"{text}, not delivered" if status.reason is Reason.DELIVERY_FAILED else text
+
+
+def _iteration(event: e.IterCompleted) -> Text:
+    errored = event.ending not in (How.FINISHED, How.STOPPED, How.LIMIT, How.ALLOWANCE)
+    label, colour = (event.result.replace("_", " "), _RESULTS[event.result])
+    if errored and event.result == "no_progress":
+        label, colour = "error", "red"
+    words = one_line(
+        event.detail if event.ending is not How.FINISHED and event.detail else event.handoff.summary, 90
+    )
+    return Text.assemble(
+        f"{event.iter:>3}  ",
+        (f"{label:<12}", colour),
+        _score(event.checks, event.progress_metric),
+        (f"{money(event.cost_usd):>7} {duration(event.duration_s):>7}  ", "dim"),
+        words,
+    )
+
+
+def _score(checks: tuple[CheckMark, ...], measure: float | None) -> str:
+    if not checks:
+        return " " * 26
+    passing = f"{sum(check.passed for check in checks)}/{len(checks)}"
+    return f"checks {passing:<5} measure {number(measure):<5}"
+
+
+def _mark(name: str, passed: bool) -> Text:
+    return Text.assemble(("✓ ", "green") if passed else ("✗ ", "red"), one_line(name, 100))
+
+
+def _note(text: str) -> Text:
+    return Text(f"     {one_line(text, 400)}", "dim")
+
+
+def _warning(text: str) -> Text:
+    return Text.assemble(("warning: ", "yellow"), one_line(text, 1_000))

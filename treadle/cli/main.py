@@ -1,0 +1,74 @@
+"""The `treadle` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from treadle.cli import (
+    check,
+    dashboard,
+    demo,
+    doctor,
+    init,
+    inspecting,
+    report,
+    run,
+    server,
+    steering,
+    worker,
+)
+from treadle.errors import TreadleError
+
+app = typer.Typer(
+    name="treadle",
+    help="Run an agent on a PRD until its checks pass, under a hard budget, through any crash.\n\n"
+    "Try `treadle demo`. Then, in your repository: `treadle init` and `treadle run prd.md`.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in [
+    *(demo.demo, init.init, check.check, run.run, run.resume, run.submit, worker.worker),
+    *(inspecting.list_, inspecting.status, inspecting.logs, report.report, dashboard.dashboard),
+    *(steering.kill, steering.pause, steering.steer, steering.approve, steering.deny),
+    *(inspecting.clean, doctor.doctor),
+]:
+    app.command(command.__name__.rstrip("_"))(command)
+app.command(hidden=True)(worker.host)
+app.add_typer(server.app, name="server")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"treadle {version('treadle')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="treadle")
+    except TreadleError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(f"{error.strerror or error}{f': {os.fsdecode(error.filename)}' if error.filename else ''}", 1)
+
+
+def _fail(message: str, code: int) -> None:
+    from treadle.core.text import plain
+
+    print(f"error: {plain(message)}", file=sys.stderr)
+    sys.exit(code)

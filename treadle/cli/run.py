@@ -1,0 +1,93 @@
+"""`treadle run`, `submit` and `resume`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import options as o
+
+if TYPE_CHECKING:
+    from treadle.core.request import CapChanges
+
+
+def run(
+    prd: o.PrdPath,
+    repo: o.Repo = None,
+    base: o.Base = None,
+    run_id: o.NewId = None,
+    labels: o.NewLabels = None,
+    as_json: o.JsonEvents = False,
+    detach: o.Detach = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Set up, check the baseline and show the first prompt, at no cost."),
+    ] = False,
+    max_iterations: o.MaxIterations = None,
+    max_tokens_total: o.MaxTokens = None,
+    max_cost_usd: o.MaxCost = None,
+    max_wall_clock_hours: o.MaxHours = None,
+    max_tokens_per_iteration: o.MaxIterationTokens = None,
+    max_minutes_per_iteration: o.MaxIterationMinutes = None,
+) -> None:
+    """Work on a PRD until its checks pass, and deliver the branch treadle/ID.
+
+    The exit code says why the run halted; only an accepted run gives 0. Ctrl-C kills the run.
+
+    Example: treadle run prd.md --max-cost-usd 20
+    """
+    caps = _caps_among(locals())
+    from treadle.cli import attending
+
+    intake = attending.take_in(prd, caps, repo=repo, base=base, run_id=run_id, labels=labels or ())
+    if dry_run:
+        raise typer.Exit(attending.dry_run(intake, as_json=as_json))
+    raise typer.Exit(attending.run(intake, as_json=as_json, detach=detach))
+
+
+def submit(
+    prd: o.PrdPath,
+    repo: o.Repo = None,
+    base: o.Base = None,
+    run_id: o.NewId = None,
+    labels: o.NewLabels = None,
+    as_json: o.Json = False,
+) -> None:
+    """Hand a run to the standing workers, and print its id.
+
+    Example: treadle submit prd.md --repo git@example.com:team/app.git --label team=billing
+    """
+    from treadle.cli import attending
+
+    intake = attending.take_in(prd, _caps_among({}), repo=repo, base=base, run_id=run_id, labels=labels or ())
+    attending.submit(intake, as_json=as_json)
+
+
+def resume(
+    run_id: o.RunId,
+    as_json: o.JsonEvents = False,
+    detach: o.Detach = False,
+    prd: Annotated[Path | None, typer.Option(metavar="FILE", help="Go on under this PRD instead.")] = None,
+    max_iterations: o.MaxIterations = None,
+    max_tokens_total: o.MaxTokens = None,
+    max_cost_usd: o.MaxCost = None,
+    max_wall_clock_hours: o.MaxHours = None,
+    max_tokens_per_iteration: o.MaxIterationTokens = None,
+    max_minutes_per_iteration: o.MaxIterationMinutes = None,
+) -> None:
+    """Go on after a crash, a pause or a halt. What was spent stays spent.
+
+    It follows the run and exits like `treadle run`.
+
+    Example: treadle resume fix-importer --max-cost-usd 50
+    """
+    caps = _caps_among(locals())
+    from treadle.cli import attending
+
+    raise typer.Exit(attending.resume(run_id, prd, caps, as_json=as_json, detach=detach))
+
+
+def _caps_among(arguments: dict[str, object]) -> "CapChanges":
+    from treadle.core.request import CapChanges
+
+    return CapChanges.model_validate(arguments)

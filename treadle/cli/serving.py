@@ -1,0 +1,46 @@
+"""The life of a standing worker: serve, say what the runs do, and drain when asked."""
+
+import asyncio
+import os
+import signal
+
+from treadle.cli.lines import headline
+from treadle.core.events import Event, LoopHalt
+from treadle.core.phrases import counted
+from treadle.core.request import SHARED_QUEUE
+from treadle.core.text import one_line
+from treadle.runtime.connect import ui_url
+from treadle.runtime.control import Control
+from treadle.runtime.ownership import host_queue
+from treadle.runtime.worker import hosting
+from treadle.workspace.emit import listeners
+from treadle.workspace.folder import RunFolder
+
+
+async def serve(control: Control, max_runs: int) -> None:
+    asked_to_stop = asyncio.Event()
+
+    def on_signal() -> None:
+        if asked_to_stop.is_set():
+            os._exit(1)
+        asked_to_stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    listeners.append(_log)
+    async with hosting(control.client, host_queue(), max_runs=max_runs) as tenancy:
+        client = control.client
+        where = f"{client.service_client.config.target_host}, namespace {client.namespace}"
+        print(f"Serving task queue {SHARED_QUEUE} at {where}. {ui_url() or ''}", flush=True)
+        await asked_to_stop.wait()
+        tenancy.draining = True
+        print(f"Draining {counted(len(tenancy.runs), 'run')}. Signal again to exit at once.", flush=True)
+        while tenancy.runs:
+            await asyncio.sleep(0.1)
+
+
+def _log(folder: RunFolder, event: Event) -> None:
+    line = headline(event)
+    words = f"{event.reason}: {event.detail}" if isinstance(event, LoopHalt) else line and line.plain
+    if words:
+        print(f"{event.time:%Y-%m-%d %H:%M:%S} {folder.run_id}  {one_line(words, 300)}", flush=True)

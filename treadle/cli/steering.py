@@ -1,0 +1,109 @@
+"""`treadle kill`, `pause`, `steer`, `approve` and `deny`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import options as o
+from treadle.cli.session import with_control
+from treadle.errors import TreadleError
+
+if TYPE_CHECKING:
+    from treadle.runtime.control import Control
+
+Request = Annotated[
+    str | None, typer.Argument(metavar="[REQUEST]", help="Needed only when several requests wait.")
+]
+
+
+def kill(
+    run_id: o.OptionalRunId = None,
+    every: Annotated[bool, typer.Option("--all", help="Kill every open run.")] = False,
+    labels: o.Labels = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Recorded with the halt.")] = "",
+) -> None:
+    """End every process of a run now. Its work so far is committed, and it can be resumed.
+
+    Example: treadle kill fix-importer --reason "wrong branch"
+    """
+    from treadle.runtime.kill_switch import local_actor, stop_all_here, stop_here
+    from treadle.workspace.folder import RunFolder
+
+    if bool(run_id) == bool(every or labels):
+        raise TreadleError("Name one run to kill, or give --all or --label.")
+    actor = local_actor()
+    if run_id:
+        stop_here(RunFolder.of(run_id), reason, actor)
+    stopped = [run_id] if run_id else stop_all_here(labels or (), reason, actor)
+
+    async def finish(control: "Control") -> None:
+        import asyncio
+
+        others = (
+            [] if run_id else [r.loop_id for r in await control.runs(labels or ()) if r.state != "halted"]
+        )
+        names = list(dict.fromkeys([*stopped, *others]))
+        for line in await asyncio.gather(*(_kill(control, name, reason, actor) for name in names)):
+            print(line)
+        if not names:
+            print("No run is open.")
+
+    with_control(finish)
+
+
+def pause(run_id: o.RunId) -> None:
+    """Start no more iterations once the work in hand has landed. The wall clock stops too.
+
+    Example: treadle pause fix-importer
+    """
+    from treadle.runtime.kill_switch import local_actor
+
+    with_control(lambda control: control.pause(run_id, local_actor()))
+    print(f"{run_id} pauses once the work in hand has landed. Go on with `treadle resume {run_id}`.")
+
+
+def steer(run_id: o.RunId, text: Annotated[str, typer.Argument(help="What to tell the agent.")]) -> None:
+    """Add an instruction to the prompt of every later iteration.
+
+    Example: treadle steer fix-importer "Use the csv module, not pandas."
+    """
+    from treadle.runtime.kill_switch import local_actor
+
+    with_control(lambda control: control.steer(run_id, text, local_actor()))
+    print(f"{run_id} will have that in every prompt, from its next iteration on.")
+
+
+def approve(run_id: o.RunId, request: Request = None) -> None:
+    """Let a tool call that waits for approval run.
+
+    Example: treadle approve fix-importer
+    """
+    _decide(run_id, request, approved=True)
+
+
+def deny(run_id: o.RunId, request: Request = None) -> None:
+    """Refuse a tool call that waits for approval. The agent is told, and goes on.
+
+    Example: treadle deny fix-importer
+    """
+    _decide(run_id, request, approved=False)
+
+
+def _decide(run_id: str, request: str | None, *, approved: bool) -> None:
+    from treadle.runtime.kill_switch import local_actor
+
+    with_control(lambda control: control.decide(run_id, request, approved, local_actor()))
+    print("Approved." if approved else "Denied.")
+
+
+async def _kill(control: "Control", run_id: str, reason: str, actor: str) -> str:
+    from treadle.runtime.follow import halts_soon
+
+    await control.kill(run_id, reason, actor)
+    if not await halts_soon(control, run_id):
+        return (
+            f"{run_id}: the kill holds and nothing more is spent. It is reported when a worker takes the run."
+        )
+    status = await control.status(run_id)
+    work = f" Its work is on {status.branch}." if status.commit else ""
+    return f"{run_id} has halted ({status.reason}).{work}"

@@ -1,0 +1,111 @@
+"""Showing a run as it goes: a line an iteration and a live line on a terminal, or one JSON event a line."""
+
+import json
+import os
+import sys
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from treadle.cli import lines
+from treadle.core import events as e
+from treadle.core.status import Status
+from treadle.core.text import one_line
+
+
+def console() -> Console:
+    return Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+class View:
+    def __init__(self, *, as_json: bool, steps: bool = False, so_far: Status | None = None) -> None:
+        """With `steps`, every event gets a line, with its time, and there is no live line."""
+        self._as_json, self._steps = as_json, steps
+        self._console = console()
+        self._status = so_far or Status(loop_id="")
+        self._step = "Starting"
+        self._spinner = Spinner("dots", style="cyan")
+        self._live = Live(
+            console=self._console, transient=True, refresh_per_second=8, get_renderable=self._now
+        )
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal and not (self._as_json or self._steps):
+            self._live.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def show(self, event: e.Event) -> None:
+        try:
+            self._show(event)
+        except BrokenPipeError:
+            # Whoever was reading has left, as `head` does. That is no reason to end the run.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def _show(self, event: e.Event) -> None:
+        if self._as_json:
+            print(json.dumps(event.model_dump(mode="json")), flush=True)
+        elif isinstance(event, e.LoopHalt):
+            from treadle.runtime.connect import ui_url
+
+            self.close()
+            self._print(Text.assemble("\n", lines.summary(event, ui_url(event.loop_id))))
+        else:
+            self._track(event)
+            if line := lines.headline(event) or (lines.step_line(event) if self._steps else None):
+                time = f"{event.time.astimezone():%H:%M:%S} " if self._steps else ""
+                self._print(Text.assemble((time, "dim"), line))
+
+    def _print(self, text: Text) -> None:
+        if self._console.is_terminal:
+            self._console.print(text)
+        else:
+            print(text.plain, flush=True)
+
+    def _track(self, event: e.Event) -> None:
+        status = self._status
+        match event:
+            case e.LoopStarted():
+                status = status.but(max_iterations=event.max_iterations, max_cost_usd=event.max_cost_usd)
+            case e.Baseline():
+                status = status.but(checks=event.checks)
+            case e.IterStarted():
+                status = status.but(iter=max(status.iter, event.iter))
+                self._step = event.task_title or f"Running {event.agent}"
+            case e.ModelCall():
+                cost = (
+                    None
+                    if None in (status.cost_usd, event.cost_usd)
+                    else (status.cost_usd or 0) + (event.cost_usd or 0)
+                )
+                status = status.but(tokens_used=status.tokens_used + event.usage.tokens, cost_usd=cost)
+            case e.IterCompleted():
+                spent = {"tokens_used": event.cumulative_tokens, "cost_usd": event.cumulative_cost_usd}
+                status = status.but(checks=event.checks, **spent)
+                self._step = "Waiting"
+            case e.Step():
+                self._step = event.text
+            case e.Intervention(action="pause"):
+                self._step = "Pausing"
+        self._status = status
+
+    def _now(self) -> Group:
+        status = self._status
+        passing = sum(check.passed for check in status.checks)
+        facts = [
+            f"iteration {status.iter} of {status.max_iterations}" if status.iter else "",
+            f"checks {passing}/{len(status.checks)}" if status.checks else "",
+            lines.spend(status) if status.max_iterations else "",
+        ]
+        width = max(self._console.width - 3, 10)
+        self._spinner.update(text=Text(one_line(self._step, width)))
+        return Group(self._spinner, Text("  " + one_line(" · ".join(filter(None, facts)), width), "dim"))

@@ -1,0 +1,36 @@
+"""`treadle worker`, and the hidden command behind `--detach`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treadle.cli import options as o
+from treadle.cli.session import with_control
+
+if TYPE_CHECKING:
+    from treadle.runtime.control import Control
+
+
+def worker(
+    max_runs: Annotated[int, typer.Option(min=1, metavar="N", help="How many runs to hold at once.")] = 50,
+) -> None:
+    """Serve submitted runs from the task queue `treadle`.
+
+    Ctrl-C or SIGTERM drains: open iterations finish, and their runs pass to other workers. A second one
+    exits at once, and the runs go on when this worker is started again.
+
+    Example: treadle worker --max-runs 4
+    """
+    from treadle.cli.serving import serve
+
+    with_control(lambda control: serve(control, max_runs))
+
+
+def host(run_id: o.RunId) -> None:
+    """Host one run until it halts."""
+    from treadle.runtime.follow import attend
+
+    async def go(control: "Control") -> None:
+        await attend(control, run_id, (await control.status(run_id)).queue, lambda event: None)
+
+    with_control(go)

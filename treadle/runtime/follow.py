@@ -1,0 +1,123 @@
+"""Staying with a run until it halts: passing on its events, and hosting it if nobody else does."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+
+from temporalio.client import WorkflowFailureError
+from temporalio.service import RPCError, RPCStatusCode
+
+from treadle.core.events import Event, LoopHalt
+from treadle.core.halts import EXIT_CODES, Reason
+from treadle.runtime.control import Control
+from treadle.runtime.ownership import Owned, has_live_owner, is_local
+from treadle.workspace.emit import EventReader
+from treadle.workspace.folder import RunFolder
+
+_POLL_SECONDS = 0.05
+_REMOTE_POLL_SECONDS = 1
+_KILL_PATIENCE_SECONDS = 60
+
+
+async def attend(
+    control: Control,
+    run_id: str,
+    queue: str,
+    on_event: Callable[[Event], None],
+    begin: Callable[[], Awaitable[None]] | None = None,
+) -> LoopHalt:
+    """`begin` starts or reopens the workflow once its worker is ready. Only later events are passed on."""
+    from treadle.runtime.worker import hosting
+
+    since = datetime.now(UTC)
+    async with AsyncExitStack() as stack:
+        if is_local(queue) and not has_live_owner(queue):
+            with suppress(Owned):
+                await stack.enter_async_context(hosting(control.client, queue, only=run_id))
+        if begin:
+            await begin()
+        async for event in follow(control, run_id, since):
+            on_event(event)
+    assert isinstance(event, LoopHalt)
+    return event
+
+
+async def follow(control: Control, run_id: str, since: datetime | None = None) -> AsyncIterator[Event]:
+    """The run's events as they come. The last is always its halt."""
+    closing = asyncio.create_task(until_closed(control, run_id))
+    feed = _Feed(control, run_id, since)
+    halt: LoopHalt | None = None
+    try:
+        while True:
+            closed = closing.done()
+            for event in await feed.read():
+                # A halt is held back: it is the last word only if the run was not resumed after it.
+                if halt:
+                    yield halt
+                halt = event if isinstance(event, LoopHalt) else None
+                if halt is None:
+                    yield event
+            if closed:
+                break
+            await asyncio.wait([closing], timeout=_POLL_SECONDS if feed.reader else _REMOTE_POLL_SECONDS)
+    finally:
+        closing.cancel()
+    yield halt or await halt_of(control, run_id)
+
+
+async def halt_of(control: Control, run_id: str) -> LoopHalt:
+    """For a run that ended without the event: terminated, refused by its worker, or on a full disk."""
+    status = await control.status(run_id)
+    code = EXIT_CODES[status.reason or Reason.INTERNAL_ERROR]
+    return LoopHalt(**dict(status), exit_code=code, time=datetime.now(UTC))
+
+
+class _Feed:
+    """Reads the run's log while it is in this home, and its workflow history while it is not."""
+
+    def __init__(self, control: Control, run_id: str, since: datetime | None) -> None:
+        self._control, self._run_id, self._since = control, run_id, since
+        self.reader: EventReader | None = None
+
+    async def read(self) -> list[Event]:
+        if self.reader is None:
+            with suppress(RPCError):
+                if await self._control.folder_of(self._run_id) is None:
+                    events = self._new(await self._control.events(self._run_id))
+                    self._since = max((event.time for event in events), default=self._since)
+                    return events
+                self.reader = EventReader(RunFolder.of(self._run_id))
+        return self._new(list(self.reader.read())) if self.reader else []
+
+    def _new(self, events: list[Event]) -> list[Event]:
+        return [event for event in events if self._since is None or event.time > self._since]
+
+
+async def halts_soon(control: Control, run_id: str) -> bool:
+    """Wait for a killed run's halt, unless there is no worker to report it."""
+    closing = asyncio.create_task(until_closed(control, run_id))
+    try:
+        for _ in range(_KILL_PATIENCE_SECONDS // 2):
+            if (await asyncio.wait([closing], timeout=2))[0]:
+                return True
+            status = await control.status(run_id)
+            if status.state == "orphaned" or not (status.queue or await control.has_standing_worker()):
+                break
+        return False
+    finally:
+        closing.cancel()
+
+
+async def until_closed(control: Control, run_id: str) -> None:
+    while True:
+        try:
+            await control.client.get_workflow_handle(run_id).result()
+        except WorkflowFailureError:
+            return
+        except RPCError as error:
+            # The server may be restarting.
+            if error.status != RPCStatusCode.NOT_FOUND:
+                await asyncio.sleep(0.2)
+                continue
+        return

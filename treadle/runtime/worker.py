@@ -1,0 +1,97 @@
+"""The Temporal worker: a standing one for every run of a home, or a private one for a single run."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from treadle.activities import registry
+from treadle.activities.record import warn_after_model_calls
+from treadle.activities.tenancy import Tenancy
+from treadle.core.request import SHARED_QUEUE, WORKFLOW
+from treadle.errors import TreadleError
+from treadle.runtime import server
+from treadle.runtime.alerts import alerting
+from treadle.runtime.connect import embedded, ensure_search_attributes
+from treadle.runtime.ownership import host_queue, own
+from treadle.runtime.pull_request import open_pull_request
+from treadle.runtime.recovery import honour_pending_kill, release_dead_work
+from treadle.runtime.telemetry import telemetry
+from treadle.workflows.iteration import AgentIteration
+from treadle.workflows.loop import AutonomousAgentLoop
+from treadle.workspace.checkpoint import load_checkpoint
+from treadle.workspace.emit import listeners
+from treadle.workspace.folder import RunFolder
+
+WORKFLOWS = [AutonomousAgentLoop, AgentIteration]
+# The workflows keep no state in modules, so importing them anew for each would only cost time.
+RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("treadle", "pydantic"))
+
+# Runs are limited, never activities: a kill must always find a slot.
+_ACTIVITY_SLOTS = 10_000
+
+
+@asynccontextmanager
+async def hosting(
+    client: Client, queue: str, *, only: str | None = None, max_runs: int = 1
+) -> AsyncIterator[Tenancy]:
+    """Serve `queue`, and `treadle` as well if that is this host's own. Raises `Owned` if another does."""
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(own(queue))
+        await stack.enter_async_context(alerting())
+        await stack.enter_async_context(telemetry())
+        listeners.append(warn_after_model_calls)
+        stack.callback(listeners.remove, warn_after_model_calls)
+        if embedded():
+            stack.callback(asyncio.create_task(_keep_server_up()).cancel)
+
+        searchable = await ensure_search_attributes(client)
+        tenancy = Tenancy(queue, open_pull_request, searchable, max_runs, only)
+        candidates = [only] if only else await _runs_of(client, queue)
+        held = [run_id for run_id in candidates if await release_dead_work(client, run_id)]
+        for run_id in held:
+            tenancy.hold(run_id)
+        roaming, local = registry.for_any_host(tenancy), registry.for_this_host(tenancy)
+        if queue == host_queue():
+            await stack.enter_async_context(_worker(client, queue, local))
+            await stack.enter_async_context(_worker(client, SHARED_QUEUE, roaming))
+        else:
+            await stack.enter_async_context(_worker(client, queue, [*roaming, *local]))
+        await asyncio.gather(*(honour_pending_kill(client, run_id) for run_id in held))
+        tenancy.recovered.set()
+        yield tenancy
+
+
+def _worker(client: Client, queue: str, activities: Sequence[registry.Activity]) -> Worker:
+    return Worker(
+        client,
+        task_queue=queue,
+        workflows=WORKFLOWS,
+        activities=activities,
+        workflow_runner=RUNNER,
+        # The default hashes every loaded module, which takes a good part of a second.
+        build_id="treadle",
+        max_concurrent_activities=_ACTIVITY_SLOTS,
+        max_cached_workflows=200,
+        activity_task_poller_behavior=PollerBehaviorSimpleMaximum(3),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        max_heartbeat_throttle_interval=timedelta(seconds=registry.HEARTBEAT_SECONDS),
+    )
+
+
+async def _runs_of(client: Client, queue: str) -> list[str]:
+    running = client.list_workflows(f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Running'")
+    ids = {execution.id async for execution in running}
+    states = [load_checkpoint(folder) for folder in RunFolder.all() if folder.run_id in ids]
+    return [state.run_id for state in states if state and state.host.queue == queue]
+
+
+async def _keep_server_up() -> None:
+    while True:
+        await asyncio.sleep(0.5)
+        with suppress(TreadleError, OSError):
+            await server.ensure_running()

@@ -1,0 +1,41 @@
+"""The run's state as last saved, and what the journals add to it."""
+
+from treadle.core.spend import Spend
+from treadle.core.state import FORMAT, RunState
+from treadle.errors import TreadleError
+from treadle.workspace.faults import fault_point
+from treadle.workspace.files import load, save
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.journal import journal_of
+from treadle.workspace.meter import spend_of
+
+
+def save_checkpoint(folder: RunFolder, state: RunState) -> None:
+    fault_point("checkpoint:before")
+    save(folder.checkpoint, state)
+    fault_point("checkpoint:recorded")
+
+
+def load_checkpoint(folder: RunFolder) -> RunState | None:
+    state = load(folder.checkpoint, RunState)
+    if state and state.version > FORMAT:
+        raise TreadleError(f"The run {folder.run_id} was saved by a newer treadle. Upgrade this one.")
+    return state
+
+
+def open_iterations(folder: RunFolder, state: RunState) -> list[int]:
+    """Those whose spend `state` lacks: the ones on loan, and any that began after it was saved."""
+    found, last = sorted(state.ledger.loans), state.iteration
+    # Lanes start together, so a later iteration may have begun where an earlier one had not yet.
+    while later := [n for n in range(last + 1, last + 1 + state.parallel) if folder.iteration(n).exists()]:
+        found, last = found + later, later[-1]
+    return found
+
+
+def iteration_spend(folder: RunFolder, iteration: int) -> Spend:
+    return spend_of(journal_of(folder, iteration)) + spend_of(journal_of(folder, iteration, "review"))
+
+
+def live_spend(folder: RunFolder, state: RunState) -> Spend:
+    """The whole run's, with calls in flight at their worst case."""
+    return sum((iteration_spend(folder, n) for n in open_iterations(folder, state)), state.ledger.spent)

@@ -1,0 +1,76 @@
+"""Delivering the branch and, for a run that hosts share, the lease that goes with it.
+
+The lease is a commit under `refs/treadle/ID/` that holds all another host needs to go on. Every push moves
+it by compare-and-swap, so a host that was taken for lost can deliver nothing.
+"""
+
+from collections.abc import Mapping
+
+from treadle.core.state import RunState
+from treadle.core.value import Value
+from treadle.workspace.files import load, save
+from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import FrozenRun, frozen_run
+from treadle.workspace.notebook import Notebook, Pages
+from treadle.workspace.store import Fenced, Store
+
+
+class Luggage(Value):
+    frozen: FrozenRun
+    state: RunState
+    pages: Pages
+
+
+class _Held(Value):
+    lease: str
+
+
+async def deliver(folder: RunFolder, state: RunState, also: Mapping[str, str] = {}) -> None:
+    """Push the head as the branch, and `also` under `refs/treadle/ID/`."""
+    if state.published:
+        await _renew(folder, state)
+    if also or not state.published:
+        await Store(folder).push(state.standing.head, also=also)
+
+
+async def take_lease(folder: RunFolder, state: RunState) -> None:
+    """Fence out whichever host held the run before."""
+    store = Store(folder)
+    last = await store.fetch_published()
+    frozen = {"prd.json": frozen_run(folder).model_dump_json().encode()}
+    lease = await store.publish(
+        _files(folder, state) | frozen, expect=last.lease if last else None, head=None
+    )
+    save(folder.path / "lease.json", _Held(lease=lease))
+
+
+async def fetch_luggage(folder: RunFolder) -> Luggage | None:
+    if (last := await Store(folder).fetch_published()) is None:
+        return None
+    return Luggage(
+        frozen=FrozenRun.model_validate_json(last.files["prd.json"]),
+        state=RunState.model_validate_json(last.files["checkpoint.json"]),
+        pages=Pages.model_validate_json(last.files["notebook.json"]),
+    )
+
+
+async def _renew(folder: RunFolder, state: RunState) -> None:
+    store, files, head = Store(folder), _files(folder, state), state.standing.head
+    held = load(folder.path / "lease.json", _Held)
+    try:
+        lease = await store.publish(files, expect=held.lease if held else None, head=head)
+    except Fenced:
+        # A crash may have come between our own last push and the note of it.
+        last = await store.fetch_published()
+        if last is None or RunState.model_validate_json(last.files["checkpoint.json"]).host != state.host:
+            raise
+        lease = await store.publish(files, expect=last.lease, head=head)
+    save(folder.path / "lease.json", _Held(lease=lease))
+
+
+def _files(folder: RunFolder, state: RunState) -> dict[str, bytes]:
+    pages = Notebook(folder).pages(state.standing)
+    return {
+        "checkpoint.json": state.model_dump_json().encode(),
+        "notebook.json": pages.model_dump_json().encode(),
+    }
