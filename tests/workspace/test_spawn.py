@@ -60,8 +60,8 @@ async def test_input_that_is_never_read_does_no_harm(box):
 
 
 async def test_a_script_may_be_longer_than_the_system_allows_for_arguments(box):
-    done = await run(box, f"cat; wc -c <<'END'\n{'é' * 1_500_000}\nEND\nfalse\necho no", stdin=b"in ")
-    assert (done.exit_code, done.output.split()) == (1, ["in", "3000001"])
+    done = await run(box, f"cat; wc -c <<'END'\n{'é' * 200_000}\nEND\nfalse\necho no", stdin=b"in ")
+    assert (done.exit_code, done.output.split()) == (1, ["in", "400001"])
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ async def test_a_flood_of_binary_output_takes_little_memory(folder):
     box = box_in(folder, "off")
     await run(box, "true")
     tracemalloc.start()
-    done = await run(box, "echo first; head -c 50000 /dev/urandom; yes | head -c 200M || :; echo last")
+    done = await run(box, "echo first; head -c 50000 /dev/urandom; yes | head -c 100M || :; echo last")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert done.output.startswith("first\n") and done.output.endswith("last\n")

@@ -51,11 +51,14 @@ class Lines:
         self._line = bytearray()
 
     def add(self, data: bytes) -> None:
-        *finished, rest = data.split(b"\n")
-        for part in finished:
-            self._extend(part)
+        first, newline, others = data.partition(b"\n")
+        self._extend(first)
+        if newline:
             self._hand_on()
-        self._extend(rest)
+            whole, newline, rest = others.rpartition(b"\n")
+            for line in whole.decode(errors="replace").split("\n") if newline else ():
+                self._on_line(line.removesuffix("\r"))
+            self._extend(rest)
 
     def close(self) -> None:
         if self._line:

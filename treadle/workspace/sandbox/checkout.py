@@ -3,13 +3,30 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from treadle.workspace.sandbox.box import Box
 from treadle.workspace.sandbox.toolchains import installs, uv_pythons
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def remembered(work: Callable[Concatenate[Box, P], T]) -> Callable[Concatenate[Box, P], T]:
+    """Caches what depends only on a box and the user's toolchains, which takes milliseconds to find."""
+
+    @lru_cache(maxsize=256)
+    def cached(_circumstances: object, box: Box, *args: Any, **keywords: Any) -> T:
+        return work(box, *args, **keywords)
+
+    def call(box: Box, /, *args: P.args, **keywords: P.kwargs) -> T:
+        return cached((tuple(os.environ.items()), _has_own_environment(box)), box, *args, **keywords)  # type: ignore[arg-type]
+
+    return call
 
 
 def in_copy(box: Box, paths: str) -> str:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from treadle.workspace.sandbox.box import Box
-from treadle.workspace.sandbox.checkout import in_copy, python_path, search_path
+from treadle.workspace.sandbox.checkout import in_copy, python_path, remembered, search_path
 from treadle.workspace.sandbox.network import PROXY, Network
 from treadle.workspace.sandbox.registries import registries, without_logins
 from treadle.workspace.sandbox.toolchains import installs
@@ -30,6 +30,7 @@ _DEFAULTS = {
 }
 
 
+@remembered
 def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[str, str]:
     """`network` is None where the command shares the machine's."""
     variables = {**_DEFAULTS, **registries().variables, **{n: str(path) for n, path in installs().items()}}

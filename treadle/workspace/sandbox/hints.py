@@ -17,7 +17,7 @@ _NO_NETWORK = re.compile(
     re.IGNORECASE,
 )
 _REFUSED = re.compile(r"Connection refused|ECONNREFUSED|Could ?n.t connect to server", re.IGNORECASE)
-_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port\W{1,2})?(\d{2,5})\b")
+_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port\W{1,2})?(\d{2,5})\b(?!\.\d)")
 _READ_ONLY = re.compile(r"Read-only file system|EROFS", re.IGNORECASE)
 _ABSENT = re.compile(r"No such file|ENOENT|not found|does not exist|can.?t open|cannot open", re.IGNORECASE)
 _UNSET = re.compile(r"KeyError|unbound variable|not set|not defined|missing|required|must be set", re.I)

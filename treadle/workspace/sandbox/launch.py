@@ -12,16 +12,19 @@ from pathlib import Path
 from typing import BinaryIO
 
 from treadle.workspace.sandbox.box import ISOLATION, Box, bubblewrap
+from treadle.workspace.sandbox.checkout import remembered
 from treadle.workspace.sandbox.environment import environment
 from treadle.workspace.sandbox.hints import environment_hints, file_hints, network_hints
 from treadle.workspace.sandbox.mounts import Mounts
 from treadle.workspace.sandbox.network import Network, entries_of
 from treadle.workspace.sandbox.proxy import Proxy
 from treadle.workspace.sandbox.registries import registries
+from treadle.workspace.sandbox.toolchains import installs
 
 _SCRIPTS = Path(__file__).resolve().parent.parent / "scripts"
 _PYTHON = (os.path.realpath(sys.executable), "-I", "-S")
 _LONGEST_ARGUMENT = 30_000  # characters; Linux allows 128 KiB
+_PYENV_HOOK = "pyenv.d/exec/pip-rehash.bash"
 # Process 1 of the sandbox. It stays, to reap orphans and since signals do not act on process 1 as usual.
 _INIT = ("/bin/sh", "-c", '"$@"; exit', "sh")
 
@@ -114,8 +117,8 @@ async def _enclosed(
         channel = resources.inherit(await resources.enter_async_context(proxy.serving()))
         addresses = ",".join(f"{host}:{port}" for host, port in doors)
         inside = [*_PYTHON, "-c", (_SCRIPTS / "listen.py").read_text(), str(channel), addresses, *inside]
-        if os.getuid() == 0 and any(port < 1024 for _, port in doors):
-            options += ["--cap-add", "CAP_NET_BIND_SERVICE"]
+        if any(port < 1024 for _, port in doors):  # only the sandbox's own root can open these
+            options += ["--uid", "0", "--gid", "0", "--cap-add", "CAP_NET_BIND_SERVICE"]
 
     def end(pid: int) -> None:
         # Killed from within, bubblewrap exits only when every process is gone.
@@ -140,10 +143,14 @@ def _network_of(box: Box) -> Network | None:
     return Network.of((*entries, *(registries().local if box.setup and "*" in entries else ())))
 
 
+@remembered
 def _files_for(box: Box, network: Network | None) -> dict[Path, str]:
     home, files = box.home.resolve(), {}
     if network is None or box.setup or network.needs_proxy:
         files = {home / name: text for name, text in registries().files.items()}
+        # This hook would fail every `pip install`, by trying to write pyenv's read-only shims.
+        if (pyenv := installs().get("PYENV_ROOT")) and (pyenv / _PYENV_HOOK).exists():
+            files[(pyenv / _PYENV_HOOK).resolve()] = ""
     # What `pip install --user` installed stays importable, though HOME is another folder.
     for packages in Path.home().glob(".local/lib/python*/site-packages"):
         listing = home / packages.relative_to(Path.home()) / "user.pth"

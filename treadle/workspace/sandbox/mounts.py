@@ -16,7 +16,7 @@ from pathlib import Path
 
 from treadle.workspace.folder import home as treadle_home
 from treadle.workspace.sandbox.box import Box
-from treadle.workspace.sandbox.checkout import borrowed_environments, search_path
+from treadle.workspace.sandbox.checkout import borrowed_environments, remembered, search_path
 from treadle.workspace.sandbox.registries import registries
 from treadle.workspace.sandbox.toolchains import SYSTEM, installs, interpreter, toolchains
 
@@ -41,23 +41,24 @@ class Mounts:
 
     @classmethod
     def of(cls, box: Box) -> "Mounts":
-        hidden = (treadle_home(), *box.hidden)
-        named = (*installs().values(), *registries().paths)
-        machine = _machine(search_path(box), named, tuple(borrowed_environments(box)), hidden, Path.home())
+        machine = _machine_for(box)
+        own = {os.path.realpath(path) for path in (box.root, box.scratch, box.home)}
         mounts = cls(box, dict(machine.access), dict(machine.links))
-        mounts._grant(Access.READ, _given(box, box.settings.read), but=hidden[0])
-        mounts._grant(Access.WRITE, _given(box, box.settings.write), but=hidden[0])
-        mounts.access.update(dict.fromkeys(map(os.path.realpath, (*hidden, *_logins())), Access.HIDDEN))
-        mounts._grant(Access.READ, box.read)
-        mounts._grant(Access.WRITE, (box.scratch, box.home, *box.write))
-        mounts._grant(Access.READ if box.read_only else Access.WRITE, [box.root])
+        state = {str(treadle_home())}
+        for access, given in ((Access.READ, box.settings.read), (Access.WRITE, box.settings.write)):
+            paths = [box.root / Path(path).expanduser() for path in given]
+            mounts._grant(access, (path for path in paths if not _nearest(_resolve(path)[0], state)), own)
+        mounts.access.update(dict.fromkeys(machine.hidden, Access.HIDDEN))
+        mounts._grant(Access.READ, box.read, own)
+        mounts._grant(Access.WRITE, (box.scratch, box.home, *box.write), own)
+        mounts._grant(Access.READ if box.read_only else Access.WRITE, [box.root], own)
         for path in _bound_sockets():
             if path not in mounts.access and mounts.access_to(path) is Access.READ:
                 mounts.access[path] = Access.HIDDEN
         return mounts
 
     def access_to(self, path: str) -> Access:
-        return self.access[_nearest(path, self.access)] if _nearest(path, self.access) else Access.HIDDEN
+        return self.access.get(_nearest(path, self.access), Access.HIDDEN)
 
     def arguments(self, files: Mapping[Path, int]) -> list[str]:
         """bubblewrap's options. `files` are further read-only files, each given by a descriptor."""
@@ -88,13 +89,11 @@ class Mounts:
     def _around(self, path: str) -> Access:
         return Access.HIDDEN if path == "/" else self.access_to(path.rpartition("/")[0] or "/")
 
-    def _grant(self, access: Access, paths: Iterable[Path], but: Path | None = None) -> None:
-        writable = {os.path.realpath(path) for path in (self.box.root, self.box.scratch, self.box.home)}
+    def _grant(self, access: Access, paths: Iterable[Path], own: set[str]) -> None:
+        """A link in the box's `own` folders is a command's work, so it grants nothing."""
         for path in paths:
             real, links = _resolve(path)
-            planted = any(_nearest(link, writable) for link in links)
-            forbidden = but and _nearest(real, {str(but)}) and not _nearest(real, writable)
-            if not planted and not forbidden and os.path.lexists(real):
+            if os.path.lexists(real) and not any(_nearest(link, own) for link in links):
                 self.access[real] = access
                 self.links.update(links)
 
@@ -118,6 +117,14 @@ class Mounts:
 class _Machine:
     access: Mapping[str, Access]
     links: Mapping[str, str]
+    hidden: set[str]
+
+
+@remembered
+def _machine_for(box: Box) -> _Machine:
+    hidden = (treadle_home(), *box.hidden, *_logins())
+    named = (*installs().values(), *registries().paths)
+    return _machine(search_path(box), named, tuple(borrowed_environments(box)), hidden, Path.home())
 
 
 @lru_cache(maxsize=64)
@@ -145,11 +152,7 @@ def _machine(
     }
     access |= dict.fromkeys(_private_settings(), Access.HIDDEN)
     access |= dict.fromkeys(("/proc", "/dev", "/tmp"), Access.OWN)
-    return _Machine(access, links)
-
-
-def _given(box: Box, paths: Iterable[str]) -> list[Path]:
-    return [box.root / Path(path).expanduser() for path in paths]
+    return _Machine(access, links, out_of_reach)
 
 
 def _logins() -> list[Path]:
@@ -166,7 +169,8 @@ def _private_settings() -> list[str]:
         for name in [*folders, *files]:
             path = f"{folder}/{name}"
             with contextlib.suppress(OSError):
-                if not os.lstat(path).st_mode & stat.S_IROTH and os.access(path, os.R_OK):
+                found = os.lstat(path)
+                if found.st_size and not found.st_mode & stat.S_IROTH and os.access(path, os.R_OK):
                     private.append(path)
     return private
 
@@ -174,7 +178,12 @@ def _private_settings() -> list[str]:
 def _bound_sockets() -> Iterator[str]:
     """A read-only mount does not stop a connection to a socket in it."""
     for path in set(re.findall(rb"(?m) \d+ (/.*)$", Path("/proc/net/unix").read_bytes())):
-        yield os.path.realpath(os.fsdecode(path))
+        yield _real_socket(path)
+
+
+@lru_cache(maxsize=4096)
+def _real_socket(path: bytes) -> str:
+    return os.path.realpath(os.fsdecode(path))
 
 
 def _nearest(path: str, among: Mapping[str, object] | set[str]) -> str:

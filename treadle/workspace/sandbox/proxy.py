@@ -7,7 +7,6 @@ import re
 import socket
 from collections.abc import AsyncIterator
 from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import psutil
 
@@ -150,6 +149,8 @@ def _parse(head: bytes) -> tuple[Endpoint, bytes]:
 
 def _upstream_for(target: Endpoint, scheme: str) -> SplitResult | None:
     """The proxy that this machine itself must use."""
+    from urllib.request import getproxies, proxy_bypass  # slow to import
+
     proxy = getproxies().get(scheme)
     if not proxy or is_loopback(target.host) or proxy_bypass(str(target)):
         return None

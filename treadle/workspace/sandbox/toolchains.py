@@ -74,6 +74,8 @@ def _linked_from(folder: Path) -> Iterable[Path]:
     except OSError:
         return
     for link in links:
+        if "/" not in os.readlink(link):  # noqa: PTH115  (a neighbour, which gets a turn of its own)
+            continue
         target = os.path.realpath(link)
         if not target.startswith(_SYSTEM_PREFIXES) and os.path.isfile(target):
             yield from (Path(link), Path(target))

@@ -15,8 +15,6 @@ def main(channel: _socket.socket, addresses: list[str]) -> None:
         host, _, port = address.rpartition(":")
         try:
             listener = _socket.socket(_socket.AF_INET6 if ":" in host else _socket.AF_INET)
-            if int(port) < 1024:
-                allow_low_ports()
             listener.bind((host, int(port)))
         except OSError as error:
             if ":" not in host:  # many machines have no IPv6
@@ -26,13 +24,6 @@ def main(channel: _socket.socket, addresses: list[str]) -> None:
         descriptor = listener.fileno().to_bytes(4, sys.byteorder)
         channel.sendmsg([str(place).encode()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
     channel.close()
-
-
-def allow_low_ports() -> None:
-    """The setting belongs to the sandbox's own network. For root it is read-only, and a capability serves."""
-    setting = "/proc/sys/net/ipv4/ip_unprivileged_port_start"
-    if os.access(setting, os.W_OK):
-        os.write(os.open(setting, os.O_WRONLY), b"0")
 
 
 if __name__ == "__main__":
