@@ -1,6 +1,5 @@
 """Ending a run: keep the work in hand, deliver it, and say why the run halted."""
 
-import logging
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -30,9 +29,13 @@ async def close_run(tenancy: Tenancy, folder: RunFolder, call: WithState) -> Adv
         return await _close(tenancy, folder, state)
     except (OSError, TreadleError) as error:
         # The checkpoint is left as it was, so `resume` will wrap the open iterations up.
-        logging.getLogger(__name__).warning("Cannot close the run %s: %s", folder.run_id, error)
         for number in open_iterations(folder, state):
             state = settle(folder, state, number)
+        with suppress(OSError):
+            emit(
+                folder, f"{_key(state)}/unclosed", Notice(text=f"The last work is not committed yet: {error}")
+            )
+            emit(folder, _key(state), _bare_halt_event(state))
         return Advanced(state=state)
     finally:
         tenancy.release(call.run_id)
@@ -40,7 +43,7 @@ async def close_run(tenancy: Tenancy, folder: RunFolder, call: WithState) -> Adv
 
 async def _close(tenancy: Tenancy, folder: RunFolder, state: RunState) -> Advanced:
     assert state.halt is not None
-    key = f"halt/{state.host.claim}"
+    key = _key(state)
     if state.halt.reason is Reason.KILLED:
         actor = state.halt.actor or "unknown"
         emit(folder, f"{key}/kill", Intervention(action="kill", actor=actor, text=state.halt.detail))
@@ -79,9 +82,17 @@ def _undelivered(folder: RunFolder, key: str, state: RunState, error: TreadleErr
     return state
 
 
-async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
+def _key(state: RunState) -> str:
+    return f"halt/{state.host.claim}"
+
+
+def _bare_halt_event(state: RunState) -> LoopHalt:
     assert state.halt is not None
-    halt = LoopHalt(**dict(state.status(datetime.now(UTC))), exit_code=EXIT_CODES[state.halt.reason])
+    return LoopHalt(**dict(state.status(datetime.now(UTC))), exit_code=EXIT_CODES[state.halt.reason])
+
+
+async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
+    halt = _bare_halt_event(state)
     if state.standing.head in ("", state.base_commit):
         diff = halt.diff
     else:

@@ -1,14 +1,17 @@
 """Connects to the Temporal server that `TEMPORAL_*` or a profile names, or else to the embedded one."""
 
 import asyncio
+import logging
 import os
 import re
 import socket
+from functools import cache
 from urllib.parse import quote
 
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from treadle.core.text import one_line
@@ -83,7 +86,16 @@ async def _connect_embedded(namespace: str) -> Client:
 async def _open(settings: ClientConnectConfig) -> Client:
     identity = f"{os.getpid()}@{socket.gethostname()}"
     settings = {**settings, "namespace": _namespace(settings)}
-    return await Client.connect(**settings, data_converter=pydantic_data_converter, identity=identity)
+    return await Client.connect(
+        **settings, data_converter=pydantic_data_converter, identity=identity, runtime=_runtime()
+    )
+
+
+@cache
+def _runtime() -> Runtime:
+    """By default Temporal's core logs to standard output, which belongs to the events."""
+    to_python = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig("ERROR", forwarding=to_python)))
 
 
 def _cause(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """The Temporal worker: a standing one for every run of a home, or a private one for a single run."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
@@ -40,6 +41,8 @@ async def hosting(
     client: Client, queue: str, *, only: str | None = None, max_runs: int = 1
 ) -> AsyncIterator[Tenancy]:
     """Serve `queue`, and `treadle` as well if that is this host's own. Raises `Owned` if another does."""
+    # Temporal warns of each failed activity with a traceback, though a halt already says why.
+    logging.getLogger("temporalio").setLevel(logging.ERROR)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(own(queue))
         await stack.enter_async_context(alerting())
