@@ -6,7 +6,7 @@ from collections import deque
 from pathlib import Path
 
 from treadle.agents.gateway.server import Gateway
-from treadle.agents.program import Invocation, Program, failure
+from treadle.agents.program import Invocation, Program, failure, last_lines
 from treadle.agents.session import Session
 from treadle.agents.trace import Trace
 from treadle.core.ending import Ending, How
@@ -51,13 +51,5 @@ class ShellCommand(Program):
         output = finished.output if finished else redact(plain("\n".join(self._lines)))[-_KEPT_OUTPUT:]
         if output.strip():
             self.trace.keep(Passage(speaker="agent", text=output), _KEPT_OUTPUT)
-        self.trace.last_words = _tail(output.strip())
+        self.trace.last_words = last_lines(output, _LAST_WORDS)
         return failure(finished) if finished and finished.exit_code else Ending(how=How.FINISHED)
-
-
-def _tail(output: str) -> str:
-    """The last lines that fit, or the end of the last."""
-    if len(output) <= _LAST_WORDS:
-        return output
-    tail = output[-_LAST_WORDS:]
-    return tail.partition("\n")[2] or tail

@@ -7,10 +7,12 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from treadle.agents.claude_code import ClaudeCode
+from treadle.agents.codex import Codex
 from treadle.agents.command import ShellCommand
 from treadle.agents.gateway.server import Gateway
 from treadle.agents.handoff_file import BadHandoff, read_handoff
-from treadle.agents.program import Program
+from treadle.agents.program import CutShort, Program
 from treadle.agents.session import Session
 from treadle.agents.trace import Trace, transcript
 from treadle.core.ending import Ending, How
@@ -21,7 +23,7 @@ from treadle.workspace.stop import POLL_SECONDS, raise_if_stopped
 
 __all__ = ["run_outside", "transcript"]
 
-_PROGRAMS: dict[str, type[Program]] = {"command": ShellCommand}
+_PROGRAMS: dict[str, type[Program]] = {"command": ShellCommand, "claude-code": ClaudeCode, "codex": Codex}
 _OUT_OF_TIME = Ending(how=How.LIMIT, detail="The iteration's time ran out.")
 
 
@@ -62,8 +64,11 @@ async def _supervise(program: Program, gateway: Gateway | None) -> Finished | En
             await asyncio.wait([running], timeout=POLL_SECONDS)
             if running.done():
                 return running.result()
-            if ending := program.look() or (gateway and gateway.verdict.overdue()):
+            program.look()
+            if gateway and (ending := gateway.verdict.overdue()):
                 return ending
+    except CutShort as cut:
+        return cut.ending
     finally:
         if running.cancel():
             await asyncio.wait([running])

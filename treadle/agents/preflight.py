@@ -25,8 +25,8 @@ def cautions(prd: Prd) -> tuple[str, ...]:
         if model and rates_for(model, agent.prices) is None:
             if prd.budget.max_cost_usd is not None:
                 raise TreadleError(
-                    f"The model {model} has no known price, so max_cost_usd cannot be held. Under {where}, add "
-                    "`prices: {input: 3, output: 15}` with its own USD per million tokens, or set "
+                    f"The model {model} has no known price, so max_cost_usd cannot be held. Under {where}, "
+                    "add `prices: {input: 3, output: 15}` with its own USD per million tokens, or set "
                     "budget.max_cost_usd to null."
                 )
             warnings.append(f"The model {model} has no known price: the run's cost will be `unpriced`.")

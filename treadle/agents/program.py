@@ -19,6 +19,13 @@ class Invocation:
     hosts: tuple[str, ...] = ()
 
 
+class CutShort(Exception):
+    """Raised while a program runs, to end it at once."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
 class Program(ABC):
     """One attempt at one iteration."""
 
@@ -43,15 +50,22 @@ class Program(ABC):
         """Take in a line of standard output, as it comes."""
 
     @abstractmethod
-    def look(self) -> Ending | None:
-        """Called many times a second while the program runs. An ending stops it."""
+    def look(self) -> None:
+        """Called many times a second while the program runs."""
 
     @abstractmethod
     def ending(self, finished: Finished | None) -> Ending:
         """What the program made of the iteration. `finished` is None when treadle stopped it."""
 
 
-def failure(finished: Finished, cause: str = "") -> Ending:
-    last_line = finished.output.rstrip().rpartition("\n")[2]
-    detail = f"The agent exited with {finished.exit_code}: {safe_line(cause or last_line, 240)}"
-    return Ending(how=How.ERRORED, detail=safe_line(f"{detail.removesuffix(': ')} {finished.hint}", 500))
+def failure(finished: Finished) -> Ending:
+    detail = f"The agent exited with {finished.exit_code}: {last_lines(finished.output, 300)}"
+    return Ending(how=How.ERRORED, detail=safe_line(f"{detail.removesuffix(': ')} {finished.hint}", 600))
+
+
+def last_lines(output: str, limit: int) -> str:
+    """As many as fit in `limit` characters, or the end of the very last."""
+    output = output.strip()
+    if len(output) <= limit:
+        return output
+    return output[-limit:].partition("\n")[2] or output[-limit:]

@@ -33,6 +33,8 @@ def safe_text(text: str, limit: int) -> str:
 class Trace:
     def __init__(self, session: Session, attempt: str) -> None:
         self._session = session
+        self.attempt = attempt
+        """Tells this attempt from one that a crash cut off."""
         self._keys = (f"{session.key}/outside/{attempt}/{number}" for number in itertools.count())
         self._passages: deque[Passage] = deque(maxlen=_KEPT_PASSAGES)
         self._dropped = False

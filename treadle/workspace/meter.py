@@ -98,13 +98,13 @@ class Meter:
         if seen is None:
             charge = self._charge(reservation)
         else:
-            worst = _priced(reservation.rates, seen.model_copy(update={"output": reservation.max_output}))
-            charge = self._close(reservation, worst.model_copy(update={"estimated": True}))
+            worst = seen.model_copy(update={"output": reservation.max_output})
+            charge = self._close(reservation, _priced(reservation.rates, worst, estimated=True))
         return None if charge.unpriced else charge.cost
 
-    def record(self, call: str, rates: Rates | None, usage: Usage) -> Decimal | None:
+    def record(self, call: str, rates: Rates | None, usage: Usage, *, estimated: bool) -> Decimal | None:
         """Charge a call that was made without a reservation. A later record of it replaces an earlier."""
-        charge = _priced(rates, usage)
+        charge = _priced(rates, usage, estimated=estimated)
         self._journal.put(f"{_PREFIX}reported/{call}", charge)
         return None if charge.unpriced else charge.cost
 
@@ -130,10 +130,11 @@ def spend_of(journal: Journal) -> Spend:
     return sum(journal.all(_PREFIX, Spend).values(), Spend())
 
 
-def _priced(rates: Rates | None, usage: Usage) -> Spend:
+def _priced(rates: Rates | None, usage: Usage, *, estimated: bool = False) -> Spend:
     return Spend(
         tokens=usage.tokens,
         cache_read=usage.cache_read,
         cost=rates.cost(usage) if rates else Decimal(0),
+        estimated=estimated,
         unpriced=rates is None,
     )

@@ -26,7 +26,9 @@ _SENT_UP = re.compile(
     r"anthropic-(version|beta)|openai-beta|accept|user-agent|originator|(session|thread)[-_]id"
     r"|x-(app|stainless-.*|claude-code-.*|codex-.*|openai-.*)"
 )
-_SENT_DOWN = {"content-type", "retry-after", "retry-after-ms", "request-id", "x-request-id", "x-should-retry"}
+_SENT_DOWN = re.compile(
+    r"content-type|retry-after(-ms)?|(x-)?request-id|x-should-retry|.*-ratelimit-.*|x-codex-.*"
+)
 _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol, httpx2.ProxyError)
@@ -177,7 +179,7 @@ class Call:
 
 
 def _headers_of(response: httpx2.Response) -> list[tuple[str, str]]:
-    return [(name, value) for name, value in response.headers.items() if name in _SENT_DOWN]
+    return [(name, value) for name, value in response.headers.items() if _SENT_DOWN.fullmatch(name)]
 
 
 def _object_in(data: bytes) -> Json:

@@ -1,4 +1,4 @@
-"""One HTTP exchange with the agent. An ASGI server would cost each iteration some 200 ms to start and stop."""
+"""One HTTP exchange with the agent. An ASGI server would be too slow to start and stop each iteration."""
 
 import asyncio
 import contextlib

@@ -1,0 +1,91 @@
+from decimal import Decimal
+
+import genai_prices
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from treadle.core.prices import model_of, rates_for, rates_of
+from treadle.core.spend import Usage
+from treadle.prd.schema import Agent, Prices
+
+MODELS = ["claude-sonnet-5-5", "claude-sonnet-4-5", "claude-haiku-4-5-20251001", "gpt-5.4", "gpt-6.2-sol"]
+GIVEN = Prices(input=3, output=15)
+counts = st.integers(0, 150_000)
+
+
+@st.composite
+def usages(draw):
+    written = draw(counts)
+    return Usage(
+        input=draw(counts),
+        output=draw(counts),
+        cache_read=draw(counts),
+        cache_write=written,
+        cache_write_1h=draw(st.integers(0, written)),
+    )
+
+
+@given(st.sampled_from(MODELS), usages())
+def test_the_cost_is_the_one_that_the_price_table_gives(model, usage):
+    theirs = genai_prices.Usage(
+        input_tokens=usage.input + usage.cache_write + usage.cache_read,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        cache_write_1h_tokens=usage.cache_write_1h,
+    )
+    assert rates_for(model, None).cost(usage) == genai_prices.calc_price(theirs, model).total_price
+
+
+@given(st.sampled_from(MODELS), usages(), counts)
+def test_no_call_costs_more_than_its_bounds_at_the_dearest_rates(model, usage, slack):
+    rates, bound = rates_for(model, None), usage.input + usage.cache_write + usage.cache_read + slack
+    per_input, per_output = rates.dearest(bound, hour_cache=usage.cache_write_1h > 0)
+    assert rates.cost(usage) <= bound * per_input + usage.output * per_output
+
+
+def test_the_long_context_rate_applies_only_past_its_threshold():
+    rates = rates_for("claude-sonnet-4-5", None)
+    assert rates.cost(Usage(input=200_000)) == Decimal("0.6")
+    assert rates.cost(Usage(input=200_000, cache_read=1)) == Decimal("1.2000006")
+    assert rates.dearest(200_000) == (Decimal("3.75e-6"), Decimal("15e-6"))
+    assert rates.dearest(200_001) == (Decimal("7.5e-6"), Decimal("22.5e-6"))
+
+
+@pytest.mark.parametrize(("model", "read"), [("claude-next", "0.3"), ("my-model", "3")])
+def test_cache_prices_that_are_not_given_err_on_the_high_side(model, read):
+    rates = rates_for(model, GIVEN)
+    assert rates.cost(Usage(cache_write=1_000_000)) == Decimal("3.75")
+    assert rates.cost(Usage(cache_read=1_000_000)) == Decimal(read)
+
+
+def test_an_unlisted_model_has_no_rates():
+    assert rates_for("my-model", None) is None
+
+
+def test_given_prices_are_for_the_named_model_and_for_unlisted_ones():
+    agent = Agent(kind="claude-code", model="claude-sonnet-5-5", prices=GIVEN)
+    million = Usage(input=1_000_000)
+    assert rates_of(agent, "claude-sonnet-5-5").cost(million) == 3
+    assert rates_of(agent, "my-model").cost(million) == 3
+    assert rates_of(agent, "claude-haiku-4-5").cost(million) == 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "start"),
+    [
+        (Agent(), "claude-sonnet-"),
+        (Agent(kind="claude-code", model="Opus"), "claude-opus-"),
+        (Agent(kind="codex"), "gpt-"),
+    ],
+)
+def test_a_default_or_a_family_is_a_recent_model_with_a_price(agent, start):
+    model = model_of(agent)
+    assert model.startswith(start)
+    assert model.removeprefix(start) >= "5-5"
+    assert rates_for(model, None)
+
+
+def test_a_command_chooses_its_own_model():
+    assert model_of(Agent(kind="command", command="true")) is None
