@@ -40,13 +40,10 @@ def report(
 
 
 async def _render(run_id: str, markdown: bool) -> str:
-    from treadle.runtime.control import Control
+    from treadle.runtime.control import opened
     from treadle.web.report import render_html, render_markdown
 
-    control = await Control.open()
-    status, events, tasks = (
-        await control.status(run_id),
-        await control.events(run_id),
-        await control.tasks(run_id),
-    )
-    return render_markdown(status, events, tasks) if markdown else render_html(status, events, tasks)
+    async with opened() as control:
+        status = await control.status(run_id)
+        events, tasks = await control.events(run_id), await control.tasks(run_id)
+    return (render_markdown if markdown else render_html)(status, events, tasks)

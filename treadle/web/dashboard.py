@@ -25,8 +25,7 @@ from treadle.web.report import render_html
 
 Handler = Callable[[Request], Awaitable[Response]]
 
-RECENT_RUNS = 200
-_ALL_RUNS = 10_000
+_RECENT_RUNS = 200
 _LARGEST_FORM_BYTES = 64_000
 _ACTOR = "dashboard"
 
@@ -107,9 +106,9 @@ class Dashboard:
 
     async def _overview(self, request: Request) -> Response:
         labels = tuple(request.query_params.getlist("label"))
-        limit = _ALL_RUNS if "all" in request.query_params else RECENT_RUNS
+        limit = None if "all" in request.query_params else _RECENT_RUNS
         runs = await self._control.runs(labels, limit)
-        more = len(runs) == RECENT_RUNS == limit
+        more = limit is not None and len(runs) >= limit
         values = {"overview": Overview(runs), "labels": labels, "more": more, "temporal": ui_url()}
         return await asyncio.to_thread(_page, request, "overview.html", 200, **values)
 

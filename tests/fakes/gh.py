@@ -1,0 +1,30 @@
+"""A stand-in for gh that takes only flags from gh's manual, and keeps its one pull request in pull.json."""
+
+import sys
+
+URL = "https://github.example/shop/app/pull/7"
+GH = f"""#!{sys.executable} -S
+import argparse, json, pathlib, sys
+
+actions = (parser := argparse.ArgumentParser(allow_abbrev=False)).add_subparsers(dest="action")
+create, edit, ready = map(actions.add_parser, ["create", "edit", "ready"])
+for flag in ["--head", "--title", "--body-file", "--base", "--repo"]:
+    create.add_argument(flag)
+create.add_argument("--draft", action="store_true")
+edit.add_argument("url"), edit.add_argument("--body-file"), ready.add_argument("url")
+assert sys.argv[1] == "pr"
+call = vars(parser.parse_args(sys.argv[2:]))
+state = pathlib.Path(__file__).with_name("pull.json")
+pull = json.loads(state.read_text()) if state.exists() else None
+if state.with_name("signed-out").exists():
+    sys.exit("To get started with GitHub CLI, please run:  gh auth login")
+if call["action"] == "create":
+    if pull:
+        sys.exit('a pull request for branch "a" into branch "main" already exists:\\n{URL}')
+    pull = call
+    print("{URL}")
+if call.get("body_file") == "-":
+    pull["body"] = sys.stdin.buffer.read().decode()
+pull["draft"] &= call["action"] != "ready"
+state.write_text(json.dumps(pull))
+"""
