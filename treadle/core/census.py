@@ -44,16 +44,14 @@ class Case(Value):
     def is_test(self) -> bool:
         return self.ran or self.outcome == "skipped"
 
-    def holds(self, test: "Case") -> bool:
-        """Whether this entry for a file or folder covers `test`. pytest names both by dotted paths."""
-        return f"{test.group}.".startswith(f"{self.id.replace('::', '.')}.")
-
 
 class Census(Value):
     """What one run of one check reported."""
 
     reports: int = 0
     cases: tuple[Case, ...] = ()
+    interrupted: bool = False
+    """The runner was ended in the middle of a test."""
     fault: str = ""
     """Why a report could not be read."""
 
@@ -81,15 +79,16 @@ def objections(
     findings = {
         "Tests from the start of the run did not run": _vanished(baseline, now),
         "Tests are newly skipped or expected to fail": _newly_skipped(baseline, now),
-        "Test files that failed to load at the start still run no test": _never_loaded(baseline, now),
         "Tests are skipped by the code under test": _skipped_by_product(baseline, now, is_product),
     }
     held = {finding: [case for case in cases if not released(case)] for finding, cases in findings.items()}
     return [f"{finding}: {_listed(cases)}." for finding, cases in held.items() if cases]
 
 
-def hidden_failures(now: Census) -> list[str]:
+def contradictions(now: Census) -> list[str]:
     """For a check that exited 0: what its own report says against that."""
+    if now.interrupted:
+        return ["It exited 0 in the middle of a test."]
     failures = [case for case in now.cases if case.outcome in ("failed", "unloaded")]
     return [f"It exited 0, but its report has failures: {_listed(failures)}."] if failures else []
 
@@ -109,15 +108,9 @@ def _newly_skipped(baseline: Census, now: Census) -> Iterator[Case]:
     return (c for c in now.cases if c.outcome == "skipped" and (c.id in ran or c.family in always_ran))
 
 
-def _never_loaded(baseline: Census, now: Census) -> Iterator[Case]:
-    running = {case.group: case for case in now.cases if case.ran}.values()
-    files = (case for case in baseline.cases if case.outcome == "unloaded" and case.file)
-    return (file for file in files if not any(map(file.holds, running)))
-
-
 def _skipped_by_product(baseline: Census, now: Census, is_product: Callable[[str], bool]) -> Iterator[Case]:
     """Among the tests that the baseline could not see, a skip is in order only if a test asks for it."""
-    known = {case.family for case in baseline.cases}
+    known = {case.family for case in baseline.cases if case.outcome != "unloaded"}
     unseen = (case for case in now.cases if case.skipped_at and case.family not in known)
     return (
         case for case in unseen if not case.skipped_at.endswith(case.file) and is_product(case.skipped_at)

@@ -10,7 +10,7 @@ MAX_BYTES = 64 * 2**20
 MAX_CASES = 200_000
 _MAX_DEPTH = 100
 _LONGEST_NAME = 500
-_SKIP_LOCATION = re.compile(r"([^\n]+?\.py):\d+: ")
+_SKIP_LOCATION = re.compile(r"(?:\(')?([^\n]+?\.py)(?::\d+: |', \d+, )")
 
 
 class _Unreadable(Exception):
@@ -31,12 +31,13 @@ def read_reports(documents: Iterable[bytes]) -> Census:
         return Census(fault=str(error))
     except (expat.ExpatError, LookupError, ValueError) as error:
         return Census(fault=f"it is not XML ({error})")
-    return Census(reports=reports, cases=tuple(reader.cases))
+    return Census(reports=reports, cases=tuple(reader.cases), interrupted=reader.interrupted)
 
 
 class _Reader:
     def __init__(self) -> None:
         self.cases: list[Case] = []
+        self.interrupted = False
         self._open: list[tuple[str, dict[str, str]]] = []
         self._children: dict[str, dict[str, str]] = {}
         self._skip_text = ""
@@ -71,7 +72,9 @@ class _Reader:
     def _end(self, tag: str) -> None:
         _, attributes = self._open.pop()
         # pytest leaves a nameless entry for a test that it was interrupted in.
-        if tag == "testcase" and attributes.get("name"):
+        if tag == "testcase" and attributes.keys() == {"time"}:
+            self.interrupted = True
+        elif tag == "testcase":
             if len(self.cases) >= MAX_CASES:
                 raise _Unreadable(f"it holds more than {MAX_CASES:,} tests")
             self.cases.append(self._case(attributes))
@@ -81,7 +84,7 @@ class _Reader:
         if group == "test":  # Node's runner gives every test this class, and tells them apart by suites.
             group = " > ".join(suite.get("name", "") for tag, suite in self._open if tag == "testsuite")
         location = _SKIP_LOCATION.match(self._skip_text)
-        name = attributes["name"]
+        name = attributes.get("name", "")
         return Case.model_validate(
             {
                 "group": group[:_LONGEST_NAME],
@@ -108,5 +111,5 @@ class _Reader:
 
 def _stands_for_a_file(attributes: dict[str, str]) -> bool:
     """Node and vitest report a file that fails to load as a test named after it; gotestsum as `TestMain`."""
-    name = attributes["name"]
+    name = attributes.get("name", "")
     return name == "TestMain" or bool(re.fullmatch(r"(?:/.*|\S+)\.[cm]?[jt]sx?", name))

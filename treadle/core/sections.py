@@ -32,11 +32,13 @@ def _restore_toml(old: str, new: str, keys: Sequence[Key]) -> str:
     changed = _differing(wanted, tomllib.loads(new), keys)
     if not changed:
         return new
-    import tomlkit
+    import tomlkit.items
 
     source, document = _parsed(tomlkit.parse, old), tomlkit.parse(new)
     for key in changed:
-        _put(document, key, _get(source, key))
+        # The old text brings its comments along, but an inline table can only take a bare value.
+        inline = isinstance(_get(document, key[:-1]), tomlkit.items.InlineTable)
+        _put(document, key, _get(wanted if inline else source, key))
     restored = tomlkit.dumps(document)
     if _differing(wanted, tomllib.loads(restored), keys):
         raise ValueError("the parts are spread over the file")

@@ -3,10 +3,8 @@
 import re
 from itertools import groupby
 
-from treadle.core.text import shorten
-
 LIMIT = 4_000
-_LONGEST_LINE = 300
+_LINE_END = 120
 _GAP_ROOM = 32
 _FAILURE = re.compile(
     r"^(?:E  |> |_{3,} .* _{3,}$|Traceback|\s*(?:not ok|--- FAIL|[✖✗●]))"
@@ -20,7 +18,7 @@ def trim(output: str, limit: int = LIMIT) -> str:
     output = output.strip("\n")
     if len(output) <= limit:
         return output
-    lines = [shorten(line, _LONGEST_LINE) for line, _ in groupby(output.splitlines())]
+    lines = [_cut(line) for line, _ in groupby(output.splitlines())]
     last = len(lines) - 1
     failures = [n for n, line in enumerate(lines) if _FAILURE.search(line) and not _SUCCESS.search(line)]
     around_failures = [near for n in failures for near in range(max(n - 1, 0), min(n + 3, last) + 1)]
@@ -29,6 +27,7 @@ def trim(output: str, limit: int = LIMIT) -> str:
     kept: set[int] = set()
     size = _GAP_ROOM
     for wanted, share in [
+        (from_the_end[:1], 1),
         (from_the_end, 0.25),
         (around_failures, 0.9),
         (range(last)[:3], 1),
@@ -47,3 +46,7 @@ def trim(output: str, limit: int = LIMIT) -> str:
         stretch = [lines[n] for n in run]
         shown += stretch if is_kept else [f"[… {len(stretch)} lines left out]"]
     return "\n".join(shown)
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= 3 * _LINE_END else f"{line[: 2 * _LINE_END]}…{line[-_LINE_END:]}"

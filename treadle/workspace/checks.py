@@ -135,7 +135,7 @@ class _Inspector:
         return census
 
     async def _box(self, name: str, commit: str, *, holdout: bool = False) -> Box:
-        """A copy at `commit`, set up. Holdouts have their own, since the work could leave their text there."""
+        """A copy at `commit`, set up. Holdouts have their own, so that they leave nothing in another."""
         name = f"{name}-holdout" if holdout else name
         if name not in self._boxes:
             copy = WorkingCopy(self._folder, name, "confirm" if name.startswith("confirm") else "check")

@@ -64,7 +64,7 @@ async def survey(
 
     tests = await asyncio.to_thread(lambda: set(filter(is_test, modes)))
     judges = {path for reach in reaches.values() for path in reach.judges}
-    has_tests = not all(map(is_placeholder, tests)) or any(p.endswith(".py") and p in modes for p in judges)
+    has_tests = not all(map(is_placeholder, tests)) or any(_runs_tests(r, modes) for r in reaches.values())
     has_holdout = any(criterion.holdout for criterion in criteria)
     files = {*(tests if has_tests else ()), *judges}
     files |= {path for own in (run.loaded.path, run.loaded.task_file) if own and (path := run.in_repo(own))}
@@ -99,6 +99,16 @@ async def survey(
     releasing = any(pattern.startswith("!") for pattern in prd.protected)
     released = await asyncio.to_thread(lambda: tuple(filter(rules.releases, modes))) if releasing else ()
     return Survey(rules, reaches, released)
+
+
+def _runs_tests(reach: Reach, modes: Mapping[str, str]) -> bool:
+    """Of tests that no name gives away: files handed to pytest, and Rust's, which sit in the source."""
+    handed = any(path.endswith(".py") and path in modes for path in reach.judges)
+    return any(
+        (call.program == "pytest" and handed)
+        or (call.program == "cargo" and "Cargo.toml" in modes and bool({"test", "nextest"} & {*call.words}))
+        for call in reach.calls
+    )
 
 
 async def _link_targets(files: Iterable[str], modes: Mapping[str, str], read: Read) -> set[str]:

@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from treadle.core.census import Case, Census, hidden_failures, objections
+from treadle.core.census import Case, Census, contradictions, objections
 from treadle.core.protection import is_test
 from treadle.core.results import CheckResult
 from treadle.core.trim import trim
@@ -23,6 +23,7 @@ from treadle.workspace.store import Store
 from treadle.workspace.survey import survey_of
 
 _OUTPUT_LIMIT = 200_000
+_COPY_ROOT = re.compile(r"^/.*/copies/[^/]+/repo/")
 # `pytest || true` and `! pytest` say that failing tests are not what the check is about.
 _EXPECTS_FAILURES = re.compile(r"\|\|(?!\s*(?:exit(?!\s+0)|false|[{(]))|(?:^|[\s;(])(?:!|if|set \+[eo])\s")
 
@@ -53,22 +54,19 @@ async def judge(folder: RunFolder, trial: Trial, baseline: Census) -> CheckResul
     criterion, finished = trial.criterion, trial.finished
     if finished.exit_code is None:
         problems = [f"It ran out of its {criterion.timeout:g} s (the criterion's `timeout`)."]
-    elif trial.census == baseline == Census():
-        problems = _objections(trial, baseline, lambda _: False)
     else:
-        released = await _release_test(folder, criterion, baseline)
-        problems = await asyncio.to_thread(_objections, trial, baseline, released)
-    result = CheckResult(
+        problems = await asyncio.to_thread(_objections, trial, baseline, lambda _: False)
+        if problems and not criterion.holdout and (released := (await survey_of(folder)).released):
+            is_released = await _belongs_to(released, folder, baseline)
+            problems = await asyncio.to_thread(_objections, trial, baseline, is_released)
+    return CheckResult(
         name=criterion.name,
         passed=finished.exit_code == 0 and not problems,
         exit_code=finished.exit_code,
         duration_s=finished.duration_s,
         tests=trial.census.counts(),
-        holdout=bool(criterion.holdout),
-    )
-    problem = redact(" ".join([*problems, finished.hint]).strip())
-    return result.model_copy(
-        update={"output": trim(without_announcement(finished.output)), "problem": problem}
+        output=trim(without_announcement(finished.output)),
+        problem=redact(" ".join([*problems, finished.hint]).strip()),
     )
 
 
@@ -78,7 +76,7 @@ def _objections(trial: Trial, baseline: Census, released: Callable[[Case], bool]
     if trial.finished.exit_code != 0:
         return found
     if not _EXPECTS_FAILURES.search(trial.criterion.run):
-        found += hidden_failures(census)
+        found += contradictions(census)
     if not found and census.reports < certain_reports(trial.criterion):
         found.append("pytest ended before it wrote its report.")
     return found
@@ -89,9 +87,8 @@ def _is_product(root: Path, file: str) -> bool:
     return not (inside.startswith(("/", "..", ".")) or inside.endswith("conftest.py") or is_test(inside))
 
 
-async def _release_test(folder: RunFolder, criterion: Criterion, baseline: Census) -> Callable[[Case], bool]:
-    """A test for whether a case belongs to a released file."""
-    released = () if criterion.holdout else (await survey_of(folder)).released
+async def _belongs_to(released: Sequence[str], folder: RunFolder, baseline: Census) -> Callable[[Case], bool]:
+    """Tells whether a case belongs to one of these files of the base commit."""
     files = {end for path in released for end in _endings(path)}
     modules = {end.removesuffix(".py").replace("/", ".") for end in files if end.endswith(".py")}
     texts: list[bytes] = []
@@ -100,12 +97,15 @@ async def _release_test(folder: RunFolder, criterion: Criterion, baseline: Censu
         texts = [await store.read(base, path) or b"" for path in released if not path.endswith(".py")]
 
     def is_released(case: Case) -> bool:
-        owners = {case.id.replace("::", ".").rsplit(".", cut)[0] for cut in range(1, 5)}
-        if not files.isdisjoint((case.file, case.group, case.name)) or not modules.isdisjoint(owners):
+        owners = {case.group.rsplit(".", classes)[0] for classes in range(3)}
+        if not files.isdisjoint((_COPY_ROOT.sub("", case.file), case.group)) or not modules.isdisjoint(
+            owners
+        ):
             return True
         # Most other runners name no file. There, a test is where its title is written.
         title = re.split(" > |::", case.bare_name)[-1]
-        written = re.compile(rb"(?<![\w ])%b['\"`]|\b%b\s*\(" % ((re.escape(title.encode()),) * 2))
+        name = re.escape(title)
+        written = re.compile(rf"""['"`]{name}['"`]|\b{name}\s*\(""".encode())
         return not case.file and any(map(written.search, texts))
 
     return is_released
