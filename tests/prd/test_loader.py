@@ -34,6 +34,7 @@ def test_a_goal_and_a_criterion_get_the_contracts_defaults(tmp_path):
         CLEAN.replace("\n", "  \n"),
         CLEAN.replace("\n", "\n\n"),
         "\n \n" + CLEAN,
+        CLEAN.replace("  ", "\xa0\xa0").replace(": ", ":\xa0"),
         "# A title\n\n" + CLEAN,
         "A title\n---\n\n" + CLEAN,
         CLEAN + "\n---\ngoal: another\n---\n",
@@ -133,6 +134,8 @@ def test_yamls_other_traps_do_not_reach_the_user(tmp_path):
         ("sandbox:\n  network:\n    - a.example\n    - https://b.example", 7, "is not a host"),
         ("sandbox: {network: {a: b}}", 4, "`sandbox.network`"),
         ("sandbox: {env: [TOKEN=1]}", 4, "name alone"),
+        ('tasks: "a\\0b"', 4, "there is no file"),
+        ("tasks: " + "a" * 5000, 4, "there is no file"),
         ("tasks: absent.md", 4, "there is no file"),
         ("setup: " + "[" * 50 + "]" * 50, 4, "nested more than"),
     ],
@@ -240,6 +243,7 @@ def test_what_is_loaded_comes_back_from_its_json_exactly(tmp_path):
     keys = """
         budget: {max_cost_usd: 1.500, max_wall_clock_hours: 1s, max_tokens_total: 8e6}
         setup: [a, b]
+        acceptance_criteria: {run: x, junit: " "}
         progress: {run: x, noise: 0.001%}
         agent: {prices: {input: 1e-7, output: 1e3}, thinking: no}
         review: true
@@ -247,7 +251,7 @@ def test_what_is_loaded_comes_back_from_its_json_exactly(tmp_path):
         escalation: {agents: [codex, {command: "true"}]}
         tasks: [One, {title: "null", priority: P0, acceptance_criteria: "true", depends_on: one}]
     """
-    loaded = load(tmp_path, keys)
+    loaded = load(tmp_path, keys, base="goal: x\n")
     again = LoadedPrd.model_validate_json(loaded.model_dump_json())
     assert (again, again.model_dump_json()) == (loaded, loaded.model_dump_json())
     assert (again.prd.budget.max_cost_usd, again.prd.setup) == (Decimal("1.5"), "a\nb")

@@ -147,6 +147,15 @@ def test_each_story_is_a_task_and_its_boxes_are_its_notes(tmp_path):
     assert "1 item with a box but in no story" in loaded.warnings[0]
 
 
+def test_no_break_spaces_hide_no_story(tasks):
+    assert [task.id for task in tasks("### US-1: A\n###\xa0US-2:\xa0B\n")] == ["US-1", "US-2"]
+
+
+def test_a_file_past_a_limit_is_refused(tasks):
+    assert "the limit is 2,000" in refusal(tasks, "- [ ] a\n" * 2001)
+    assert "the limit is 100,000 lines" in refusal(tasks, "a\n" * 100_001)
+
+
 def test_a_file_with_no_tasks_says_what_was_looked_for(tasks):
     message = refusal(tasks, "| task | done |\n|---|---|\n| a | no |\n\n- [-] b\n")
     assert all(words in message for words in ("no tasks", "- [ ]", "US-001", "passed over 1 item"))

@@ -62,7 +62,12 @@ def test_ralphy_groups_become_stages(tmp_path):
 
 
 def test_features_are_done_by_any_usual_mark(read):
-    marks = [{"passes": True}, {"complete": True}, {"status": "passing"}, {"status": "✅ Done (merged)"}]
+    marks = [
+        {"passes": True},
+        {"completed": "2025-06-01"},
+        {"status": "passing"},
+        {"status": "✅ Done (merged)"},
+    ]
     marks += [{"passes": False, "status": "done"}, {"status": "not done"}, {"passes": None}, {}]
     features = [{"category": "ui", "description": f"Feature {n}", **mark} for n, mark in enumerate(marks)]
     tasks = read(features).prd.tasks
@@ -94,6 +99,8 @@ def test_a_task_file_can_give_checks_and_an_agent(read):
         ('[\n{"passes": true}]', "tasks.json:2: this task has no `title`"),
         ('[{"title": "A", "dependencies": [9]}]', "unknown id"),
         ('[{"title": "A", "agent": {"kind": "command"}}]', "needs a `command`"),
+        ("", "found no tasks"),
+        ("```json\n[]\n```", "code fence"),
         ('{"name": "a-package"}', "found no tasks"),
         ('{"tasks": "elsewhere.md"}', "found no tasks"),
         ("[" * 100_000, "nested more than"),

@@ -24,6 +24,8 @@ BOTH_WAYS = [
     ),
 ]
 ONE_WAY = [
+    ("t.md", "-\xa0[\xa0]\xa0a\n", "-\xa0[x]\xa0a\n"),
+    ("t.yaml", "- title: a\n  passes: partly\n", "- title: a\n  passes: true\n"),
     ("t.md", "- [] a\n", "- [x] a\n"),
     ("t.yaml", "tasks:\n  - title: a\n    x: 1\n", "tasks:\n  - title: a\n    completed: true\n    x: 1\n"),
     ("t.yaml", "tasks:\n  - title: a\n", "tasks:\n  - completed: true\n    title: a\n"),

@@ -133,7 +133,8 @@ def _budget(budget: "Budget") -> list[str]:
     return [
         f"{cost}, {budget.max_tokens_total:,} tokens, {budget.max_iterations:,} iterations, "
         f"{budget.max_wall_clock_hours:g} h",
-        f"each iteration: {budget.max_tokens_per_iteration:,} tokens, {budget.max_minutes_per_iteration:g} min",
+        f"each iteration: {budget.max_tokens_per_iteration:,} tokens, "
+        f"{budget.max_minutes_per_iteration:g} min",
     ]
 
 

@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 from treadle.prd.nodes import Node
 from treadle.prd.prose import not_a_command
 from treadle.prd.schema import Criterion
-from treadle.prd.source import Mistake
+from treadle.prd.source import Mistake, beside
 
 _NAME_LENGTH = 80
+_MAX_CRITERIA = 1_000
 _EXAMPLES = {
     "SQL": """run: test "$(psql "$DATABASE_URL" -tAc 'SELECT count(*) FROM old_rows')" = 0""",
     "prose": "run: pytest -q",
@@ -17,6 +18,9 @@ _EXAMPLES = {
 
 def resolved_criteria(criteria: Sequence[Criterion], owner: Node, folder: Path) -> tuple[Criterion, ...]:
     """Each with a name of its own and an absolute holdout. `owner` holds the key `acceptance_criteria`."""
+    if len(criteria) > _MAX_CRITERIA:
+        line = owner.line_of("acceptance_criteria")
+        raise Mistake(line, f"`acceptance_criteria` is too long: the limit is {_MAX_CRITERIA:,}.")
     given = {criterion.name for criterion in criteria}
     repeats: dict[str, int] = {}
     resolved: dict[str, Criterion] = {}
@@ -37,7 +41,9 @@ def resolved_criteria(criteria: Sequence[Criterion], owner: Node, folder: Path) 
             raise Mistake(
                 node.line_of("junit"), "`junit` must be a path inside the repository, from its root."
             )
-        holdout = criterion.holdout and _holdout(folder, criterion.holdout, node)
+        holdout = criterion.holdout and str(
+            beside(folder, criterion.holdout, "folder", key="holdout", line=node.line_of("holdout"))
+        )
         resolved[name] = criterion.model_copy(update={"name": name, "holdout": holdout})
     return tuple(resolved.values())
 
@@ -55,18 +61,3 @@ def _refuse_prose(node: Node) -> None:
             "A criterion is a command that exits 0 when it is met. Write one, under `run:`, "
             f"which is taken as it stands:\n\n  - name: what it shows\n    {_EXAMPLES[kind]}",
         )
-
-
-def _holdout(folder: Path, written: str, node: Node) -> str:
-    path = beside(folder, written)
-    if not path.is_dir():
-        raise Mistake(
-            node.line_of("holdout"), f"`holdout`: there is no folder {path}. It is relative to the PRD."
-        )
-    return str(path)
-
-
-def beside(folder: Path, written: str) -> Path:
-    """A path in a PRD, made absolute."""
-    path = Path.home() / written[2:] if written.startswith("~/") else folder / written
-    return path.resolve()

@@ -7,12 +7,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from treadle.errors import TreadleError
-from treadle.prd.criteria import beside, resolved_criteria
+from treadle.prd.criteria import resolved_criteria
 from treadle.prd.front_matter import split_prd
 from treadle.prd.nodes import Node
 from treadle.prd.problems import KeyPath, dotted, explain, validated
 from treadle.prd.schema import Agent, Budget, LoadedPrd, Prd, Task
-from treadle.prd.source import MIB, Mistake, mistakes_in, read_source
+from treadle.prd.source import MIB, Mistake, beside, mistakes_in, read_source
 from treadle.prd.task_files.formats import load_task_file
 from treadle.prd.task_graph import linked, refuse_too_many, with_ids
 
@@ -27,6 +27,7 @@ def load_prd(path: Path | str) -> LoadedPrd:
             raise Mistake(None, "there is no such file. `treadle init` writes a starter PRD.")
         root, body = split_prd(read_source(file, MIB), bare_yaml=file.suffix.lower() in {".yaml", ".yml"})
         task_file = _take_task_file(root, file.parent)
+        refuse_too_many(len(root.list_under("tasks")), root.line_of("tasks"))
         prd = validated(Prd, root, name)
         if not prd.acceptance_criteria:
             line = root.line_of("acceptance_criteria")
@@ -61,17 +62,12 @@ def _take_task_file(root: Node, folder: Path) -> Path | None:
     node = root.get("tasks")
     if node is None or not node.text:
         return None
-    path = beside(folder, node.text)
-    if not path.is_file():
-        raise Mistake(
-            node.line, f"`tasks`: there is no file {path}. Give a path relative to the PRD, or a list."
-        )
+    path = beside(folder, node.text, "file", key="tasks", line=node.line)
     node.value = None
     return path
 
 
 def _tasks_in_place(prd: Prd, root: Node, folder: Path) -> tuple[Task, ...]:
-    refuse_too_many(len(prd.tasks), root.line_of("tasks"))
     nodes = [root.nearest(("tasks", index)) for index in range(len(prd.tasks))]
     tasks = [
         task.model_copy(

@@ -1,8 +1,9 @@
 """Reading a file that a person wrote, and pointing at a mistake in it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from treadle.errors import TreadleError
 
@@ -41,3 +42,12 @@ def read_source(path: Path, limit: int) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Mistake(line, "the file is not in UTF-8. Save it with that encoding.") from None
+
+
+def beside(folder: Path, written: str, kind: Literal["file", "folder"], *, key: str, line: int) -> Path:
+    """A path that a PRD in `folder` gives under `key`, made absolute. It must exist."""
+    path = Path.home() / written[2:] if written.startswith("~/") else folder / written
+    with suppress(OSError):
+        if path.is_file() if kind == "file" else path.is_dir():
+            return path.resolve()
+    raise Mistake(line, f"`{key}`: there is no {kind} {str(path)[:500]!r}. A path is relative to the PRD.")

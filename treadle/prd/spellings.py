@@ -151,7 +151,7 @@ def _hosts(value: Any) -> Any:
 
 ANY_CASE = _from_text(_choice)
 ONE_OR_MANY = BeforeValidator(as_list)
-EMPTY_IS_NONE = BeforeValidator(lambda value: None if value in ("", []) else value)
+EMPTY_IS_NONE = BeforeValidator(lambda value: None if _script(value) == "" else value)
 
 Count = Annotated[int, _from_text(_count)]
 Money = Annotated[Decimal, _from_text(_money)]

@@ -11,10 +11,13 @@ from treadle.prd.source import Mistake
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MAX_ALIASED = 2_000_000
 _VALUE_ON_LINE = re.compile(r"(\s*(?:- +)?(?:[\w-]+: +)?)(\S.*)")
+_BEFORE_VALUE = re.compile(r"^[ \xa0-]*+(?:[\w-]+:[ \xa0]*)?", re.MULTILINE)
 _ISSUE_NUMBER = re.compile(r" #\d[^\r\n]*")
 
 
 def parse_yaml(text: str, first_line: int = 1) -> Node:
+    # Text copied from a web page has no-break spaces where YAML needs plain ones.
+    text = _BEFORE_VALUE.sub(lambda match: match[0].replace("\xa0", " "), text) if "\xa0" in text else text
     try:
         return _Builder(text, first_line).document()
     except yaml.MarkedYAMLError as error:
@@ -31,8 +34,8 @@ def parse_yaml(text: str, first_line: int = 1) -> Node:
 def _not_yaml(text: str, index: int, first_line: int, problem: str) -> Mistake:
     written = "".join(text.split("\n")[index : index + 1]).rstrip()[:300]
     parts = _VALUE_ON_LINE.fullmatch(written)
-    if re.match(r" *[\t\xa0]", written):
-        advice = "Indent with plain spaces, not tabs or no-break spaces."
+    if re.match(r" *\t", written):
+        advice = "Indent with spaces, not tabs."
     elif parts and parts[1].strip() and re.search(r"""^[^\w./]|: |:$|['"]""", parts[2]):
         quoted = parts[2].replace("'", "''")
         advice = f"If the value is plain text, put it in quotes:\n  {parts[1].lstrip()}'{quoted}'"
@@ -116,7 +119,12 @@ class _Builder:
             if key.value == "<<":
                 for parent in value.items:
                     inherited = parent.fields | inherited
-            elif key.start == last.end + 1 and key.text[:1].isdigit() and last.text and not value.value:
+            elif (
+                key.start == last.end + 1
+                and key.text[:1].isdigit()
+                and 0 < len(last.text) < 30
+                and not value.value
+            ):
                 # Between braces, YAML splits `8,000,000` at each comma.
                 last.value, last.end = f"{last.text},{key.text}", key.end
             else:

@@ -24,6 +24,7 @@ _PRIORITY = re.compile(
 )
 # Context is repeated in each task beneath it, so it has a limit.
 _CONTEXT_LENGTH = 1_500
+_DEPTH = 10
 
 
 @dataclass(eq=False)
@@ -107,13 +108,14 @@ def _outline(lines: list[Line]) -> list[_Part]:
             continue
         if line.is_item or (line.text and after_blank and not line.in_code):
             # One stray space does not nest an item.
-            items = [item for item in items if item.line.indent + 1 < line.indent]
+            while items and items[-1].line.indent + 1 >= line.indent:
+                items.pop()
         after_blank = not line.text
         if re.fullmatch(r"[-=*_]{3,}", line.text) and not line.in_code:
             continue
-        part = _Part(line, (*headings, *items[:10]))
+        part = _Part(line, (*headings, *items[-_DEPTH:]))
         if line.box and line.box.counts:
-            for parent in (*headings, *items):
+            for parent in (*headings, *items[-_DEPTH:]):
                 parent.has_box_beneath = True
         else:
             owner = next((item for item in reversed(items) if item.line.box), None)

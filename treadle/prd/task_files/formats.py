@@ -14,7 +14,8 @@ from treadle.prd.task_files.entry import Entry, TaskFile
 from treadle.prd.task_graph import linked, with_ids
 from treadle.prd.yaml_nodes import parse_yaml
 
-SIZE_LIMIT = 8 * MIB
+_SIZE_LIMIT = 8 * MIB
+_MAX_MARKDOWN_LINES = 100_000
 
 # In each list, the first reader that knows the file takes it.
 _RECORD_READERS = (ralph.read, task_master.read, ralphy.read, feature_list.read)
@@ -31,11 +32,16 @@ class LoadedTasks:
 
 def read_task_file(text: str, name: str) -> TaskFile:
     if parse := _PARSERS.get(PurePath(name).suffix.lower()):
-        root = parse(text)
+        if text.lstrip().startswith("```"):
+            raise Mistake(1, "the file is wrapped in a Markdown code fence. Remove the lines with ```.")
+        root = parse(text if text.strip() else "{}")
         readings = (read(root, text) for read in _RECORD_READERS)
         sought = "a list of tasks, at the top or under `tasks`, `userStories` or `features`"
     else:
-        readings = (read(text) for read in _MARKDOWN_READERS)
+        if text.count("\n") > _MAX_MARKDOWN_LINES:
+            raise Mistake(None, f"the file is too long: the limit is {_MAX_MARKDOWN_LINES:,} lines.")
+        # Text copied from a web page has no-break spaces. One character for another moves no mark.
+        readings = (read(text.replace("\xa0", " ")) for read in _MARKDOWN_READERS)
         sought = (
             "checkbox items (`- [ ] Title`) outside code fences, and story headings (`### US-001: Title`)"
         )
@@ -50,7 +56,7 @@ def read_task_file(text: str, name: str) -> TaskFile:
 
 def load_task_file(path: Path, prd_folder: Path) -> LoadedTasks:
     with mistakes_in(str(path)):
-        file = read_task_file(read_source(path, SIZE_LIMIT), path.name)
+        file = read_task_file(read_source(path, _SIZE_LIMIT), path.name)
         tasks = [_with_own_keys(entry, str(path), prd_folder) for entry in file.entries]
         lines = [entry.line for entry in file.entries]
         warnings = tuple(f"{path.name}: {warning}" for warning in file.warnings)

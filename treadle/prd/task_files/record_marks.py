@@ -19,7 +19,9 @@ _STATE_BEFORE = {after: before for before, after in _STATE_AFTER.items()}
 
 
 def is_done(record: Node) -> bool:
-    return _word(_mark(record)) in DONE_WORDS | {"1"}
+    mark = _mark(record)
+    # `completed` may hold the date.
+    return mark is not None and (_word(mark) in DONE_WORDS or bool(re.match(r"1$|\d{4}-\d\d", mark.text)))
 
 
 def is_dropped(record: Node) -> bool:
@@ -27,19 +29,10 @@ def is_dropped(record: Node) -> bool:
 
 
 def _mark(record: Node) -> Node | None:
-    """A switch decides before a state. `completed` may also hold a date, which is no switch."""
-    for key in MARK_KEYS:
-        node = record.get(key)
-        if node is None or isinstance(node.value, list | dict):
-            continue
-        if (
-            key in _STATE_KEYS
-            or not node.text
-            or node.text.lower() in _OPPOSITES
-            or _word(node) in DONE_WORDS
-        ):
-            return node
-    return None
+    """A switch that is true or false decides; then a state; then a switch with any other value."""
+    switches = [node for key in _SWITCH_KEYS if (node := record.get(key))]
+    clear = [node for node in switches if node.text.lower() in _OPPOSITES]
+    return next(filter(None, [*clear, record.get(*_STATE_KEYS), *switches]), None)
 
 
 def _word(node: Node | None) -> str:
@@ -67,9 +60,9 @@ class Marker:
         if node is None or node.start < record.start:  # the latter is inherited through a YAML anchor
             return self._added(record)
         word, written = _word(node), self.text[node.start : node.end]
-        is_state = node is record.get(*_STATE_KEYS) and word not in _OPPOSITES
+        is_state = node is record.get(*_STATE_KEYS) and node.text.lower() not in _OPPOSITES
         if not is_state:
-            new = _OPPOSITES.get(word, "false" if is_done(record) else "true")
+            new = _OPPOSITES.get(node.text.lower(), "false" if is_done(record) else "true")
         elif is_done(record):
             new = _STATE_BEFORE.get(word, "pending")
         else:

@@ -30,12 +30,12 @@ class References:
 
     def _named_in(self, text: str) -> Iterator[str]:
         for phrase in _PHRASE.findall(text):
-            position, range_from = 0, None
+            position, range_from = 0, ""
             while (match := _REFERENCE.match(phrase, position)) and self._is_id(match):
-                between = _between(range_from, match["id"]) if range_from else []
+                between = _between(range_from, match["id"])
                 yield from (name for name in between if name.upper() in self._meanings)
                 yield match["id"]
-                position, range_from = match.end(), match["id"] if match["range"] else None
+                position, range_from = match.end(), match["id"] if match["range"] else ""
 
     def _is_id(self, match: re.Match[str]) -> bool:
         """An unknown T099 is a mistake to report. "3 packages" and an unknown "2.0" are only prose."""

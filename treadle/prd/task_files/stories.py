@@ -68,9 +68,10 @@ def _story(heading: Line, match: re.Match[str], body: list[Line], references: Re
     done = any(sign.done for sign in signs)
     flip = [edit for sign in signs if sign.done for edit in sign.flip] if done else signs[0].flip
     priority = _PRIORITY.search(f"{heading.heading}\n{notes}")
+    title = _DONE_IN_HEADING.sub("", match["title"]).strip("* ").strip()
     task = Task(
         id=match["id"],
-        title=_DONE_IN_HEADING.sub("", match["title"]).strip("* ") or notes.partition("\n")[0] or match["id"],
+        title=title or notes.partition("\n")[0].strip() or match["id"],
         description=notes,
         depends_on=references.dependencies_of(match["id"], f"{match['title']}\n{notes}"),
         priority=priority and (int(priority[1]) if priority[1] else PRIORITY_WORDS.get(priority[2].lower())),
