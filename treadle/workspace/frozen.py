@@ -27,7 +27,8 @@ class FrozenRun(Value):
     @property
     def criteria(self) -> list[Criterion]:
         """The run's and every task's."""
-        return [criterion for owner in (self.prd, *self.prd.tasks) for criterion in owner.acceptance_criteria]
+        of_tasks = [criterion for task in self.prd.tasks for criterion in task.acceptance_criteria]
+        return [*self.prd.acceptance_criteria, *of_tasks]
 
     def in_repo(self, path: str) -> str | None:
         """`path` from the top of the user's repository, if it is inside it."""

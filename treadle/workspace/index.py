@@ -28,11 +28,15 @@ class Index:
 
     def attach(self, commit: str, excluded: bytes) -> None:
         self._path.mkdir(parents=True, exist_ok=True)
-        (self._path / "commondir").write_bytes(
-            os.fsencode(os.path.relpath(self._store.folder.store, self._path))
-        )
-        (self._path / "HEAD").write_text(f"{commit}\n")
-        (self._path / "exclude").write_bytes(excluded)
+        store = os.fsencode(os.path.relpath(self._store.folder.store, self._path))
+        for name, content in {
+            "commondir": store,
+            "HEAD": f"{commit}\n".encode(),
+            "exclude": excluded,
+        }.items():
+            # Overwriting a file makes ext4 flush it, which costs more than reading it.
+            if not (file := self._path / name).exists() or file.read_bytes() != content:
+                file.write_bytes(content)
 
     async def check_out(self, tree: str) -> None:
         """Make the tracked files those of `tree`, whatever was done to them."""
