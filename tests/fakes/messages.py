@@ -33,6 +33,7 @@ from tests.fakes.messages_replies import (
     stopping,
     think,
     tool,
+    uncounted,
 )
 from tests.fakes.messages_rules import Invalid, Request, sign, validate
 
@@ -52,6 +53,7 @@ __all__ = [
     "stopping",
     "think",
     "tool",
+    "uncounted",
 ]
 
 
@@ -148,7 +150,7 @@ class FakeMessages:
             "content": content,
             "stop_reason": stop_reason,
             "stop_sequence": None,
-            "usage": usage,
+            "usage": {"input_tokens": 0, "output_tokens": 0} if reply.uncounted else usage,
         }
 
 

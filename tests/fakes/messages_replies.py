@@ -8,6 +8,7 @@ class Reply:
     blocks: tuple = ()
     stop_reason: str | None = None
     greedy: bool = False
+    uncounted: bool = False
     status: int = 200
     error: dict | None = None
     retry_after: object = None
@@ -43,6 +44,11 @@ def stopping(reply, stop_reason):
 def greedy(reply=None):
     """Billed for all of `max_tokens`. By default a shell call, so that the agent comes back for more."""
     return replace(reply or bash("true"), greedy=True)
+
+
+def uncounted(reply):
+    """Billed, but reported as no usage at all, as some compatible servers do."""
+    return replace(reply, uncounted=True)
 
 
 def http_error(status, type="api_error", retry_after=None, message=None):

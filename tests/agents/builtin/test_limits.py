@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from tests.agents.builtin.rig import drive
-from tests.fakes.messages import bash, greedy, hang, say, steps, think, tool
+from tests.fakes.messages import bash, greedy, hang, say, steps, think, tool, uncounted
 from treadle.agents.builtin.model import call_model
 from treadle.agents.builtin.record import turns_of
 from treadle.agents.builtin.request import size_of
@@ -43,6 +43,15 @@ async def test_a_greedy_model_ends_within_a_call_of_the_cost_cap(serve, begin, b
     assert (ending.how, ending.short_of) == (How.ALLOWANCE, "cost")
     one_input = (input_of(fake.requests[-1]) + 1_500) * Decimal("2.5") / 1_000_000
     assert 0 <= Decimal("0.75") - fake.billed_cost <= one_input
+
+
+async def test_the_cap_holds_against_a_server_that_reports_no_usage(serve, begin):
+    fake = serve(lambda request: uncounted(greedy(think("Hm.") + busy(request))), bytes_per_token=1)
+    session = await begin(tokens=64_000)
+    assert (await drive(session)).how == How.ALLOWANCE
+    spend = spend_of(session.journal)
+    assert 0 < fake.billed_tokens <= spend.tokens <= 64_000
+    assert spend.cost_status == "estimated"
 
 
 async def test_the_input_bound_holds_even_at_a_token_a_byte(serve, begin):

@@ -90,7 +90,7 @@ async def _ask(session: Session, turns: Sequence[Turn], number: int) -> Attempt:
     if agent.thinking:
         body |= request.thinking_for(model, reservation.max_output)
 
-    call, started = Call(agent.base_url), time.monotonic()
+    call, started = Call(agent), time.monotonic()
     try:
         async with asyncio.timeout(session.seconds_left):
             outcome = await unless_stopped(session.folder, call.send(body))

@@ -1,7 +1,6 @@
 """One streamed call to the Messages API. Importing the SDK takes seconds, so import this module late."""
 
 import asyncio
-import os
 import re
 import time
 from email.utils import parsedate_to_datetime
@@ -13,9 +12,11 @@ import httpx2
 from anthropic.types import Message
 
 from treadle.agents.builtin.record import Answer, Failure
+from treadle.agents.providers import ANTHROPIC
 from treadle.core.ending import Ending, How
 from treadle.core.spend import Usage
 from treadle.core.text import one_line
+from treadle.prd.schema import Agent
 from treadle.workspace.secrets import redact
 
 SILENCE_SECONDS = 120.0
@@ -34,14 +35,14 @@ _NO_CREDIT = re.compile(r"credit balance|spend.limit|usage limits|insufficient.q
 
 
 class Call:
-    def __init__(self, base_url: str | None) -> None:
-        self._base_url = base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+    def __init__(self, agent: Agent) -> None:
+        self._base_url = ANTHROPIC.chosen_url(agent) or ANTHROPIC.default_url
         self.usage: Usage | None = None
         """What the provider has reported so far: it is known even of a call that was cut short."""
 
     async def send(self, request: dict[str, Any]) -> Answer | Failure:
         # A local server needs no key. Given none at all, the SDK would look for other credentials.
-        key = os.environ.get("ANTHROPIC_API_KEY", "").strip() or "none"
+        key = ANTHROPIC.key or "none"
         timeout = anthropic.Timeout(SILENCE_SECONDS, connect=10)
         try:
             client = _client(self._base_url, key, asyncio.get_running_loop())

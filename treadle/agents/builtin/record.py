@@ -109,6 +109,11 @@ def result_key(step: int, index: int) -> str:
     return f"tool/{step}/{index}"
 
 
+def answer_to(journal: Journal, step: int) -> Answer:
+    attempts = journal.all(f"model/{step}/", Attempt).values()
+    return next(attempt.outcome for attempt in attempts if isinstance(attempt.outcome, Answer))
+
+
 def turns_of(journal: Journal) -> list[Turn]:
     turns = []
     results = journal.all("tool/", ToolResult)

@@ -9,27 +9,27 @@ from treadle.agents.builtin.record import Snapshot, ToolResult
 from treadle.agents.session import Session
 from treadle.workspace.copies import CopyLost
 from treadle.workspace.faults import fault_point
+from treadle.workspace.journal import Journal
 
+_FIRST = "first-snapshot"
 _LOST = "The working copy was deleted during this call. It is back as it was before the call."
 
 
-async def ensure_copy(session: Session) -> str:
-    """The tree of the last snapshot. If the working copy is gone, it is remade from that."""
+async def ensure_copy(session: Session) -> None:
+    """Take the iteration's first snapshot. Later, if the working copy is gone, remake it from the last."""
 
     async def take() -> Snapshot:
         return Snapshot(tree=await session.copy.snapshot())
 
-    first = await session.journal.once("first-snapshot", Snapshot, take)
-    later = [result.tree for result in session.journal.all("tool/", ToolResult).values() if result.tree]
-    tree = [first.tree, *later][-1]
+    await session.journal.once(_FIRST, Snapshot, take)
     if not session.copy.root.is_dir():
-        await _restore(session, tree, remake=True)
-    return tree
+        await _restore(session, _last_tree(session.journal), remake=True)
 
 
 async def once_in_effect(session: Session, key: str, run: Callable[[], Awaitable[ToolResult]]) -> ToolResult:
     """Run a call that may change files. The caller journals the result, which holds the new snapshot."""
-    before = await ensure_copy(session)
+    await ensure_copy(session)
+    before = _last_tree(session.journal)
     if session.journal.get(f"before/{key}", Snapshot):
         await _restore(session, before)
     else:
@@ -50,3 +50,9 @@ async def _restore(session: Session, tree: str, *, remake: bool = False) -> None
     if remake:
         # If this fails, the agent meets the failure in its next command, and the checks report it.
         await session.copy.set_up(session.assignment.iteration)
+
+
+def _last_tree(journal: Journal) -> str:
+    kept: list[Snapshot | ToolResult]
+    kept = [*journal.all(_FIRST, Snapshot).values(), *journal.all("tool/", ToolResult).values()]
+    return next(entry.tree for entry in reversed(kept) if entry.tree)

@@ -5,7 +5,7 @@ from functools import partial
 from treadle.agents.builtin.commands import run_command
 from treadle.agents.builtin.gate import Admitted, Held, admit
 from treadle.agents.builtin.model import OUT_OF_TIME
-from treadle.agents.builtin.record import ToolResult, ToolUse, result_key, turns_of
+from treadle.agents.builtin.record import ToolResult, ToolUse, answer_to, result_key
 from treadle.agents.builtin.snapshots import ensure_copy, once_in_effect
 from treadle.agents.builtin.toolbox import Editor, Handoff, label_of
 from treadle.agents.session import Session
@@ -18,7 +18,7 @@ _APPROVAL_LABEL = 2_000
 
 
 async def call_tool(session: Session, step: int, index: int, decision: Decision | None) -> ToolStep:
-    answer = turns_of(session.journal)[step].answer
+    answer = answer_to(session.journal, step)
     call, key = answer.calls[index], result_key(step, index)
     result = session.journal.get(key, ToolResult)
     if result is None:
