@@ -125,14 +125,14 @@ services:
 
   dashboard:
     <<: *treadle
-    command: [dashboard, --host, 0.0.0.0, --port, "8787"]
+    command: [dashboard, --host, 0.0.0.0, --port, "8377"]
     security_opt: [no-new-privileges:true]
     environment: *treadle-environment
     volumes: [state:/var/lib/treadle]
-    ports: [127.0.0.1:8787:8787]
+    ports: [127.0.0.1:8377:8377]
     healthcheck:
       <<: *probe
-      test: [CMD, python3, -c, "import socket; socket.create_connection(('127.0.0.1', 8787))"]
+      test: [CMD, python3, -c, "import socket; socket.create_connection(('127.0.0.1', 8377))"]
 
   jaeger:
     image: jaegertracing/jaeger:2.10.0

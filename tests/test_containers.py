@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.demo.support import halt_of, run_demo
 from tests.support import ROOT, clean_environment, missing, need
 from treadle.runtime import server
 
@@ -114,7 +113,7 @@ def copy_from_context(sources, target):
             shutil.copy(ROOT / source, target)
 
 
-def test_the_install_steps_of_the_image_give_a_treadle_that_runs_the_demo(tmp_path):
+def test_the_install_steps_of_the_image_give_a_treadle_that_lacks_no_library(tmp_path):
     prefix, workdir = tmp_path / "opt", tmp_path / "src"
     workdir.mkdir()
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
@@ -131,4 +130,11 @@ def test_the_install_steps_of_the_image_give_a_treadle_that_runs_the_demo(tmp_pa
         assert done.returncode == 0, done.stderr
     shutil.rmtree(workdir)
 
-    assert halt_of(run_demo(prefix / "bin/treadle", "--json", cwd=tmp_path))["reason"] == "accepted"
+    subprocess.run([prefix / "bin/treadle", "--version"], cwd=tmp_path, check=True)
+    # Some libraries are imported late, so they are looked up by name.
+    imported = re.compile(r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)", re.MULTILINE)
+    modules = [path for path in (ROOT / "treadle").rglob("*.py") if "sample" not in path.parts]
+    libraries = {"".join(match) for path in modules for match in imported.findall(path.read_text())}
+    find = "import sys, importlib.util as u; print([name for name in sys.argv[1:] if not u.find_spec(name)])"
+    assert "anthropic" in libraries
+    assert subprocess.check_output([prefix / "bin/python", "-c", find, *libraries], cwd=tmp_path) == b"[]\n"

@@ -11,8 +11,10 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.demo.support import halt_of, run_demo
-from tests.support import ROOT
+from tests.demo.support import run_demo
+from tests.fakes.messages import FakeMessages, say
+from tests.support import ROOT, git
+from treadle.workspace.folder import home
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 LOCKS = {
@@ -61,8 +63,8 @@ def test_the_wheel_holds_the_whole_package_and_claims_one_name(wheel):
     assert packed == {path.relative_to(ROOT).as_posix() for path in source if path.is_file()}
 
 
-def test_the_demo_is_accepted_from_the_wheel_outside_the_checkout(wheel, tmp_path, monkeypatch):
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
+@pytest.fixture
+def installed(wheel, tmp_path):
     prefix = tmp_path / "an environment"
     venv.create(prefix, symlinks=True)
     python = prefix / "bin" / "python"
@@ -74,7 +76,22 @@ def test_the_demo_is_accepted_from_the_wheel_outside_the_checkout(wheel, tmp_pat
     )
     where = subprocess.check_output([python, "-c", "import treadle; print(treadle.__file__)"], cwd=tmp_path)
     assert Path(where.decode().strip()).is_relative_to(prefix)
+    return prefix / "bin" / "treadle"
 
-    halt = halt_of(run_demo(prefix / "bin" / "treadle", "--json", cwd=tmp_path))
 
-    assert (halt["reason"], halt["iter"], halt["tokens_used"]) == ("accepted", 4, 0)
+def test_the_demo_is_accepted_from_the_wheel_and_leaves_a_key_unused(installed, tmp_path, monkeypatch):
+    with FakeMessages(lambda request: say("Nobody asked.")) as fake:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", fake.url)
+        done = run_demo(installed, cwd=tmp_path)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert not fake.requests
+    (repository,) = (home() / "demos").iterdir()
+    branch = git(repository, "branch", "--list", "treadle/*")
+    assert git(repository, "rev-list", "--count", f"main..{branch}") == "4"
+    assert git(repository, "diff", "--name-only", "main", branch) == "invoice.py"
+    assert "no model" in done.stdout
+    assert branch in done.stdout
+    assert re.search(r"http://127\.0\.0\.1:\d+", done.stdout)
+    suggested_command = done.stdout.splitlines()[-1]
+    assert "price * quantity" in subprocess.check_output(suggested_command, shell=True, text=True)

@@ -1,11 +1,10 @@
-import re
+"""`treadle demo --live`. The demo with no model is run from the wheel, in test_packaging.py."""
 
 import pytest
 
 from tests.demo.support import halt_of, run_demo
-from tests.fakes.messages import FakeMessages, bash, greedy, say, steps
-from tests.support import git, need
-from treadle.workspace.folder import home
+from tests.fakes.messages import FakeMessages, bash, greedy, steps
+from tests.support import need
 
 MEND = (
     "sed -i.old -e 's/price + q/price * q/; s/min(/max(/; s/amount > F/amount >= F/; s/ or not/ and not/' "
@@ -20,22 +19,6 @@ def demo(tmp_path, monkeypatch):
         return run_demo(need("treadle"), *arguments, cwd=tmp_path)
 
     return run
-
-
-def test_the_demo_delivers_a_branch_and_calls_no_model_though_a_key_is_set(demo):
-    with FakeMessages(lambda request: say("Nobody asked.")) as fake:
-        done = demo(fake)
-
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert not fake.requests
-    (repository,) = (home() / "demos").iterdir()
-    branch = git(repository, "branch", "--list", "treadle/*")
-    assert git(repository, "rev-list", "--count", f"main..{branch}") == "4"
-    assert git(repository, "diff", "--name-only", "main", branch) == "invoice.py"
-    assert "no model" in done.stdout
-    assert str(repository) in done.stdout
-    assert branch in done.stdout
-    assert re.search(r"http://127\.0\.0\.1:\d+", done.stdout)
 
 
 def test_the_live_demo_is_mended_by_the_model(demo):

@@ -16,6 +16,7 @@ def demo(
     Example: treadle demo
     """
     import asyncio
+    import shlex
 
     from treadle.cli.run import run
     from treadle.demo.repository import make_sample
@@ -23,4 +24,9 @@ def demo(
     prd = asyncio.run(make_sample(live=live))
     agent = "Claude, under a $1 cap" if live else "a search for one-token fixes: no model, no key, no cost"
     typer.echo(f"The sample repository is {prd.parent}\nThe agent is {agent}.\n", err=as_json)
-    run(prd=prd, repo=str(prd.parent), as_json=as_json)
+    try:
+        run(prd=prd, repo=str(prd.parent), as_json=as_json)
+    except typer.Exit:
+        show = f"git -C {shlex.quote(str(prd.parent))} log --patch --branches --not main"
+        typer.echo(f"\nThe branch is in the sample repository. To read it:\n  {show}", err=as_json)
+        raise
