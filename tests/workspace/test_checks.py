@@ -166,3 +166,10 @@ async def test_a_holdout_is_frozen_until_an_amendment_which_gets_a_new_census(st
     assert not (await run.baseline()).passed
     await frozen_folder(folder, tmp_path / "a repo", prd_with(holdout))
     assert (await run.after({"answer": "yes"})).passed
+
+
+async def test_a_run_warns_of_a_holdout_that_is_committed(start, folder, tmp_path):
+    run = await start({"hidden/cases": SECRET}, {"run": "false", "holdout": str(tmp_path / "a repo/hidden")})
+    await run.baseline()
+    (notice,) = events(folder, "notice")
+    assert "the agent can read it" in notice.text

@@ -67,6 +67,7 @@ _TEST_NAME = re.compile(
 _PLACEHOLDER = re.compile(r"\..*|__init__\.py|conftest\.py|README.*")
 _DEPENDENCIES = re.compile(r"requirements.*\.(?:txt|in)")
 # In an ordinary file, these do the work of a conftest.py.
+HOOK_WORDS = "pytest11|TestMain|pytest_plugins"
 _HOOKS = {
     "setup.py": re.compile(rb"pytest11.*"),
     "_test.go": re.compile(rb"func\s+TestMain\b"),
@@ -120,7 +121,7 @@ class Rules:
         chosen = self._own.check_file(path).include
         if chosen is not None:
             return chosen
-        return path in self.files or self._patterns.match_file(path) or self._hides_a_module(path)
+        return path in self.files or bool(self._patterns.search(path)) or self._hides_a_module(path)
 
     def releases(self, path: str) -> bool:
         return self._own.check_file(path).include is False
@@ -145,5 +146,11 @@ class Rules:
         return GitIgnoreSpec.from_lines(self.own)
 
     @cached_property
-    def _patterns(self) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(self.patterns)
+    def _patterns(self) -> re.Pattern[str]:
+        # None of them is a negation, so one expression does for all, several times as fast.
+        each = (
+            pattern.regex.pattern
+            for pattern in GitIgnoreSpec.from_lines(self.patterns).patterns
+            if pattern.regex
+        )
+        return re.compile(re.sub(r"\(\?P<\w+>", "(?:", "|".join(each)) or "(?!)")

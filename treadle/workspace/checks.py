@@ -117,9 +117,7 @@ class _Inspector:
             return await asyncio.to_thread(load, path, Census) or Census()
         if self._commit == base:
             census = trial.census
-            if criterion.junit and not census.reports:
-                text = f"The check {criterion.name!r} wrote no {criterion.junit}, so it has no census."
-                emit(self._folder, f"census/{path.stem}", Notice(text=text))
+            self._warn_of_gaps(trial)
         else:
             # A second run is worth its time only if it could fail a check that would pass.
             counts_tests = trial.census.reports or criterion.junit or _TEST_COMMAND.search(criterion.run)
@@ -133,6 +131,20 @@ class _Inspector:
             census = (await try_criterion(self._folder, box, criterion)).census
         await asyncio.to_thread(save, path, census)
         return census
+
+    def _warn_of_gaps(self, baseline: Trial) -> None:
+        criterion, gaps = baseline.criterion, {}
+        if criterion.junit and not baseline.census.reports:
+            gaps["census"] = f"wrote no {criterion.junit}, so it has no census"
+        inside = criterion.holdout and self._frozen.in_repo(criterion.holdout)
+        if inside and (baseline.root / inside).exists():
+            gaps["holdout"] = (
+                f"hides nothing: {inside} is committed, so the agent can read it. Move it outside"
+            )
+        for kind, gap in gaps.items():
+            emit(
+                self._folder, f"{kind}/{criterion.name}", Notice(text=f"The check {criterion.name!r} {gap}.")
+            )
 
     async def _box(self, name: str, commit: str, *, holdout: bool = False) -> Box:
         """A copy at `commit`, set up. Holdouts have their own, so that they leave nothing in another."""

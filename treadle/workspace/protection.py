@@ -4,11 +4,12 @@ import asyncio
 import posixpath
 from collections.abc import Iterator
 
-from treadle.core.protection import Rules, adds_hook, leads_outside
+from treadle.core.protection import HOOK_WORDS, Rules, adds_hook, leads_outside
 from treadle.core.sections import restore_parts
 from treadle.core.value import Value
 from treadle.workspace.description import Description, describe
 from treadle.workspace.folder import RunFolder
+from treadle.workspace.git import records
 from treadle.workspace.store import Store
 from treadle.workspace.survey import SYMLINK, survey_of
 from treadle.workspace.trees import Change, Entry
@@ -32,9 +33,12 @@ async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
     if not changes:
         return Protected(tree=tree)
     rules = (await survey_of(folder)).rules
+    suspects = await _mentioning_hooks(
+        store, start, tree, [c.path for c in changes if rules.may_hold_hook(c.path)]
+    )
     edits: dict[str, Replacement] = {}
     for change in changes:
-        if (allowed := await _allowed(change, rules, store, start, tree)) != change.new:
+        if (allowed := await _allowed(change, rules, store, start, tree, suspects)) != change.new:
             edits[change.path] = allowed
         await asyncio.sleep(0)  # an agent can add a hundred thousand files
     if not edits:
@@ -43,7 +47,19 @@ async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
     return Protected(tree=await store.edit(tree, edits), dropped=tuple(sorted(edits)))
 
 
-async def _allowed(change: Change, rules: Rules, store: Store, start: str, tree: str) -> Replacement:
+async def _mentioning_hooks(store: Store, start: str, tree: str, paths: list[str]) -> set[str]:
+    """Those of `paths` that are worth reading: one git process, however many tests are new."""
+    if not paths:
+        return set()
+    options = ("-r", "-z", "--name-only", "--no-renames", "--text", f"-G{HOOK_WORDS}")
+    sources = ("--", "*.py", "*.go")
+    found = await store.git("diff-tree", *options, start, tree, *sources, env={"GIT_LITERAL_PATHSPECS": "0"})
+    return set(records(found)).intersection(paths)
+
+
+async def _allowed(
+    change: Change, rules: Rules, store: Store, start: str, tree: str, suspects: set[str]
+) -> Replacement:
     """What may stand at the changed path."""
     path = change.path
     if rules.releases(path):
@@ -56,7 +72,7 @@ async def _allowed(change: Change, rules: Rules, store: Store, start: str, tree:
         target = await store.read(tree, path) if change.new.mode == SYMLINK else None
         escapes = target is not None and leads_outside(path, target.decode(errors="replace"))
         return change.old if parts or may_hook or escapes else change.new
-    if not parts and not (may_hook and change.new):
+    if not parts and not (path in suspects and change.new):
         return change.new
 
     old = await store.read(start, path) if change.old else None
