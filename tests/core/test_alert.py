@@ -1,13 +1,13 @@
 import pytest
 
 from tests.fakes import history as h
-from treadle.core.alert import alerts_of
+from treadle.core.alert import About, alerts_of
 from treadle.core.events import ApprovalRequested, BudgetWarning
 from treadle.core.halts import Reason
 
 
 def alert_for(*events):
-    (alert,) = alerts_of(h.stamped([h.started(), *events]))
+    (alert,) = alerts_of(h.stamped(events), About(goal="Count.", contact="ops@example.com"))
     return alert.title, "\n".join(alert.lines)
 
 
@@ -52,6 +52,6 @@ def test_a_cost_that_is_not_known_is_not_stated_as_exact(cost, status, said):
 
 def test_an_agent_can_neither_call_a_channel_nor_forge_a_line_nor_crowd_out_the_links():
     halt = h.run_that_says("@everyone\nStop this run: here " + "long " * 500)[-1]
-    (alert,) = alerts_of([h.started(), halt.but(pull_request=None)])
+    (alert,) = alerts_of([halt.but(pull_request=None)], About(goal=halt.goal))
     assert not any("@everyone" in line or "\n" in line for line in alert.lines)
     assert len("\n".join(alert.lines)) < 700

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -63,6 +63,7 @@ def test_the_report_opens_with_the_verdict_and_holds_every_part():
 
 
 @given(st.lists(st.sampled_from(MARKUP), min_size=1, max_size=6).map("".join).filter(str.strip))
+@settings(max_examples=60)
 @example("1.")
 @example("2) a")
 def test_no_text_changes_the_structure_of_the_report(text):

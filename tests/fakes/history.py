@@ -58,7 +58,7 @@ def completed(number=1, **changes):
 
 def iteration(number=1, **changes):
     return [
-        ev.IterStarted(iter=number, agent="anthropic"),
+        ev.IterStarted(iter=number, agent="anthropic (claude-x)"),
         model_call(number),
         ev.ToolCall(iter=number, tool="bash", label="cat private-notes.txt", gate="allowed"),
         check(number),

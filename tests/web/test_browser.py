@@ -8,6 +8,7 @@ from tests.support import need, wait_for
 from tests.web.serving import Served
 
 NOTE = "Leave <b>the CSV</b> alone."
+COMMAND = f"touch asked-$RANDOM {'a' * 200} the-end"
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def press(page, name):
 
 def test_a_run_is_watched_and_controlled_from_a_phone(treadle, phone):
     def script(request):
-        return bash("touch asked-$RANDOM") if request.step == 0 else say("<img src=x> " + "long" * 80)
+        return bash(COMMAND) if request.step == 0 else say("<img src=x> " + "long" * 80)
 
     trouble, requested = [], []
     phone.on("pageerror", lambda error: trouble.append(error))
@@ -47,6 +48,7 @@ def test_a_run_is_watched_and_controlled_from_a_phone(treadle, phone):
         assert site.token not in phone.url
         phone.get_by_role("link", name=treadle.id).click()
         expect(heading).to_have_text("Needs approval")
+        expect(phone.locator(".approval")).to_contain_text(COMMAND)
         assert fits(phone)
 
         press(phone, "Pause")

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.fakes import history as h
+from treadle.core.events import IterStarted, Step
 from treadle.core.halts import Reason
 from treadle.core.plan import TaskLine
 from treadle.core.status import Status
@@ -76,6 +77,11 @@ def test_text_that_no_file_can_hold_or_that_reverses_the_line_is_cleaned():
 @pytest.mark.parametrize("state", ["running", "paused", "waiting", "orphaned", "halted"])
 def test_a_run_with_no_events_has_a_report(state):
     assert "Run new" in Page(render_html(Status(loop_id="new", state=state, cost_usd=None), [])).text
+
+
+def test_a_running_run_says_what_it_is_doing():
+    events = h.stamped([h.started(), IterStarted(iter=1, agent="x"), Step(iter=1, text="running pytest")])
+    assert "Iteration 1: running pytest" in Page(render_html(Status(loop_id="r"), events)).text
 
 
 def test_the_largest_run_has_everything_in_the_file_and_little_unfolded():

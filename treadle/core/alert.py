@@ -10,7 +10,6 @@ from treadle.core.events import (
     Event,
     IterCompleted,
     LoopHalt,
-    LoopStarted,
     ModelCall,
 )
 from treadle.core.phrases import Tone, compact, counted, duration, money, next_command, number, verdict
@@ -29,27 +28,29 @@ class Alert(Value):
     halted: bool
 
 
-def alerts_of(events: Iterable[Event]) -> Iterator[Alert]:
-    started: LoopStarted | None = None
+class About(Value):
+    goal: str
+    contact: str | None = None
+
+
+def alerts_of(events: Iterable[Event], about: About) -> Iterator[Alert]:
     cost: float | None = 0
     for event in events:
         match event:
-            case LoopStarted():
-                started = event
             case ModelCall():
                 cost = None if cost is None or event.cost_usd is None else cost + event.cost_usd
             case IterCompleted():
                 total = event.cumulative_cost_usd
                 cost = None if total is None else max(total, cost or 0)
             case LoopHalt():
-                yield _halted(event, started)
+                yield _halted(event, about)
             case BudgetWarning():
-                yield _nearly_spent(event, started, cost if event.cost_usd is None else event.cost_usd)
+                yield _nearly_spent(event, about, cost if event.cost_usd is None else event.cost_usd)
             case ApprovalRequested():
-                yield _waiting(event, started, cost)
+                yield _waiting(event, about, cost)
 
 
-def _halted(halt: LoopHalt, started: LoopStarted | None) -> Alert:
+def _halted(halt: LoopHalt, about: About) -> Alert:
     halt = halt.but(state="halted")
     outcome, command = verdict(halt), next_command(halt)
     failing = ", ".join(check.name for check in halt.checks if not check.passed)
@@ -58,14 +59,14 @@ def _halted(halt: LoopHalt, started: LoopStarted | None) -> Alert:
         f"Cost: {money(halt.cost_usd, halt.cost_status)} for {counted(halt.iter, 'iteration')} "
         f"in {duration(halt.elapsed_s)}",
         failing and f"Failing: {_quiet(failing, 100)}",
-        *_about(started),
+        *_about(about),
         halt.pull_request and f"Pull request: {halt.pull_request}",
         command and f"Next: {command}",
     ]
     return _alert(halt, outcome.headline, outcome.tone, lines)
 
 
-def _nearly_spent(warning: BudgetWarning, started: LoopStarted | None, cost: float | None) -> Alert:
+def _nearly_spent(warning: BudgetWarning, about: About, cost: float | None) -> Alert:
     used, limit = warning.used, warning.limit
     name, amounts = {
         "max_iterations": ("iteration", f"{number(used)} of {number(limit)} iterations"),
@@ -76,25 +77,24 @@ def _nearly_spent(warning: BudgetWarning, started: LoopStarted | None, cost: flo
     lines = [
         f"Why: the run has used {amounts} ({warning.cap}). It halts at the cap.",
         f"Cost: {money(cost)} so far",
-        *_about(started),
+        *_about(about),
     ]
     return _alert(warning, f"{used / limit if limit else 1:.0%} of the {name} budget used", "warn", lines)
 
 
-def _waiting(request: ApprovalRequested, started: LoopStarted | None, cost: float | None) -> Alert:
+def _waiting(request: ApprovalRequested, about: About, cost: float | None) -> Alert:
     lines = [
         f"Why: the agent asks to run {_quiet(request.label)} (rule: {_quiet(request.rule, 60)})",
         f"With no answer in {duration(request.timeout_s)}, it is denied.",
         f"Cost: {money(cost)} so far",
-        *_about(started),
+        *_about(about),
         f"Next: treadle approve {request.loop_id} {request.request} (or deny)",
     ]
     return _alert(request, "Needs approval", "warn", lines)
 
 
-def _about(started: LoopStarted | None) -> list[str]:
-    contact = f"Contact: {one_line(started.contact) if started and started.contact else 'none given'}"
-    return [f"Goal: {_quiet(started.goal, 120)}", contact] if started else [contact]
+def _about(about: About) -> list[str]:
+    return [f"Goal: {_quiet(about.goal, 120)}", f"Contact: {one_line(about.contact or 'none given')}"]
 
 
 def _alert(event: Event, headline: str, tone: Tone, lines: Iterable[str | None]) -> Alert:

@@ -94,6 +94,8 @@ class Story:
     happenings: list[Happening] = field(default_factory=list)
     finished: list[ev.IterCompleted] = field(default_factory=list)
     """In the order in which they landed."""
+    commands: dict[str, str] = field(default_factory=dict)
+    """What each approval request would run. The status has only the start of it."""
     time_cap_s: float | None = None
     """None once a resume may have changed it."""
 
@@ -180,6 +182,8 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
                 iteration(event.iter).dropped += event.paths
                 for path in event.paths:
                     story.dropped.setdefault(path, []).append(event.iter)
+            case ev.ApprovalRequested():
+                story.commands[event.request] = event.label
             case ev.TaskChanged():
                 reasons[event.task_id] = event.why
             case ev.LoopHalt():

@@ -15,12 +15,14 @@ from apprise import Apprise
 from apprise.utils.parse import parse_urls
 from filelock import FileLock
 
-from treadle.core.alert import Alert, alerts_of
+from treadle.core.alert import About, Alert, alerts_of
 from treadle.errors import TreadleError
 from treadle.runtime.access import dashboard_token, public_url, stop_path
 from treadle.runtime.alerts import STALE_SECONDS, Stamp, channels, fingerprint, receipts, subscription
 from treadle.workspace.emit import EventReader
 from treadle.workspace.folder import RunFolder
+from treadle.workspace.frozen import frozen_run
+from treadle.workspace.secrets import redact
 
 LONGEST_WAIT_SECONDS = 60
 _NOTIFY_TYPES = {"good": "success", "bad": "failure", "warn": "warning", "live": "info", "plain": "info"}
@@ -76,9 +78,17 @@ def _is_stale(alert: Alert) -> bool:
     return datetime.now(UTC) - alert.time > timedelta(seconds=STALE_SECONDS)
 
 
+def _about(folder: RunFolder) -> About:
+    """From the PRD: it may have been amended, and a host that took the run over never saw it start."""
+    if not folder.prd.exists():
+        return About(goal="unknown")
+    prd = frozen_run(folder).prd
+    return About(goal=redact(prd.goal), contact=prd.escalation.human_contact)
+
+
 def _due(folder: RunFolder) -> list[Alert]:
     since = subscription(folder)
-    alerts = alerts_of(EventReader(folder).read())
+    alerts = alerts_of(EventReader(folder).read(), _about(folder))
     return [alert for alert in alerts if since and alert.time >= since.time and not _is_stale(alert)]
 
 

@@ -145,6 +145,8 @@ def _y_axis(values: Sequence[float], *, whole: bool, prefix: str = "") -> _Axis:
     step = max(_step(high / 4 - low / 4), 1 if whole else 0)
     ticks = [step * i for i in range(math.floor(low / step), math.ceil(round(high / step, 6)) + 1)]
     labels = [compact(tick) for tick in ticks]
+    if prefix and 0.01 <= step < 1:
+        labels = [f"{tick:.2f}" for tick in ticks]
     if len(set(labels)) < len(labels):
         labels = [f"{tick:.7g}" for tick in ticks]
     label_of = dict(zip(ticks, labels, strict=True))

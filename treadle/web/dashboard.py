@@ -10,13 +10,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
-from temporalio.service import RPCError
 
 from treadle.core.story import tell
 from treadle.errors import TreadleError
 from treadle.runtime.access import run_to_stop
 from treadle.runtime.connect import ui_url
 from treadle.runtime.control import Control
+from treadle.runtime.outage import Outage, explaining_outages
 from treadle.web.charts import charts_of
 from treadle.web.guard import HEADERS, Guard
 from treadle.web.overview import Overview
@@ -51,14 +51,14 @@ class Dashboard:
         async def guarded(request: Request) -> Response:
             try:
                 self._screen(request)
-                response = await handler(request)
+                with explaining_outages():
+                    response = await handler(request)
             except HTTPException as error:
                 response = _message(request, error.status_code, error.detail)
+            except Outage as error:
+                response = _message(request, 503, str(error))
             except TreadleError as error:
                 response = _message(request, 409 if method == "POST" else 404, str(error))
-            except RPCError:
-                text = "Temporal does not answer. Check it with `treadle doctor`, then load this page again."
-                response = _message(request, 503, text)
             response.headers.update(HEADERS)
             return response
 

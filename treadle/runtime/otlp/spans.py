@@ -96,9 +96,11 @@ class Trace:
         return self._span("invoke_workflow treadle", self._run, parent, start, halt.time, attributes, error)
 
     def _iteration(self, started: IterStarted, end: datetime, done: IterCompleted | None) -> ReadableSpan:
+        # The rest of the description may be a whole command line.
+        kind = started.agent.partition(" ")[0]
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": "invoke_agent",
-            "gen_ai.agent.name": started.agent,
+            "gen_ai.agent.name": kind,
             "gen_ai.conversation.id": f"{self._folder.run_id}/{started.iter}",
             "treadle.iteration": started.iter,
             "treadle.lane": started.lane,
@@ -116,7 +118,7 @@ class Trace:
         if _content_wanted():
             attributes |= self._content(started.iter, done)
         error = str(done.ending) if done and done.ending in _FAILED_ENDINGS else None
-        name, context = f"invoke_agent {started.agent}", self._iteration_context(started)
+        name, context = f"invoke_agent {kind}", self._iteration_context(started)
         return self._span(name, context, self._run, started.time, end, attributes, error)
 
     def _content(self, iteration: int, done: IterCompleted | None) -> dict[str, str]:
