@@ -61,7 +61,7 @@ class Started:
     def out(self):
         return self._out.read_text()
 
-    def finish(self, timeout=180):
+    def finish(self, timeout=120):
         code = self.process.wait(timeout)
         return Result(code, self.out, self._err.read_text())
 

@@ -24,7 +24,7 @@ from treadle.errors import TreadleError
 from treadle.prd.loader import load_prd
 from treadle.workspace.capped import under_caps
 from treadle.workspace.checkpoint import load_checkpoint, open_iterations, save_checkpoint
-from treadle.workspace.emit import emit, replace_events
+from treadle.workspace.emit import copy_events, emit
 from treadle.workspace.folder import RunFolder, branch_of
 from treadle.workspace.frozen import freeze
 from treadle.workspace.lease import Luggage, fetch_luggage, take_lease
@@ -165,7 +165,8 @@ async def _move_here(folder: RunFolder, luggage: Luggage) -> RunState:
     frozen, standing = luggage.frozen, luggage.state.standing
     await asyncio.to_thread(freeze, folder, frozen.loaded, frozen.origin, frozen.base_commit)
     Notebook(folder).restore(luggage.pages)
-    replace_events(folder, await read_digest(activity.client(), folder.run_id))
+    folder.events.touch()
+    copy_events(folder, await read_digest(activity.client(), folder.run_id))
     efforts = {task: effort.but(unmerged=None) for task, effort in standing.efforts.items()}
     return luggage.state.but(standing=standing.but(efforts=efforts), logged=folder.events.stat().st_size)
 

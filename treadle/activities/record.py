@@ -1,5 +1,7 @@
 """Recording what people did to a run, and warning when a cap comes near."""
 
+from contextlib import suppress
+
 from treadle.core.calls import Done, Record
 from treadle.core.events import BudgetWarning, Event, Intervention, ModelCall, Notice
 from treadle.core.ledger import WARN_AT
@@ -11,8 +13,10 @@ from treadle.workspace.checkpoint import load_checkpoint, open_iterations
 from treadle.workspace.emit import emit
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.journal import journal_of
+from treadle.workspace.lease import share_steering
 from treadle.workspace.notebook import Notebook
 from treadle.workspace.secrets import redact
+from treadle.workspace.store import DeliveryFailed
 
 
 async def record_event(folder: RunFolder, record: Record) -> Done:
@@ -22,6 +26,10 @@ async def record_event(folder: RunFolder, record: Record) -> Done:
             Notebook(folder).steer(record.key, redact(plain(event.text)))
         except TreadleError as refusal:
             event = Notice(text=f"Steering by {event.actor} was refused. {refusal}")
+        if state := load_checkpoint(folder):
+            # The next landing shares it too, and reports it if the repository is still out of reach.
+            with suppress(DeliveryFailed):
+                await share_steering(folder, state)
     emit(folder, record.key, event)
     return Done()
 

@@ -1,6 +1,7 @@
 """An iteration's whole transcript, whichever agent ran it, made safe to show."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from treadle.agents import outside
 from treadle.agents.builtin import transcript as builtin
@@ -18,4 +19,11 @@ def transcript_of(folder: RunFolder, iteration: int) -> Iterator[Passage]:
         journal = journal_of(folder, iteration, role)
         if assignment := journal.get("assignment", Assignment):
             read = builtin.transcript if assignment.agent.kind == "anthropic" else outside.transcript
-            yield from (passage.but(text=redact(plain(passage.text))) for passage in read(journal))
+            prompt = assignment.prompt
+            opening = [
+                Passage(speaker="system", text=prompt.system),
+                Passage(speaker="user", text=prompt.user),
+            ]
+            yield from (
+                passage.but(text=redact(plain(passage.text))) for passage in chain(opening, read(journal))
+            )

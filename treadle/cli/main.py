@@ -1,7 +1,9 @@
 """The `treadle` command."""
 
+import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -30,12 +32,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in [
+_COMMANDS: list[Callable[..., None]] = [
     *(demo.demo, init.init, check.check, run.run, run.resume, run.submit, worker.worker),
     *(inspecting.list_, inspecting.status, inspecting.logs, report.report, dashboard.dashboard),
     *(steering.kill, steering.pause, steering.steer, steering.approve, steering.deny),
     *(inspecting.clean, doctor.doctor),
-]:
+]
+for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
 app.command(hidden=True)(worker.host)
 app.add_typer(server.app, name="server")
@@ -59,6 +62,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(arguments, prog_name="treadle")
     except TreadleError as error:

@@ -19,6 +19,7 @@ CI = (
 SHADOWS = (
     *("/.venv", "/node_modules", "pytest.py", "pytest.pyc", "/pytest", "/src/pytest", "_pytest", "/pluggy"),
     *("/pluggy.py", "/unittest.py", "/unittest.pyc", "/unittest/__init__.*", "/doctest.py"),
+    *("/src/pluggy", "/src/pluggy.py", "/src/unittest.py", "/src/unittest/__init__.*", "/src/doctest.py"),
 )
 START_UP = (
     *("sitecustomize", "sitecustomize.*", "usercustomize", "usercustomize.*", "/*.pth", "/src/*.pth"),

@@ -96,6 +96,7 @@ class RunState(Value):
             max_iterations=caps.iterations,
             max_tokens_total=caps.tokens,
             max_cost_usd=None if caps.cost is None else float(caps.cost),
+            max_wall_clock_hours=caps.seconds / 3600,
             acceptance_passed=self.halt is not None and self.halt.reason is Reason.ACCEPTED,
             progress_metric=standing.measure,
             last_summary=standing.last_summary,

@@ -43,6 +43,7 @@ class Status(Value):
     max_iterations: int | None = None
     max_tokens_total: int | None = None
     max_cost_usd: float | None = None
+    max_wall_clock_hours: float | None = None
     acceptance_passed: bool = False
     progress_metric: float | None = None
     last_summary: str = ""

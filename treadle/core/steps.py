@@ -3,6 +3,9 @@
 from treadle.core.ending import Ending
 from treadle.core.value import Value
 
+MOST_STEPS = 300
+"""An iteration ends cleanly after this many model calls."""
+
 
 class ModelStep(Value):
     """With no field set, the model is simply called again."""

@@ -96,7 +96,6 @@ class Story:
     """In the order in which they landed."""
     commands: dict[str, str] = field(default_factory=dict)
     """What each approval request would run. The status has only the start of it."""
-    time_cap_s: float | None = None
     """None once a resume may have changed it."""
 
     @property
@@ -164,9 +163,7 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
     for event in events:
         match event:
             case ev.LoopStarted():
-                story.started, story.time_cap_s = event, 3600 * event.max_wall_clock_hours
-            case ev.LoopResumed() if event.changes:
-                story.time_cap_s = None
+                story.started = event
             case ev.Baseline():
                 story.baseline = story.baseline or event
             case ev.IterStarted(role="work"):

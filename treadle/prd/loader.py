@@ -98,6 +98,10 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
                     ("sandbox", key, index),
                     f"{host!r} is not a host, such as example.com or localhost:5432.",
                 )
+    for key, paths in ("read", prd.sandbox.read), ("write", prd.sandbox.write):
+        for index, path in enumerate(paths):
+            if not path.startswith(("/", "~")):
+                yield ("sandbox", key, index), f"{path!r} must be absolute, or start with ~."
     for index, variable in enumerate(prd.sandbox.env):
         if not re.fullmatch(r"[A-Za-z_]\w*", variable):
             yield ("sandbox", "env", index), "give a variable's name alone. Its value comes from your shell."

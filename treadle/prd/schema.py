@@ -187,7 +187,7 @@ class Sandbox(Section):
 
 
 class Policy(Section):
-    allow: Texts = Field(default=(), description="Glob patterns of commands that always run.")
+    allow: Texts = Field(default=(), description="Glob patterns of commands that run without asking.")
     confirm: Texts = Field(default=(), description="Glob patterns of commands that wait for approval.")
     deny: Texts = Field(default=(), description="Glob patterns of commands that never run.")
     confirm_timeout: Seconds = Field(

@@ -1,5 +1,6 @@
 """Starting, reading and steering runs. The command line, the dashboard and the Python API all come here."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Self
@@ -18,12 +19,12 @@ from treadle.core.halts import Reason
 from treadle.core.plan import TaskLine
 from treadle.core.request import SHARED_QUEUE, WORKFLOW, Resumption, RunRequest
 from treadle.core.status import MEMO_KEY, Status
-from treadle.core.text import one_line
 from treadle.errors import TreadleError
 from treadle.runtime.connect import connect
 from treadle.runtime.detach import host_in_background
 from treadle.runtime.intake import id_in_use
 from treadle.runtime.kill_switch import stop_here
+from treadle.runtime.outage import explaining_outages
 from treadle.runtime.ownership import has_live_owner, host_queue, is_local, private_queue
 from treadle.runtime.statuses import status_of, status_without_temporal
 from treadle.workflows.effects import WORKFLOW_TASK_TIMEOUT, as_markdown
@@ -109,7 +110,7 @@ class Control:
     async def events(self, run_id: str) -> list[Event]:
         """All of them where the run's folder is here, and else the main ones."""
         if folder := await self.folder_of(run_id):
-            return list(EventReader(folder).read())
+            return await asyncio.to_thread(list, EventReader(folder).read())
         return await read_digest(self.client, run_id)
 
     async def tasks(self, run_id: str) -> list[TaskLine]:
@@ -216,8 +217,5 @@ class Control:
 @asynccontextmanager
 async def opened() -> AsyncIterator[Control]:
     """A `Control` whose trouble with the server is explained, with no traceback."""
-    try:
+    with explaining_outages():
         yield await Control.open()
-    except RPCError as error:
-        cause = one_line(error.message, 300)
-        raise TreadleError(f"The Temporal server failed a request: {cause}. See `treadle doctor`.") from error

@@ -19,7 +19,7 @@ from treadle.core.alert import About, Alert, alerts_of
 from treadle.errors import TreadleError
 from treadle.runtime.access import dashboard_token, public_url, stop_path
 from treadle.runtime.alerts import STALE_SECONDS, Stamp, channels, fingerprint, receipts, subscription
-from treadle.workspace.emit import EventReader
+from treadle.workspace.emit import COPIED, EventReader
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import frozen_run
 from treadle.workspace.secrets import redact
@@ -89,10 +89,12 @@ def _about(folder: RunFolder) -> About:
 def _due(folder: RunFolder) -> list[Alert]:
     since = subscription(folder)
     alerts = alerts_of(EventReader(folder).read(), _about(folder))
+    copied = {event.time for event in EventReader(folder).read(only=COPIED)}
+    alerts = [alert for alert in alerts if alert.time not in copied]
     return [alert for alert in alerts if since and alert.time >= since.time and not _is_stale(alert)]
 
 
-def _open_channels() -> tuple[list[Channel], list[str]]:
+def open_channels() -> tuple[list[Channel], list[str]]:
     """The channels of `TREADLE_NOTIFY`, and a complaint for each entry that is not one."""
     usable, complaints = [], []
     # Apprise would log a URL that it cannot read, password and all.
@@ -111,7 +113,7 @@ def _open_channels() -> tuple[list[Channel], list[str]]:
 def main() -> int:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
     log.setLevel(logging.INFO)
-    usable, complaints = _open_channels()
+    usable, complaints = open_channels()
     for complaint in complaints:
         log.error(complaint)
     deliveries: dict[tuple[str, datetime, Channel], threading.Thread] = {}

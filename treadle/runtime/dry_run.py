@@ -23,6 +23,7 @@ from treadle.workspace import strays
 from treadle.workspace.emit import EventReader, emit
 from treadle.workspace.folder import RunFolder, branch_of, home
 from treadle.workspace.frozen import freeze
+from treadle.workspace.protection import describe
 from treadle.workspace.sandbox.box import sandbox_warning
 
 
@@ -51,6 +52,7 @@ async def rehearse(intake: Intake) -> Rehearsal:
 async def _warn(folder: RunFolder, intake: Intake) -> None:
     prd = intake.loaded.prd
     warnings = [*intake.loaded.warnings, *intake.origin.warnings, await sandbox_warning(prd.sandbox)]
+    warnings += (await describe(intake.loaded, intake.origin)).warnings
     try:
         warnings += preflight(prd)
     except TreadleError as error:

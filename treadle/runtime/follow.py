@@ -11,7 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from treadle.core.events import Event, LoopHalt
 from treadle.core.halts import EXIT_CODES, Reason
 from treadle.runtime.control import Control
-from treadle.runtime.ownership import Owned, has_live_owner, is_local
+from treadle.runtime.ownership import Owned, has_live_owner, host_queue, is_local
 from treadle.workspace.emit import EventReader
 from treadle.workspace.folder import RunFolder
 
@@ -28,19 +28,37 @@ async def attend(
     begin: Callable[[], Awaitable[None]] | None = None,
 ) -> LoopHalt:
     """`begin` starts or reopens the workflow once its worker is ready. Only later events are passed on."""
-    from treadle.runtime.worker import hosting
-
     since = datetime.now(UTC)
     async with AsyncExitStack() as stack:
-        if is_local(queue) and not has_live_owner(queue):
-            with suppress(Owned):
-                await stack.enter_async_context(hosting(control.client, queue, only=run_id))
+        hosted = await _host_if_orphaned(stack, control, run_id, queue)
         if begin:
             await begin()
-        async for event in follow(control, run_id, since):
-            on_event(event)
+
+        async def stand_by() -> None:
+            # A standing worker is restarted by its operator, and must find its queue free.
+            while not (
+                hosted or queue == host_queue() or await _host_if_orphaned(stack, control, run_id, queue)
+            ):
+                await asyncio.sleep(1)
+
+        standing_by = asyncio.create_task(stand_by())
+        try:
+            async for event in follow(control, run_id, since):
+                on_event(event)
+        finally:
+            standing_by.cancel()
     assert isinstance(event, LoopHalt)
     return event
+
+
+async def _host_if_orphaned(stack: AsyncExitStack, control: Control, run_id: str, queue: str) -> bool:
+    if is_local(queue) and not has_live_owner(queue):
+        from treadle.runtime.worker import hosting
+
+        with suppress(Owned):
+            await stack.enter_async_context(hosting(control.client, queue, only=run_id))
+            return True
+    return False
 
 
 async def follow(control: Control, run_id: str, since: datetime | None = None) -> AsyncIterator[Event]:

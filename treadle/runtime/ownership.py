@@ -61,13 +61,17 @@ def has_live_owner(queue: str) -> bool:
 async def own(queue: str) -> AsyncIterator[None]:
     """A frozen owner keeps its lock and would wake to run stale attempts, so it is ended first."""
     lock = FileLock(_record(queue).with_suffix(".lock"))
+    taken = Owned(f"Another worker is serving {home()}. Stop it, or set another TREADLE_HOME.")
+    owner = _owner_of(queue)
+    if owner and has_live_owner(queue):
+        raise taken
+    if owner:
+        with suppress(psutil.NoSuchProcess):
+            owner.kill()
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while not _acquired(lock):
-        if has_live_owner(queue) or time.monotonic() > deadline:
-            raise Owned(f"Another worker is serving {home()}. Stop it, or set another TREADLE_HOME.")
-        with suppress(psutil.NoSuchProcess):
-            if frozen := _owner_of(queue):
-                frozen.kill()
+        if time.monotonic() > deadline:
+            raise taken
         await asyncio.sleep(0.02)
     # On a full disk there is no record, but the lock still fences.
     with suppress(OSError):

@@ -13,7 +13,6 @@ from temporalio.service import RPCError
 
 from treadle.core.halts import Halt
 from treadle.runtime.ownership import is_alive
-from treadle.workspace.checkpoint import load_checkpoint
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.stop import request_stop
 
@@ -46,20 +45,13 @@ async def release_dead_work(client: Client, workflow_id: str) -> bool:
 
 async def honour_pending_kill(client: Client, run_id: str) -> None:
     """A kill that was sent while no worker lived must hold before any step runs again."""
-    folder, handle = RunFolder.of(run_id), client.get_workflow_handle(run_id)
-    if load_checkpoint(folder) is None:
-        return None
-    while True:
-        try:
-            halt = await handle.query(
-                "pending_halt", result_type=Halt | None, rpc_timeout=timedelta(seconds=5)
-            )  # type: ignore[call-overload]
-        except (RPCError, WorkflowQueryFailedError):
-            if (await handle.describe()).status is not WorkflowExecutionStatus.RUNNING:
-                return None
-            await asyncio.sleep(0.05)
-        else:
-            return request_stop(folder, halt) if halt else None
+    handle = client.get_workflow_handle(run_id)
+    while (await handle.describe()).status is WorkflowExecutionStatus.RUNNING:
+        with suppress(RPCError, WorkflowQueryFailedError):
+            if halt := await handle.query("pending_halt", rpc_timeout=timedelta(seconds=5)):
+                request_stop(RunFolder.of(run_id), Halt.model_validate(halt))
+            return
+        await asyncio.sleep(0.05)
 
 
 def _is_dead(identity: str, mine: str) -> bool:

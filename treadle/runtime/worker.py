@@ -14,6 +14,7 @@ from treadle.activities import registry
 from treadle.activities.record import warn_after_model_calls
 from treadle.activities.tenancy import Tenancy
 from treadle.core.request import SHARED_QUEUE, WORKFLOW
+from treadle.core.status import MEMO_KEY, Status
 from treadle.errors import TreadleError
 from treadle.runtime import server
 from treadle.runtime.alerts import alerting
@@ -54,8 +55,9 @@ async def hosting(
 
         searchable = await ensure_search_attributes(client)
         tenancy = Tenancy(queue, open_pull_request, searchable, max_runs, only)
-        candidates = [only] if only else await _runs_of(client, queue)
-        held = [run_id for run_id in candidates if await release_dead_work(client, run_id)]
+        candidates = [only] if only else await _open_runs(client, queue)
+        still_open = [run_id for run_id in candidates if await release_dead_work(client, run_id)]
+        held = [run_id for run_id in still_open if _is_held(run_id, queue)]
         for run_id in held:
             tenancy.hold(run_id)
         roaming, local = registry.for_any_host(tenancy), registry.for_this_host(tenancy)
@@ -86,11 +88,21 @@ def _worker(client: Client, queue: str, activities: Sequence[registry.Activity])
     )
 
 
-async def _runs_of(client: Client, queue: str) -> list[str]:
-    running = client.list_workflows(f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Running'")
-    ids = {execution.id async for execution in running}
-    states = [load_checkpoint(folder) for folder in RunFolder.all() if folder.run_id in ids]
-    return [state.run_id for state in states if state and state.host.queue == queue]
+async def _open_runs(client: Client, queue: str) -> list[str]:
+    """Those on `queue`, and those that no host has: the dead worker may have been claiming one."""
+    found = []
+    async for run in client.list_workflows(f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Running'"):
+        status = await run.memo_value(MEMO_KEY, None, type_hint=Status)
+        if status is None or status.queue in ("", queue):
+            found.append(run.id)
+    return found
+
+
+def _is_held(run_id: str, queue: str) -> bool:
+    with suppress(TreadleError):
+        state = load_checkpoint(RunFolder.of(run_id))
+        return state is not None and state.host.queue == queue
+    return False
 
 
 async def _keep_server_up() -> None:

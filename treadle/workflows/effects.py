@@ -55,4 +55,4 @@ def halt_for(error: FailureError) -> Halt:
 
 def as_markdown(text: str, limit: int = 150) -> str:
     """Temporal's UI reads summaries and details as Markdown, so links, images and tags are defused."""
-    return one_line(text, limit).translate({ord(mark): f"\\{mark}" for mark in "\\`*[]<>|"})
+    return one_line(text, limit).translate({ord(mark): f"\\{mark}" for mark in "\\[<"})

@@ -9,10 +9,9 @@ from temporalio.exceptions import FailureError
 
 from treadle.core.calls import BEGIN, CALL_MODEL, CALL_TOOL, RUN_AGENT, Shift, StepCall
 from treadle.core.ending import Ending, How
-from treadle.core.steps import ApprovalRequest, Decision, ModelStep
+from treadle.core.steps import MOST_STEPS, ApprovalRequest, Decision, ModelStep
 from treadle.workflows.effects import perform
 
-MOST_STEPS = 300
 MOST_EVENTS = 10_000
 LONGEST_BACK_OFF = 60
 STOPPED = Ending(how=How.STOPPED)

@@ -20,6 +20,9 @@ Listener = Callable[[RunFolder, Event], None]
 # Only a step that was in flight at a crash can repeat, so only recent keys need remembering.
 _REMEMBERED = 4_000
 
+COPIED = '"key": "copied"'
+"""Is in the line of each event that another host recorded."""
+
 listeners: list[Listener] = []
 """Called on the worker's event loop with each new event. They must not block."""
 
@@ -40,11 +43,14 @@ def emit(folder: RunFolder, key: str, event: Event) -> None:
             logging.getLogger(__name__).exception("An event listener failed")
 
 
-def replace_events(folder: RunFolder, events: Iterable[Event]) -> None:
-    """Start the log afresh from what other hosts recorded. The listeners have heard these before."""
-    lines = [json.dumps({**event.model_dump(mode="json"), "key": ""}) + "\n" for event in events]
-    folder.events.write_text("".join(lines))
-    _keys_of.cache_clear()
+def copy_events(folder: RunFolder, events: Iterable[Event]) -> None:
+    """Add what other hosts recorded. They have alerted and traced it already, so no listener hears of it."""
+    known = {(event.time, event.event) for event in EventReader(folder).read()}
+    for event in events:
+        if (event.time, event.event) not in known:
+            append_line(
+                folder.events, json.dumps({**event.model_dump(mode="json"), "key": "copied"}), sync=False
+            )
 
 
 class EventReader:
@@ -55,7 +61,7 @@ class EventReader:
         self.offset = offset
 
     def read(self, only: str = "") -> Iterator[Event]:
-        """`only` names a kind of event: lines that do not mention it are not even parsed."""
+        """Lines that lack the text `only`, such as the name of a kind of event, are not even parsed."""
         for line in read_lines(self._path, self.offset):
             self.offset += len(line)
             if only.encode() in line:

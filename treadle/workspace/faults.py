@@ -1,7 +1,8 @@
-"""Named points at which a test can crash the worker.
+"""Named points, before and after every effect, at which a test can crash the worker.
 
 `TREADLE_FAULT=tool:done@2` sends the process SIGKILL the second time it reaches `tool:done`.
-`TREADLE_FAULT_LOG=FILE` lists the points as they are reached.
+`TREADLE_FAULT_LOG=FILE` lists each point when it is first reached, over any number of processes. With
+`TREADLE_FAULT=new` as well, the process is killed at each point that the list does not have yet.
 """
 
 import os
@@ -13,11 +14,17 @@ _reached: Counter[str] = Counter()
 
 
 def fault_point(name: str) -> None:
-    if log := os.environ.get("TREADLE_FAULT_LOG"):
-        with Path(log).open("a") as file:
-            print(name, file=file)
     wanted, _, nth = os.environ.get("TREADLE_FAULT", "").partition("@")
-    if name == wanted:
-        _reached[name] += 1
-        if _reached[name] == int(nth or 1):
-            os.kill(os.getpid(), signal.SIGKILL)
+    _reached[name] += 1
+    is_new = (log := os.environ.get("TREADLE_FAULT_LOG")) and _note(Path(log), name)
+    if (wanted == "new" and is_new) or (wanted == name and _reached[name] == int(nth or 1)):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _note(log: Path, name: str) -> bool:
+    with log.open("a+") as file:
+        file.seek(0)
+        if name in file.read().split():
+            return False
+        print(name, file=file)
+    return True

@@ -4,8 +4,12 @@ The lease is a commit under `refs/treadle/ID/` that holds all another host needs
 it by compare-and-swap, so a host that was taken for lost can deliver nothing.
 """
 
+import asyncio
 from collections.abc import Mapping
+from pathlib import Path
+from weakref import WeakValueDictionary
 
+from treadle.core.standing import Standing
 from treadle.core.state import RunState
 from treadle.core.value import Value
 from treadle.workspace.files import load, save
@@ -13,6 +17,8 @@ from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import FrozenRun, frozen_run
 from treadle.workspace.notebook import Notebook, Pages
 from treadle.workspace.store import Fenced, Store
+
+_pushing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
 class Luggage(Value):
@@ -28,7 +34,7 @@ class _Held(Value):
 async def deliver(folder: RunFolder, state: RunState, also: Mapping[str, str] = {}) -> None:
     """Push the head as the branch, and `also` under `refs/treadle/ID/`."""
     if state.published:
-        await _renew(folder, state)
+        await _renew(folder, state, _files(folder, state), state.standing.head)
     if also or not state.published:
         await Store(folder).push(state.standing.head, also=also)
 
@@ -44,33 +50,48 @@ async def take_lease(folder: RunFolder, state: RunState) -> None:
     save(folder.path / "lease.json", _Held(lease=lease))
 
 
+async def share_steering(folder: RunFolder, state: RunState) -> None:
+    """It cannot wait for the next landing, which a lost host would never make."""
+    if state.published and (folder.path / "lease.json").exists():
+        await _renew(folder, state, _steering(folder), head=None)
+
+
 async def fetch_luggage(folder: RunFolder) -> Luggage | None:
     if (last := await Store(folder).fetch_published()) is None:
         return None
+    steering = Pages.model_validate_json(last.files["steering.json"]).steering
     return Luggage(
         frozen=FrozenRun.model_validate_json(last.files["prd.json"]),
         state=RunState.model_validate_json(last.files["checkpoint.json"]),
-        pages=Pages.model_validate_json(last.files["notebook.json"]),
+        pages=Pages.model_validate_json(last.files["notebook.json"]).but(steering=steering),
     )
 
 
-async def _renew(folder: RunFolder, state: RunState) -> None:
-    store, files, head = Store(folder), _files(folder, state), state.standing.head
-    held = load(folder.path / "lease.json", _Held)
-    try:
-        lease = await store.publish(files, expect=held.lease if held else None, head=head)
-    except Fenced:
-        # A crash may have come between our own last push and the note of it.
-        last = await store.fetch_published()
-        if last is None or RunState.model_validate_json(last.files["checkpoint.json"]).host != state.host:
-            raise
-        lease = await store.publish(files, expect=last.lease, head=head)
-    save(folder.path / "lease.json", _Held(lease=lease))
+async def _renew(folder: RunFolder, state: RunState, files: dict[str, bytes], head: str | None) -> None:
+    store = Store(folder)
+    async with _pushing.setdefault(folder.path, asyncio.Lock()):
+        held = load(folder.path / "lease.json", _Held)
+        try:
+            lease = await store.publish(files, expect=held.lease if held else None, head=head)
+        except Fenced:
+            # A crash may have come between our own last push and the note of it.
+            last = await store.fetch_published()
+            if last is None or RunState.model_validate_json(last.files["checkpoint.json"]).host != state.host:
+                raise
+            lease = await store.publish(files, expect=last.lease, head=head)
+        save(folder.path / "lease.json", _Held(lease=lease))
 
 
 def _files(folder: RunFolder, state: RunState) -> dict[str, bytes]:
     pages = Notebook(folder).pages(state.standing)
     return {
         "checkpoint.json": state.model_dump_json().encode(),
-        "notebook.json": pages.model_dump_json().encode(),
+        "notebook.json": pages.model_dump_json(exclude={"steering"}).encode(),
+        **_steering(folder),
+    }
+
+
+def _steering(folder: RunFolder) -> dict[str, bytes]:
+    return {
+        "steering.json": Notebook(folder).pages(Standing()).model_dump_json(include={"steering"}).encode()
     }

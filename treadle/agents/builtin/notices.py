@@ -7,6 +7,7 @@ from treadle.agents.builtin.record import Turn
 from treadle.agents.builtin.request import Size
 from treadle.agents.session import Session
 from treadle.core.prices import Rates
+from treadle.core.steps import MOST_STEPS
 from treadle.workspace.meter import spend_of
 
 GO_ON = {
@@ -17,7 +18,7 @@ GO_ON = {
 """The stop reasons that leave a turn unfinished."""
 
 _REPEATS = 3
-_LATE_STEP = 295  # of the 300 that an iteration may take
+_LATE_STEP = MOST_STEPS - 5
 
 
 def guidance(turns: Sequence[Turn]) -> str:

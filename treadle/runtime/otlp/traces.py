@@ -16,6 +16,7 @@ from treadle.core.events import EVENT, LoopHalt
 from treadle.core.value import Value
 from treadle.runtime.otlp import resource
 from treadle.runtime.otlp.spans import Trace
+from treadle.workspace.emit import COPIED
 from treadle.workspace.files import load, read_lines, save
 from treadle.workspace.folder import RunFolder
 
@@ -48,7 +49,7 @@ class _Reader:
             spans = list(self.trace.spans(event, self.offset))
             self.offset += len(line)
             self.halted = isinstance(event, LoopHalt)
-            if self.offset > sent:
+            if self.offset > sent and COPIED.encode() not in line:
                 batch += spans
                 size += sum(len(str(span.attributes)) for span in spans)
             if len(batch) >= _BATCH_SPANS or size >= _BATCH_BYTES:

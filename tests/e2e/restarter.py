@@ -1,0 +1,24 @@
+"""Runs a treadle command, and another each time the last was killed: `restarter.py FIRST... -- AGAIN...`.
+
+Each is a fork of this process, which has already paid for the imports.
+"""
+
+import os
+import signal
+import sys
+
+import treadle.cli.attending
+import treadle.cli.serving  # noqa: F401
+from treadle.agents.builtin.model import warm_up
+from treadle.cli.main import main
+
+if __name__ == "__main__":
+    warm_up()
+    split = sys.argv.index("--")
+    arguments, code = sys.argv[1:split], -signal.SIGKILL
+    while code == -signal.SIGKILL:
+        if (child := os.fork()) == 0:
+            main(arguments)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        arguments = sys.argv[split + 1 :]
+    sys.exit(code)

@@ -1,0 +1,156 @@
+"""Standing workers: two hosts with separate homes, one bare repository, one server."""
+
+import json
+import signal
+import sys
+from contextlib import closing
+
+import pytest
+
+import treadle as api
+from tests.e2e.harness import COUNTING_AGENT, Treadle, count_reaches
+from tests.fakes.messages import FakeMessages, bash, hang, say
+from tests.support import ROOT, clean_environment, git, wait_for
+
+
+@pytest.fixture
+def machine(treadle_alone, tmp_path_factory):
+    """Makes further machines, which reach the first one's server and know its run's id."""
+    treadle_alone("server", "start")
+    address = treadle_alone.json("server", "status")["address"]
+    made = []
+
+    def make(**env):
+        path = tmp_path_factory.mktemp("machine")
+        made.append(Treadle(path, clean_environment(path) | {"TEMPORAL_ADDRESS": address, **env}))
+        made[-1].id = treadle_alone.id
+        return made[-1]
+
+    yield make
+    for one in made:
+        with closing(one):
+            pass
+
+
+def submit_to_bare(treadle, *args):
+    git(treadle.path, "clone", "-q", "--bare", str(treadle.repo), "origin.git")
+    origin = treadle.path / "origin.git"
+    assert treadle("submit", "prd.md", "--id", treadle.id, "--repo", origin.as_uri(), *args).code == 0
+    (treadle.repo / "prd.md").unlink()
+    return origin
+
+
+def test_temporals_own_command_line_starts_a_run_from_a_path_and_kills_it(treadle_alone):
+    treadle = treadle_alone.project(agent=f"{COUNTING_AGENT}; sleep 600")
+    worker = treadle.start(program=[sys.executable, str(ROOT / "worker.py")])
+    wait_for(lambda: "Serving" in worker.out)
+    start = ["--type", "AutonomousAgentLoop", "--task-queue", "treadle"]
+    path = json.dumps(str(treadle.repo / "prd.md"))
+    treadle.temporal("workflow", "start", *start, "--workflow-id", treadle.id, "--input", path)
+    wait_for(treadle.sleepers)
+    treadle.temporal("workflow", "signal", "--workflow-id", treadle.id, "--name", "kill")
+
+    treadle("logs", treadle.id, "-f", "--json").halted("killed", 0)
+    assert treadle.delivered("count.txt") == "1" and not treadle.sleepers()
+    found = treadle.temporal("workflow", "list", "--query", "TreadleReason = 'killed'").out
+    assert treadle.id in found
+    lost = treadle.temporal("workflow", "execute", *start, "--workflow-id", "lost", "--input", '"/no/prd.md"')
+    assert "setup_failed" in lost.out and "/no/prd.md" in treadle.json("status", "lost")["detail"]
+
+
+def test_another_host_takes_over_from_a_frozen_one_which_then_delivers_nothing(treadle_alone, machine):
+    def script(request):
+        if request.step:
+            return say(f"Added line {len(fake.requests)}.")
+        reply = bash(f"echo {request.prompt.split('This is iteration ')[1].split()[0]} >> count.txt")
+        return hang(reply) if "This is iteration 2 " in request.prompt else reply
+
+    treadle = treadle_alone.project(agent={"kind": "anthropic"}, checks=[count_reaches(3)])
+    with FakeMessages(script) as fake:
+        first, second, laptop = (machine(ANTHROPIC_BASE_URL=fake.url) for _ in range(3))
+        old = first.start_worker()
+        origin = submit_to_bare(treadle, "--label", "team=a")
+        wait_for(lambda: len(fake.requests) == 3)
+        laptop("steer", treadle.id, "Keep counting.")
+        wait_for(lambda: first.events("intervention"))
+        old.process.send_signal(signal.SIGSTOP)
+        second.start_worker()
+        halt = laptop("logs", treadle.id, "-f", "--json").halted("accepted", 0)
+
+        fake.release()
+        old.process.send_signal(signal.SIGCONT)
+        old.process.terminate()
+        assert old.finish().code == 0
+
+    assert git(origin, "show", f"{treadle.branch}:count.txt") == "1\n3\n4"
+    assert git(origin, "rev-parse", treadle.branch) == halt["commit"]
+    assert halt["cost_usd"] >= fake.billed_cost and halt["cost_status"] == "estimated"
+    assert "Added line 2." in next(r.prompt for r in fake.requests if "This is iteration 3 " in r.prompt)
+    for reader in (laptop, second):
+        assert [e["iter"] for e in reader("logs", treadle.id, "--json").of("iter_completed")] == [1, 3, 4]
+    assert [run["reason"] for run in laptop.json("list", "--label", "team=a")] == ["accepted"]
+    assert laptop.json("list", "--label", "team=b") == []
+    assert "Keep counting." in next(r.prompt for r in fake.requests if "This is iteration 3 " in r.prompt)
+
+
+def test_a_draining_worker_hands_over_for_free_and_a_halted_run_resumes_elsewhere(treadle_alone, machine):
+    gate = treadle_alone.path / "gate"
+    gate.mkdir()
+    agent = f"{COUNTING_AGENT}; until test -e '{gate}/open'; do sleep 0.05; done"
+    treadle = treadle_alone.project(
+        agent=agent, checks=[count_reaches(3)], sandbox={"read": [str(gate)]}, budget={"max_iterations": 2}
+    )
+    first, second, laptop = machine(), machine(), machine()
+    leaving = first.start_worker("--max-runs", "1")
+    treadle.prd("queued.md")
+    origin = submit_to_bare(treadle)
+    wait_for(lambda: first.events("iter_started"))
+    treadle("submit", "queued.md", "--id", "queued")
+    assert laptop.json("status", "queued")["state"] == "waiting"
+
+    leaving.process.terminate()
+    wait_for(lambda: "Draining 1 run" in leaving.out)
+    (gate / "open").touch()
+    assert leaving.finish().code == 0 and len(first.events("iter_completed")) == 1
+    assert not (first.home / "runs/queued").exists()
+
+    replacement = second.start_worker()
+    halt = laptop("logs", treadle.id, "-f", "--json").halted("iteration_cap", 0)
+    assert (halt["iter"], halt["cost_usd"], halt["cost_status"]) == (2, 0, "exact")
+    laptop("logs", "queued", "-f", "--json").halted("accepted", 0)
+    replacement.process.terminate()
+    replacement.finish()
+
+    # The first host's own checkpoint is now out of date, and must not refill the budget.
+    first.start_worker()
+    assert laptop.resume("--max-iterations", "5").halted("accepted", 0)["iter"] == 3
+    assert git(origin, "show", f"{treadle.branch}:count.txt") == "1\n2\n3"
+
+
+async def test_the_python_api_submits_follows_steers_and_kills_within_one_namespace(
+    treadle_alone, monkeypatch
+):
+    treadle = treadle_alone.project(agent="sleep 600")
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "billing")
+    treadle.start_worker(env={"TEMPORAL_NAMESPACE": "billing"})
+    assert api.load_prd(treadle.repo / "prd.md").prd.goal == "Count up."
+    run = await api.submit(treadle.repo / "prd.md", repo=treadle.repo, id=treadle.id)
+    with pytest.raises(api.TreadleError, match="in use"):
+        await api.submit(treadle.repo / "prd.md", repo=treadle.repo, id=treadle.id)
+
+    async for event in run.events():
+        if event.event == "iter_started":
+            assert (await run.status()).state == "running"
+            await run.steer("Hurry.")
+        elif event.event == "intervention" and event.action == "steer":
+            await run.kill("Enough.")
+    assert (event.reason, (await api.Run(run.id).wait()).detail) == ("killed", "Enough.")
+    other = treadle(
+        "list",
+        "--json",
+        env={
+            "TREADLE_HOME": str(treadle.path / "other"),
+            "TEMPORAL_ADDRESS": treadle.json("server", "status")["address"],
+        },
+    )
+    assert json.loads(other.out) == []
