@@ -1,5 +1,6 @@
 """The `treadle` command."""
 
+import gc
 import io
 import os
 import sys
@@ -62,6 +63,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Imports make a million objects that all live on. Looking for garbage among them so often is wasted.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -70,6 +73,8 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(str(error), 2)
     except OSError as error:
         _fail(f"{error.strerror or error}{f': {os.fsdecode(error.filename)}' if error.filename else ''}", 1)
+    finally:
+        gc.freeze()
 
 
 def _fail(message: str, code: int) -> None:

@@ -96,7 +96,6 @@ class Story:
     """In the order in which they landed."""
     commands: dict[str, str] = field(default_factory=dict)
     """What each approval request would run. The status has only the start of it."""
-    """None once a resume may have changed it."""
 
     @property
     def halted(self) -> bool:

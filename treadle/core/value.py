@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict
 class Value(BaseModel):
     """Frozen, and tolerant of unknown fields: stored values only ever gain fields, with defaults."""
 
-    model_config = ConfigDict(frozen=True, extra="ignore")
+    # Building each schema on first use keeps the command line quick to start.
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
