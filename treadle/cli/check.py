@@ -2,13 +2,13 @@
 
 import json
 import shlex
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from treadle.cli.folding import fold, terminal_width
 from treadle.core.text import one_line
 from treadle.errors import TreadleError
 
@@ -27,7 +27,9 @@ def check(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the resolved PRD as JSON.")] = False,
 ) -> None:
-    """Validate a PRD, and show its checks, caps, tasks and protected files. It runs nothing and needs no key.
+    """Validate a PRD, and show what a run would make of it.
+
+    It lists the checks, caps, tasks and protected files. It runs nothing and needs no key.
 
     Example: treadle check prd.md
     """
@@ -42,14 +44,13 @@ def check(
         typer.echo(_as_json(loaded, description, warnings))
         return
     lines = [f"{one_line(str(prd), 1000)} is valid.", ""]
+    width = terminal_width()
     for label, values in _summary(loaded, description):
-        lines += [f"{'' if i else label:<{_LABEL_WIDTH}}{one_line(value)}" for i, value in enumerate(values)]
+        for i, value in enumerate(values):
+            lines += fold(f"{'' if i else label:<{_LABEL_WIDTH}}{one_line(value)}", width, _LABEL_WIDTH + 2)
     lines += [""] if warnings else []
     for warning in warnings:
-        text = f"Warning: {one_line(warning, 1000)}"
-        lines += textwrap.wrap(
-            text, 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-        )
+        lines += fold(f"Warning: {one_line(warning, 1000)}", width, 2)
     command = shlex.join(["treadle", "run", str(prd), *(["--repo", repo] if repo else []), "--dry-run"])
     typer.echo("\n".join([*lines, "", f"Try its set-up and checks at no cost: {one_line(command, 1000)}"]))
 

@@ -6,12 +6,15 @@ from typing import Annotated
 
 import typer
 
+from treadle.cli.folding import fold, terminal_width
 from treadle.core.text import one_line, plain
 from treadle.errors import TreadleError
 
 
 def init(
-    goal: Annotated[str | None, typer.Option(help="What the run is for, in a sentence.")] = None,
+    goal: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the run is for, in a sentence.")
+    ] = None,
     task_file: Annotated[
         Path | None, typer.Option("--from", metavar="FILE", help="A task file to write the PRD around.")
     ] = None,
@@ -21,7 +24,9 @@ def init(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
-    """Write a starter PRD, with this repository's set-up and test commands.
+    """Write a starter PRD for this repository.
+
+    It finds the set-up and test commands of Python, Node, Rust, Go and make.
 
     Example: treadle init --goal "Make the importer's tests pass."
     """
@@ -51,6 +56,8 @@ def init(
     lines += [f"Note: {note}" for note in draft.notes]
     if root is None:
         lines.append("Note: a run needs a git repository. Make one with `git init`, and commit your files.")
+    width = terminal_width()
+    lines = [piece for line in lines for piece in fold(line, width, 9 if line.startswith(" ") else 2)]
     first = "Read it" if goal or task_file else "Write your goal in it"
     lines.append(f"{first}, then try it at no cost: treadle run {shlex.quote(str(destination))} --dry-run")
     typer.echo(plain("\n".join(lines)))

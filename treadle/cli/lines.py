@@ -2,12 +2,13 @@
 
 from rich.text import Text
 
+from treadle.cli.folding import fold, terminal_width
 from treadle.core import events as e
 from treadle.core.ending import How
 from treadle.core.halts import Reason
 from treadle.core.phrases import compact, counted, duration, money, next_command, number, verdict
 from treadle.core.status import CheckMark, Status
-from treadle.core.text import one_line, plain
+from treadle.core.text import one_line, plain, shorten
 
 TONES = {"good": "green", "bad": "red", "warn": "yellow", "live": "cyan", "plain": "default"}
 _RESULTS: dict[e.IterationResult, str] = {
@@ -19,9 +20,15 @@ _RESULTS: dict[e.IterationResult, str] = {
     "sent_back": "yellow",
     "unchecked": "default",
 }
+INDENT = 5
+_LABEL_WIDTH = 11
+# Rows that people copy, so no line break may be put into them.
+_UNBROKEN = ("history", "request", "next")
+# With less room than this beside its figures, an iteration's summary goes below them.
+_LEAST_ROOM = 40
 
 
-def headline(event: e.Event) -> Text | None:
+def headline(event: e.Event, width: int | None = None) -> Text | None:
     """The line that `run` prints for an event, if it prints one."""
     match event:
         case e.LoopStarted():
@@ -35,7 +42,7 @@ def headline(event: e.Event) -> Text | None:
         case e.Baseline():
             return Text.assemble(f"{'baseline':<17}", _score(event.checks, event.progress_metric))
         case e.IterCompleted():
-            return _iteration(event)
+            return _iteration(event, width)
         case e.TaskChanged():
             why = f" ({event.why})" if event.why else ""
             return _note(f"Task {event.task_id} is {event.status.replace('_', ' ')}: {event.title}{why}")
@@ -44,8 +51,9 @@ def headline(event: e.Event) -> Text | None:
         case e.BudgetWarning():
             return _warning(f"{number(event.used)} of {event.cap} ({number(event.limit)}) is used.")
         case e.ApprovalRequested():
-            ask = f"`treadle approve {event.loop_id} {event.request}`, or `deny`"
-            return _warning(f"Waiting for approval of {one_line(event.label)}. Answer with {ask}.")
+            answers = [f"treadle {verb} {event.loop_id} {event.request}" for verb in ("approve", "deny")]
+            waiting = _warning(f"Waiting for approval of {one_line(event.label, 900)}")
+            return Text("\n").join([waiting, *map(_note, answers)])
         case e.Intervention() if event.action != "kill":
             return _note(
                 f"{event.action.capitalize()} by {event.actor}{f': {event.text}' if event.text else ''}"
@@ -74,9 +82,9 @@ def step_line(event: e.Event) -> Text | None:
             return _note(event.text)
         case e.AcceptanceCheck():
             tests = f"{event.tests.passed} passed, {event.tests.failed} failed" if event.tests else ""
-            return Text.assemble(
-                "  ", _mark(event.name, event.passed), f"  {tests} {one_line(event.problem)}"
-            )
+            code = f"exit code {event.exit_code}" if event.exit_code and not event.tests else ""
+            facts = [f"  {fact}" for fact in (tests, code, one_line(event.problem)) if fact]
+            return Text.assemble(" " * INDENT, _mark(event.name, event.passed), *facts)
         case e.Intervention():
             return _note(f"Kill by {event.actor}: {event.text}")
     return None
@@ -86,12 +94,15 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
     """Why the run ended or what it is doing, what it cost, and what to type next."""
     words = verdict(status)
     reason = f" ({status.reason})" if status.reason and status.reason is not Reason.ACCEPTED else ""
-    text = Text.assemble((words.headline, f"bold {TONES[words.tone]}"), f"{reason}. {plain(status.detail)}\n")
+    why = Text.assemble((words.headline, f"bold {TONES[words.tone]}"), f"{reason}. {plain(status.detail)}")
     halt = status if isinstance(status, e.LoopHalt) else None
     failing_first = sorted(status.checks, key=lambda check: check.passed)[:12]
     tasks = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in status.tasks if count)
     rows: list[tuple[str, Text | str | None]] = [
-        ("checks", Text("\n" + " " * 11).join(_mark(check.name, check.passed) for check in failing_first)),
+        (
+            "checks",
+            Text("\n" + " " * _LABEL_WIDTH).join(_mark(check.name, check.passed) for check in failing_first),
+        ),
         ("tasks", tasks),
         ("last", one_line(status.last_summary, 300)),
         ("dropped", one_line(", ".join(halt.dropped), 500) if halt else None),
@@ -102,11 +113,27 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
         ("history", ui_url),
         ("next", Text(next_command(status) or "", "bold")),
     ]
+    width = terminal_width()
+    shown = [folded(why, width, 2)]
     for label, value in rows:
         if value:
-            text.append(Text.assemble((f"  {label:<9}", "dim"), value, "\n"))
-    text.rstrip()
-    return text
+            row = Text.assemble((f"  {label}".ljust(_LABEL_WIDTH), "dim"), value)
+            shown.append(folded(row, None if label in _UNBROKEN else width, _LABEL_WIDTH))
+    return Text("\n").join(shown)
+
+
+def folded(text: Text, width: int | None, indent: int) -> Text:
+    """`fold` for every line, with the styles kept."""
+    pieces = []
+    for line in text.split(allow_blank=True):
+        line.rstrip()
+        end = 0
+        for piece in fold(line.plain, width, indent):
+            words = piece[indent:] if end else piece
+            start = line.plain.index(words, end)
+            end = start + len(words)
+            pieces.append(Text.assemble(" " * (len(piece) - len(words)), line[start:end]))
+    return Text("\n").join(pieces)
 
 
 def spend(status: Status) -> str:
@@ -125,21 +152,24 @@ def _branch(status: Status, halt: e.LoopHalt | None) -> str | None:
     return f"{text}, not delivered" if status.reason is Reason.DELIVERY_FAILED else text
 
 
-def _iteration(event: e.IterCompleted) -> Text:
+def _iteration(event: e.IterCompleted, width: int | None) -> Text:
     errored = event.ending not in (How.FINISHED, How.STOPPED, How.LIMIT, How.ALLOWANCE)
     label, colour = (event.result.replace("_", " "), _RESULTS[event.result])
     if errored and event.result == "no_progress":
         label, colour = "error", "red"
-    words = one_line(
-        event.detail if event.ending is not How.FINISHED and event.detail else event.handoff.summary, 90
-    )
-    return Text.assemble(
+    trouble = event.detail if event.ending is not How.FINISHED else ""
+    words = one_line(trouble or event.handoff.summary)
+    figures = Text.assemble(
         f"{event.iter:>3}  ",
         (f"{label:<12}", colour),
         _score(event.checks, event.progress_metric),
         (f"{money(event.cost_usd):>7} {duration(event.duration_s):>7}  ", "dim"),
-        words,
     )
+    room = len(words) if width is None else width - len(figures)
+    if room >= len(words) or (room >= _LEAST_ROOM and not trouble):
+        return figures + shorten(words, room)
+    below = words if trouble else shorten(words, room + len(figures) - INDENT)
+    return figures + f"\n{' ' * INDENT}{below}"
 
 
 def _score(checks: tuple[CheckMark, ...], measure: float | None) -> str:
@@ -154,7 +184,7 @@ def _mark(name: str, passed: bool) -> Text:
 
 
 def _note(text: str) -> Text:
-    return Text(f"     {one_line(text, 400)}", "dim")
+    return Text(" " * INDENT + one_line(text, 400), "dim")
 
 
 def _warning(text: str) -> Text:

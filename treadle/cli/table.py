@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from treadle.cli.folding import terminal_width
 from treadle.cli.lines import TONES
 from treadle.cli.view import console
 from treadle.core.phrases import money, verdict
@@ -9,6 +10,7 @@ from treadle.core.status import Status
 from treadle.core.text import one_line
 
 _HEADINGS = ("ID", "STATE", "ITER", "CHECKS", "COST", "STARTED")
+_LEAST_GOAL = 12
 
 
 def print_runs(runs: list[Status]) -> None:
@@ -18,14 +20,22 @@ def print_runs(runs: list[Status]) -> None:
         return
     rows = [_cells(run) for run in runs]
     widths = [max(map(len, column)) + 2 for column in zip(_HEADINGS, *rows, strict=True)]
-    room = max(out.width - sum(widths), 12) if out.is_terminal else 80
-    out.print(Text("".join(map(str.ljust, _HEADINGS, widths)) + "GOAL", "dim"))
+    width = terminal_width() or sum(widths) + 80
+    # A narrow terminal loses columns from the right, but never the id or the state.
+    while len(widths) > 2 and sum(widths) - 2 > width:
+        widths.pop()
+    room = width - sum(widths)
+    with_goal = len(widths) == len(_HEADINGS) and room >= _LEAST_GOAL
+    out.print(Text(("".join(map(str.ljust, _HEADINGS, widths)) + "GOAL" * with_goal).rstrip(), "dim"))
     for run, row in zip(runs, rows, strict=True):
         name, state, *rest = map(str.ljust, row, widths)
-        out.print(Text.assemble(name, (state, TONES[verdict(run).tone]), *rest, one_line(run.goal, room)))
+        goal = one_line(run.goal, room) if with_goal else ""
+        line = Text.assemble(name, (state, TONES[verdict(run).tone]), *rest, goal)
+        line.rstrip()
+        out.print(line)
     for run in runs:
         if run.state == "orphaned":
-            out.print(f"\n{run.loop_id} has lost its worker. Go on with: treadle resume {run.loop_id}")
+            out.print(f"\n{run.loop_id} has lost its worker. Go on with:\n  treadle resume {run.loop_id}")
 
 
 def _cells(run: Status) -> tuple[str, ...]:

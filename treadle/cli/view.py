@@ -12,6 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from treadle.cli import lines
+from treadle.cli.folding import terminal_width
 from treadle.core import events as e
 from treadle.core.status import Status
 from treadle.core.text import one_line
@@ -61,9 +62,12 @@ class View:
             self._print(Text.assemble("\n", lines.summary(event, ui_url(event.loop_id))))
         else:
             self._track(event)
-            if line := lines.headline(event) or (lines.step_line(event) if self._steps else None):
-                time = f"{event.time.astimezone():%H:%M:%S} " if self._steps else ""
-                self._print(Text.assemble((time, "dim"), line))
+            time = f"{event.time.astimezone():%H:%M:%S} " if self._steps else ""
+            width = (columns := terminal_width()) and columns - len(time)
+            if line := lines.headline(event, width) or (lines.step_line(event) if self._steps else None):
+                first, *rest = lines.folded(line, width, lines.INDENT).split(allow_blank=True)
+                below = [Text(" " * len(time)) + piece if piece else piece for piece in rest]
+                self._print(Text("\n").join([Text.assemble((time, "dim"), first), *below]))
 
     def _print(self, text: Text) -> None:
         if self._console.is_terminal:

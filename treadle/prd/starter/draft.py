@@ -81,10 +81,10 @@ def draft_prd(root: Path, destination: Path, goal: str | None, task_file: Path |
         "sandbox:",
         '  setup_network: ["*"]  # for `setup` alone; `network` opens hosts to the agent and the checks',
         "out_of_scope: []  # sentences that every prompt repeats",
-        "# agent: claude-code  # or codex; by default, the built-in agent",
+        "# agent: claude-code  # or codex, or {command: ./my-agent.sh}; by default, the built-in agent",
+        # In the front matter, since all the text below it reaches the agent.
+        "# Below the line, add what a new colleague would need. It goes into every prompt.",
         "---",
-        "",
-        "<!-- Add what a new colleague would need: where things are, and what good work looks like. -->",
     ]
     if projects == [_FROM_SCRATCH]:
         lines += [
