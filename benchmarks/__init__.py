@@ -1,0 +1,1 @@
+"""What durability costs, and whether the promises hold at scale: `python -m benchmarks`."""
