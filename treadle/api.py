@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from treadle.core.cap_changes import CapChanges
 from treadle.core.events import Event
-from treadle.core.request import CapChanges
 from treadle.core.status import Status
 from treadle.runtime import follow
 from treadle.runtime.control import opened

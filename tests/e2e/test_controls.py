@@ -32,6 +32,19 @@ def test_a_paused_run_stops_its_clock_takes_steering_and_goes_on_with_a_raised_c
     assert [event["action"] for event in result.of("intervention")] == ["pause", "steer", "resume"]
 
 
+def test_caps_from_the_command_line_add_up_and_outlast_an_amended_prd(treadle):
+    treadle.project(agent=BUILT_IN, checks=[count_reaches(9)])
+    with FakeMessages(steps(hang(bash("echo a >> count.txt")))) as fake:
+        treadle.env["ANTHROPIC_BASE_URL"] = fake.url
+        run = treadle.start_run("--max-tokens-total", "1M")
+        wait_for(lambda: fake.requests)
+        treadle.resume("--detach", "--max-cost-usd", "1")
+        treadle.resume("--detach", "--max-iterations", "2", "--prd", "prd.md")
+        fake.release()
+        halt = run.finish().halted("iteration_cap", 3)
+    assert (halt["iter"], halt["max_cost_usd"], halt["max_tokens_total"]) == (2, 1, 1_000_000)
+
+
 def test_a_confirm_rule_waits_through_a_crash_for_approval_or_denial(treadle):
     script = steps(bash("touch risky-one"), bash("touch risky-two"), bash("echo a > count.txt"))
     treadle.project(agent=BUILT_IN, checks=[count_reaches(1)], policy={"confirm": ["touch risky*"]})

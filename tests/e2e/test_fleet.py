@@ -54,6 +54,8 @@ def test_temporals_own_command_line_starts_a_run_from_a_path_and_kills_it(treadl
     assert treadle.delivered("count.txt") == "1" and not treadle.sleepers()
     found = treadle.temporal("workflow", "list", "--query", "TreadleReason = 'killed'").out
     assert treadle.id in found
+    treadle.prd("quick.md")
+    assert treadle.resume("--prd", "quick.md").halted("accepted", 0)["iter"] == 2
     lost = treadle.temporal("workflow", "execute", *start, "--workflow-id", "lost", "--input", '"/no/prd.md"')
     assert "setup_failed" in lost.out and "/no/prd.md" in treadle.json("status", "lost")["detail"]
 
@@ -125,6 +127,24 @@ def test_a_draining_worker_hands_over_for_free_and_a_halted_run_resumes_elsewher
     first.start_worker()
     assert laptop.resume("--max-iterations", "5").halted("accepted", 0)["iter"] == 3
     assert git(origin, "show", f"{treadle.branch}:count.txt") == "1\n2\n3"
+
+
+def test_the_runs_of_a_dead_standing_worker_are_resumed_and_killed_one_by_one(treadle_alone):
+    treadle = treadle_alone.project(agent=f"{COUNTING_AGENT}; sleep 600")
+    worker = treadle.start_worker()
+    for name in ("a", "b", "c"):
+        treadle("submit", "prd.md", "--id", name)
+    wait_for(lambda: len(treadle.sleepers()) == 3)
+    worker.crash()
+    wait_for(lambda: not treadle.sleepers())
+
+    resumed = treadle.start("resume", "a", "--json")
+    wait_for(treadle.sleepers)
+    states = {run["loop_id"]: run["state"] for run in treadle.json("list")}
+    assert states == {"a": "running", "b": "orphaned", "c": "orphaned"} and len(treadle.sleepers()) == 1
+    assert treadle("kill", "--all").out.count("has halted (killed)") == 3
+    resumed.finish().halted("killed", 6)
+    assert [git(treadle.repo, "show", f"treadle/{name}:count.txt") for name in "abc"] == ["1"] * 3
 
 
 async def test_the_python_api_submits_follows_steers_and_kills_within_one_namespace(

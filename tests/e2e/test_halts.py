@@ -152,6 +152,7 @@ def test_mistakes_exit_2_and_start_no_run(treadle):
         "missing.md": treadle("run", "missing.md"),
         "max_cost_usd": treadle.run("--max-cost-usd", "lots"),
         "--base": treadle.run("--base", "nowhere"),
+        "credential helper": treadle.run("--repo", "https://me:hush@git.invalid/app.git"),
         "cannot be a run id": treadle("run", "prd.md", "--id", "../up"),
         "no run": treadle("resume", "nothing"),
     }

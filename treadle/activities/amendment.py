@@ -64,7 +64,8 @@ async def amend(
 
 
 def _amended(old: LoadedPrd, state: RunState, resumption: Resumption) -> _Amended:
-    new = under_caps(unpack(resumption.packed_prd) if resumption.packed_prd else old, resumption.caps)
+    state = state.but(cap_changes=state.cap_changes.then(resumption.caps))
+    new = under_caps(unpack(resumption.packed_prd) if resumption.packed_prd else old, state.cap_changes)
     prd, budget = new.prd, new.prd.budget
     changes = [
         f"{name}: {getattr(old.prd.budget, name)} to {getattr(budget, name)}"

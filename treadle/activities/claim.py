@@ -55,7 +55,6 @@ async def claim_run(tenancy: Tenancy, folder: RunFolder, claim: Claim) -> Advanc
         state = state.but(host=host, halt=None, published=state.published or claim.shared)
         if state.published and state.standing.head:
             await take_lease(folder, state)
-        clear_stop(folder)
         save_checkpoint(folder, state)
     except Exception:
         if not held:
@@ -70,6 +69,7 @@ async def _take(folder: RunFolder, request: RunRequest, checkpoint: RunState | N
         raise _id_in_use(folder)
     if checkpoint and open_iterations(folder, checkpoint):
         await quieten(folder)
+    clear_stop(folder)
     changes: list[str] = []
     if carried is None and request.resume:
         state = await _after_a_halt(folder, request, checkpoint)
@@ -111,6 +111,7 @@ async def _open(folder: RunFolder, request: RunRequest, host: Host) -> RunState:
         repo=origin.location,
         branch=branch_of(folder.run_id),
         labels=request.labels,
+        cap_changes=request.caps,
         started_at=datetime.now(UTC),
         parallel=loaded.prd.parallel,
         host=host,
@@ -121,15 +122,15 @@ async def _open(folder: RunFolder, request: RunRequest, host: Host) -> RunState:
 
 async def _after_a_halt(folder: RunFolder, request: RunRequest, checkpoint: RunState | None) -> RunState:
     """The checkpoint, plus all that was spent and done since."""
-    if checkpoint and not (checkpoint.published and checkpoint.standing.head):
+    luggage = None
+    if checkpoint is None or checkpoint.published:
+        # Another host may have gone on with the run since this one saw it.
+        repo = checkpoint.repo if checkpoint else request.repo
+        luggage = await _luggage(folder, repo, (checkpoint.base_commit if checkpoint else "") or request.base)
+    if checkpoint and (luggage is None or _is_as_recent(checkpoint, luggage.state)):
         state = await _wrap_up_here(folder, checkpoint)
     else:
-        repo, base = (checkpoint.repo, checkpoint.base_commit) if checkpoint else (request.repo, request.base)
-        luggage = await _luggage(folder, repo, base)
-        if checkpoint and _is_as_recent(checkpoint, luggage.state):
-            state = await _wrap_up_here(folder, checkpoint)
-        else:
-            state = _charge_for_the_unknown(await _move_here(folder, luggage))
+        state = _charge_for_the_unknown(await _move_here(folder, luggage))
     ledger = state.ledger.but(tight=False, exhausted=None)
     return state.but(ledger=ledger, standing=with_a_clean_slate(state.standing))
 
@@ -153,15 +154,18 @@ def _charge_for_the_unknown(state: RunState) -> RunState:
     return state.but(iteration=number, ledger=ledger.write_off(), clock=state.clock.but(since=None))
 
 
-async def _luggage(folder: RunFolder, repo: str | None, base: str | None) -> Luggage:
-    if repo and base:
-        await Store(folder).create(Origin(location=repo, local=False, base=base))
-        if luggage := await fetch_luggage(folder):
-            return luggage
-    raise TreadleError(f"This host has nothing of the run {folder.run_id}. Resume it where it was started.")
+async def _luggage(folder: RunFolder, repo: str | None, base: str | None) -> Luggage | None:
+    if not (repo and base):
+        return None
+    await Store(folder).create(Origin(location=repo, local=False, base=base))
+    return await fetch_luggage(folder)
 
 
-async def _move_here(folder: RunFolder, luggage: Luggage) -> RunState:
+async def _move_here(folder: RunFolder, luggage: Luggage | None) -> RunState:
+    if luggage is None:
+        raise TreadleError(
+            f"This host has nothing of the run {folder.run_id}. Resume it where it was started."
+        )
     frozen, standing = luggage.frozen, luggage.state.standing
     await asyncio.to_thread(freeze, folder, frozen.loaded, frozen.origin, frozen.base_commit)
     Notebook(folder).restore(luggage.pages)

@@ -16,7 +16,7 @@ from treadle.workspace.checkpoint import open_iterations, save_checkpoint
 from treadle.workspace.emit import EventReader, emit
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import frozen_run
-from treadle.workspace.lease import deliver
+from treadle.workspace.lease import deliver_at_the_halt
 from treadle.workspace.store import Store
 
 _MOST_DROPPED = 100
@@ -27,7 +27,7 @@ async def close_run(tenancy: Tenancy, folder: RunFolder, call: WithState) -> Adv
     state = call.state.but(clock=call.state.clock.stopped(datetime.now(UTC)))
     try:
         return await _close(tenancy, folder, state)
-    except (OSError, TreadleError) as error:
+    except Exception as error:
         # The checkpoint is left as it was, so `resume` will wrap the open iterations up.
         for number in open_iterations(folder, state):
             state = settle(folder, state, number)
@@ -55,7 +55,9 @@ async def _close(tenancy: Tenancy, folder: RunFolder, state: RunState) -> Advanc
     if state.standing.head and not state.standing.already_passing:
         landings = [landing_of(folder, number) for number in cut_short]
         try:
-            await deliver(folder, state, {one.ref: one.commit for one in landings if one and one.ref})
+            await deliver_at_the_halt(
+                folder, state, {one.ref: one.commit for one in landings if one and one.ref}
+            )
             if frozen_run(folder).prd.deliver == "pull-request":
                 pull_request = await tenancy.open_pull_request(folder, await _halt_event(folder, state))
         except TreadleError as error:

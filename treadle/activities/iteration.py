@@ -110,6 +110,8 @@ async def _run_from_the_start(folder: RunFolder, call: StepCall) -> Ending:
     start = session.journal.get("start", Start)
     assert start is not None
     if crashed := session.journal.get(key, _Round):
+        # A run that was killed meanwhile keeps what the crashed attempt had done.
+        raise_if_stopped(folder)
         await session.copy.reset(start.commit, crashed.tree)
         await session.copy.set_up(call.iteration)
         session.hand_off(Note())

@@ -21,7 +21,7 @@ from treadle.workspace.frozen import FrozenRun, frozen_run
 from treadle.workspace.lease import deliver, take_lease
 from treadle.workspace.notebook import Notebook
 from treadle.workspace.sandbox.box import sandbox_warning
-from treadle.workspace.stop import raise_if_stopped
+from treadle.workspace.stop import raise_if_stopped, unless_stopped
 from treadle.workspace.store import Store
 
 CONFIRMATION_FAILED = (
@@ -45,7 +45,11 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     for warning in filter(None, warnings):
         emit(folder, f"warning/{warning}", Notice(text=warning))
 
-    head = frozen.base_commit if is_new else await Store(folder).adopt(state.standing.head)
+    head = (
+        frozen.base_commit
+        if is_new
+        else await unless_stopped(folder, Store(folder).adopt(state.standing.head))
+    )
     if not is_new and head != state.standing.head:
         emit(
             folder,
@@ -67,7 +71,7 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
 async def clone(folder: RunFolder) -> FrozenRun:
     frozen = frozen_run(folder)
     base = await Store(folder).create(frozen.origin)
-    if base != frozen.base_commit:
+    if not frozen.base_commit:
         save(folder.prd, frozen.but(base_commit=base))
     return frozen_run(folder)
 

@@ -16,6 +16,7 @@ from treadle.workspace.journal import journal_of
 from treadle.workspace.lease import share_steering
 from treadle.workspace.notebook import Notebook
 from treadle.workspace.secrets import redact
+from treadle.workspace.stop import Stopped
 from treadle.workspace.store import DeliveryFailed
 
 
@@ -28,7 +29,7 @@ async def record_event(folder: RunFolder, record: Record) -> Done:
             event = Notice(text=f"Steering by {event.actor} was refused. {refusal}")
         if state := load_checkpoint(folder):
             # The next landing shares it too, and reports it if the repository is still out of reach.
-            with suppress(DeliveryFailed):
+            with suppress(DeliveryFailed, Stopped):
                 await share_steering(folder, state)
     emit(folder, record.key, event)
     return Done()

@@ -60,11 +60,12 @@ def _bind(
     """`mistake` is the halt for an error that the user can mend."""
 
     async def run(argument: A) -> R:
-        if tenancy.only not in (None, argument.run_id):
+        if not tenancy.serves(argument.run_id):
             raise ApplicationError("This worker serves another run.")
         heartbeat = asyncio.create_task(_heartbeat())
         try:
-            await tenancy.recovered.wait()
+            if recovering := tenancy.recovering.get(argument.run_id):
+                await asyncio.wait([recovering])
             folder = RunFolder.of(argument.run_id)
             if call is not calls.CLAIM and folder.prd.exists():
                 obey_kill_files(folder)

@@ -20,11 +20,10 @@ class Tenancy:
     open_pull_request: Callable[[RunFolder, LoopHalt], Awaitable[str | None]]
     searchable: bool = False
     max_runs: int = 1
-    only: str | None = None
-    """Set where the worker was started for the sake of one run."""
+    serves: Callable[[str], bool] = lambda run_id: True
     draining: bool = False
-    recovered: asyncio.Event = field(default_factory=asyncio.Event)
-    """Until it is set, a kill that was sent while no worker lived may still be unknown."""
+    recovering: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    """Until a run's task is done, a kill that was sent while no worker lived may still be unknown."""
     _seen: dict[str, float] = field(default_factory=dict)
 
     @property

@@ -15,11 +15,17 @@ _CUT_SHORT = "The last iteration was cut short by a halt. Its files are kept, an
 
 
 async def wrap_up(folder: RunFolder, state: RunState) -> RunState:
-    for number in open_iterations(folder, state):
+    # A landing that was judged holds a whole standing, so it must come before any other changes that.
+    for number in sorted(open_iterations(folder, state), key=lambda n: not _was_judged(folder, n)):
         settled = settle(folder, state, number)
         start = journal_of(folder, number).get("start", Start)
         state = await _keep(folder, state, settled, start.lane) if start else settled
     return state
+
+
+def _was_judged(folder: RunFolder, number: int) -> bool:
+    landing = landing_of(folder, number)
+    return landing is not None and landing.standing is not None and landing.result != "unchecked"
 
 
 def settle(folder: RunFolder, state: RunState, number: int) -> RunState:

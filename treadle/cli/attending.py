@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from treadle.cli.session import with_control
 from treadle.cli.view import View
+from treadle.core.cap_changes import CapChanges
 from treadle.core.halts import EXIT_CODES, Reason
-from treadle.core.request import CapChanges, Resumption, pack
+from treadle.core.request import Resumption, pack
 from treadle.core.text import plain
 from treadle.prd.loader import load_prd, with_caps
 from treadle.prd.schema import Budget
@@ -63,7 +64,7 @@ def run(intake: Intake, *, as_json: bool, detach: bool) -> int:
 def submit(intake: Intake, *, as_json: bool) -> int:
     async def go(control: "Control") -> int:
         await control.start(intake.request(packed=True), intake.first_status(""))
-        if not await control.has_standing_worker():
+        if not await control.has_pollers():
             print("warning: No worker is polling. Start one with `treadle worker`.", file=sys.stderr)
         return _print_id(intake.run_id, as_json=as_json)
 
@@ -120,7 +121,7 @@ def dry_run(intake: Intake, *, as_json: bool) -> int:
 
 
 async def _attend(
-    control: "Control", run_id: str, queue: str, begin: Callable[[], Awaitable[None]], view: View
+    control: "Control", run_id: str, queue: str, begin: Callable[[], Awaitable[object]], view: View
 ) -> int:
     from treadle.runtime.follow import attend
 

@@ -8,7 +8,7 @@ import typer
 from treadle.cli import options as o
 
 if TYPE_CHECKING:
-    from treadle.core.request import CapChanges
+    from treadle.core.cap_changes import CapChanges
 
 
 def run(
@@ -88,6 +88,6 @@ def resume(
 
 
 def _caps_among(arguments: dict[str, object]) -> "CapChanges":
-    from treadle.core.request import CapChanges
+    from treadle.core.cap_changes import CapChanges
 
     return CapChanges.model_validate(arguments)

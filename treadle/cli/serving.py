@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 from treadle.cli.lines import headline
 from treadle.core.events import Event, LoopHalt
@@ -15,6 +16,9 @@ from treadle.runtime.ownership import host_queue
 from treadle.runtime.worker import hosting
 from treadle.workspace.emit import listeners
 from treadle.workspace.folder import RunFolder
+
+# A reader that stalls must not hold up the worker or a kill.
+_printer = ThreadPoolExecutor(max_workers=1)
 
 
 async def serve(control: Control, max_runs: int) -> None:
@@ -35,12 +39,16 @@ async def serve(control: Control, max_runs: int) -> None:
         await asked_to_stop.wait()
         tenancy.draining = True
         print(f"Draining {counted(len(tenancy.runs), 'run')}. Signal again to exit at once.", flush=True)
+        had_runs = bool(tenancy.runs)
         while tenancy.runs:
             await asyncio.sleep(0.1)
+        # The last run's workflow has one more step to take, and this may be the only worker.
+        await asyncio.sleep(1 if had_runs else 0)
 
 
 def _log(folder: RunFolder, event: Event) -> None:
     line = headline(event)
     words = f"{event.reason}: {event.detail}" if isinstance(event, LoopHalt) else line and line.plain
     if words:
-        print(f"{event.time:%Y-%m-%d %H:%M:%S} {folder.run_id}  {one_line(words, 300)}", flush=True)
+        text = f"{event.time:%Y-%m-%d %H:%M:%S} {folder.run_id}  {one_line(words, 300)}"
+        _printer.submit(print, text, flush=True)

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from treadle.core.assignment import Role
 from treadle.core.ending import Ending
-from treadle.core.events import BudgetWarning, Event, Intervention
+from treadle.core.events import BudgetWarning, Event, Intervention, Notice
 from treadle.core.halts import Halt
 from treadle.core.request import RunRequest
 from treadle.core.spend import Spend
@@ -61,7 +61,7 @@ class Stop(ForRun):
 
 class Record(ForRun):
     key: str
-    event: Intervention | BudgetWarning
+    event: Intervention | BudgetWarning | Notice
 
 
 class Shift(WithState):

@@ -3,6 +3,7 @@
 import base64
 import zlib
 
+from treadle.core.cap_changes import CapChanges
 from treadle.core.events import Intervention
 from treadle.core.state import RunState
 from treadle.core.value import Value
@@ -16,17 +17,6 @@ SHARED_QUEUE = "treadle"
 _LARGEST_PACKED = 1_500_000
 
 
-class CapChanges(Value):
-    """New caps, spelt as in a PRD."""
-
-    max_iterations: str | None = None
-    max_tokens_total: str | None = None
-    max_cost_usd: str | None = None
-    max_wall_clock_hours: str | None = None
-    max_tokens_per_iteration: str | None = None
-    max_minutes_per_iteration: str | None = None
-
-
 class Resumption(Value):
     actor: str = "unknown"
     caps: CapChanges = CapChanges()
@@ -35,6 +25,9 @@ class Resumption(Value):
     @property
     def amends(self) -> bool:
         return self.packed_prd is not None or self.caps != CapChanges()
+
+    def then(self, later: "Resumption") -> "Resumption":
+        return later.but(caps=self.caps.then(later.caps), packed_prd=later.packed_prd or self.packed_prd)
 
 
 class RunRequest(Value):

@@ -1,9 +1,9 @@
 """All of a run's state: one small value, carried over continue-as-new and saved as the checkpoint."""
 
-import re
 from datetime import datetime
 
 from treadle.core import plan
+from treadle.core.cap_changes import CapChanges
 from treadle.core.halts import Halt, Reason
 from treadle.core.ledger import Ledger
 from treadle.core.spend import Allowance
@@ -72,6 +72,7 @@ class RunState(Value):
     iteration: int = 0
     """How many have been started."""
     ledger: Ledger
+    cap_changes: CapChanges = CapChanges()
     clock: Clock = Clock()
     standing: Standing = Standing()
     paused: bool = False
@@ -100,7 +101,7 @@ class RunState(Value):
             acceptance_passed=self.halt is not None and self.halt.reason is Reason.ACCEPTED,
             progress_metric=standing.measure,
             last_summary=standing.last_summary,
-            repo=re.sub(r"//[^/@]*:[^/@]*@", "//", self.repo),
+            repo=self.repo,
             branch=self.branch,
             base_commit=self.base_commit or None,
             commit=standing.head or None,

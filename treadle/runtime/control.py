@@ -25,7 +25,7 @@ from treadle.runtime.detach import host_in_background
 from treadle.runtime.intake import id_in_use
 from treadle.runtime.kill_switch import stop_here
 from treadle.runtime.outage import explaining_outages
-from treadle.runtime.ownership import has_live_owner, host_queue, is_local, private_queue
+from treadle.runtime.ownership import has_standing_worker, host_queue, is_local, is_served, private_queue
 from treadle.runtime.statuses import status_of, status_without_temporal
 from treadle.workflows.effects import WORKFLOW_TASK_TIMEOUT, as_markdown
 from treadle.workspace.checkpoint import load_checkpoint
@@ -70,8 +70,8 @@ class Control:
         if await self._describe(run_id):
             raise id_in_use(run_id)
 
-    async def has_standing_worker(self) -> bool:
-        """Temporal remembers a poller for some minutes after it has gone."""
+    async def has_pollers(self) -> bool:
+        """Of the shared queue. Temporal remembers a poller for some minutes after it has gone."""
         request = DescribeTaskQueueRequest(
             namespace=self.client.namespace, task_queue=TaskQueue(name=SHARED_QUEUE)
         )
@@ -159,8 +159,9 @@ class Control:
     async def resume(self, run_id: str, actor: str, resumption: Resumption | None = None) -> None:
         """Go on in the background."""
         queue = await self.queue_to_resume_on(run_id)
-        await self.reopen(run_id, resumption or Resumption(actor=actor), queue)
-        if is_local(queue) and not has_live_owner(queue):
+        restarted = await self.reopen(run_id, resumption or Resumption(actor=actor), queue)
+        # The worker of a run that has only just halted is still there, but on its way out.
+        if is_local(queue) and (restarted or not is_served(run_id, queue)):
             await host_in_background(run_id, queue)
 
     async def queue_to_resume_on(self, run_id: str) -> str:
@@ -172,21 +173,22 @@ class Control:
             if latest and latest.task_queue != SHARED_QUEUE:
                 raise TreadleError(f"The run {run_id} was started on another machine. Resume it there.")
             return ""
-        return "" if status.queue == host_queue() and has_live_owner(status.queue) else private_queue(run_id)
+        return "" if status.queue == host_queue() and has_standing_worker() else private_queue(run_id)
 
-    async def reopen(self, run_id: str, resumption: Resumption, queue: str) -> None:
-        """Undo a pause, or start a halted run again from its checkpoint."""
+    async def reopen(self, run_id: str, resumption: Resumption, queue: str) -> bool:
+        """Undo a pause, or else start a halted run again from its checkpoint and return True."""
         status = await self.status(run_id)
         if status.state != "halted":
             if resumption.amends:
                 await self.signal(run_id, "amend", resumption)
             await self.signal(run_id, "resume", resumption.actor)
-            return
+            return False
         if status.reason is Reason.ACCEPTED and resumption.packed_prd is None:
             raise TreadleError(f"The run {run_id} was accepted. To ask for more, resume it with --prd FILE.")
         request = RunRequest(resume=resumption, repo=status.repo, base=status.base_commit)
         first = status.but(state="running", reason=None, detail="", acceptance_passed=False, shown_at=None)
-        await self.start(request, first.but(queue=queue))
+        await self.start(request, first.but(queue="" if queue == host_queue() else queue))
+        return True
 
     async def _open_status(self, run_id: str) -> Status:
         status = await self.status(run_id)

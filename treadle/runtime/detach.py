@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from treadle.errors import TreadleError
-from treadle.runtime.ownership import has_live_owner
+from treadle.runtime.ownership import is_served
 from treadle.workspace.folder import home
 
 
@@ -21,7 +21,7 @@ async def host_in_background(run_id: str, queue: str) -> None:
             stderr=output,
             start_new_session=True,
         )
-    while not has_live_owner(queue) and process.poll() is None:
+    while not is_served(run_id, queue) and process.poll() is None:
         await asyncio.sleep(0.02)
     if process.returncode:
         raise TreadleError(

@@ -11,7 +11,16 @@ from temporalio.service import RPCError, RPCStatusCode
 from treadle.core.events import Event, LoopHalt
 from treadle.core.halts import EXIT_CODES, Reason
 from treadle.runtime.control import Control
-from treadle.runtime.ownership import Owned, has_live_owner, host_queue, is_local
+from treadle.runtime.ownership import (
+    Owned,
+    has_live_owner,
+    has_standing_worker,
+    host_queue,
+    is_local,
+    own,
+    private_queue,
+)
+from treadle.runtime.recovery import honour_pending_kill
 from treadle.workspace.emit import EventReader
 from treadle.workspace.folder import RunFolder
 
@@ -30,29 +39,38 @@ async def attend(
     """`begin` starts or reopens the workflow once its worker is ready. Only later events are passed on."""
     since = datetime.now(UTC)
     async with AsyncExitStack() as stack:
-        hosted = await _host_if_orphaned(stack, control, run_id, queue)
+        # A standing worker is restarted by its operator, and must then find its queue free.
+        may_host = is_local(queue) and not (queue == host_queue() and has_standing_worker())
+        if may_host and queue == host_queue():
+            await _ask_for_service(stack, control, run_id)
+        hosted = may_host and await _host_if_orphaned(stack, control, run_id, queue)
         if begin:
             await begin()
 
         async def stand_by() -> None:
-            # A standing worker is restarted by its operator, and must find its queue free.
-            while not (
-                hosted or queue == host_queue() or await _host_if_orphaned(stack, control, run_id, queue)
-            ):
-                await asyncio.sleep(1)
+            while may_host and not (hosted or await _host_if_orphaned(stack, control, run_id, queue)):
+                await asyncio.sleep(0.5)
 
         standing_by = asyncio.create_task(stand_by())
         try:
             async for event in follow(control, run_id, since):
-                on_event(event)
+                # A reader that stalls, as a pager does, must not hold up the worker or a kill.
+                await asyncio.to_thread(on_event, event)
         finally:
             standing_by.cancel()
     assert isinstance(event, LoopHalt)
     return event
 
 
+async def _ask_for_service(stack: AsyncExitStack, control: Control, run_id: str) -> None:
+    if has_live_owner(host_queue()):
+        await honour_pending_kill(control.client, run_id)
+    with suppress(Owned):
+        await stack.enter_async_context(own(private_queue(run_id)))
+
+
 async def _host_if_orphaned(stack: AsyncExitStack, control: Control, run_id: str, queue: str) -> bool:
-    if is_local(queue) and not has_live_owner(queue):
+    if not has_live_owner(queue):
         from treadle.runtime.worker import hosting
 
         with suppress(Owned):
@@ -120,7 +138,7 @@ async def halts_soon(control: Control, run_id: str) -> bool:
             if (await asyncio.wait([closing], timeout=2))[0]:
                 return True
             status = await control.status(run_id)
-            if status.state == "orphaned" or not (status.queue or await control.has_standing_worker()):
+            if status.state == "orphaned" or not (status.queue or await control.has_pollers()):
                 break
         return False
     finally:

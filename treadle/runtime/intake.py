@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from treadle.core.request import CapChanges, RunRequest, pack
+from treadle.core.cap_changes import CapChanges
+from treadle.core.request import RunRequest, pack
 from treadle.core.status import Status
 from treadle.core.text import one_line
 from treadle.errors import TreadleError
@@ -73,7 +74,7 @@ class Intake:
             state="running" if queue else "waiting",
             detail="" if queue else "Waiting for a worker.",
             goal=one_line(redact(self.loaded.prd.goal), 300),
-            repo=redact(self.origin.location),
+            repo=self.origin.location,
             branch=branch_of(self.run_id),
             labels=self.labels,
             started_at=datetime.now(UTC),

@@ -29,6 +29,7 @@ class _Owner(Value):
     pid: int
     started: float
     """Seconds after boot, which a change of the clock does not move."""
+    standing: bool = False
 
 
 def host_queue() -> str:
@@ -57,8 +58,27 @@ def has_live_owner(queue: str) -> bool:
     return False
 
 
+def has_standing_worker() -> bool:
+    owner = load(_record(host_queue()), _Owner)
+    return owner is not None and owner.standing and has_live_owner(host_queue())
+
+
+def is_attended(run_id: str) -> bool:
+    """`resume` and `kill` stand in for a dead standing worker, but only for the runs that people asked about.
+
+    Each says so by owning its run's private queue.
+    """
+    return has_live_owner(private_queue(run_id))
+
+
+def is_served(run_id: str, queue: str) -> bool:
+    if queue == host_queue():
+        return has_standing_worker() or (has_live_owner(queue) and is_attended(run_id))
+    return has_live_owner(queue)
+
+
 @asynccontextmanager
-async def own(queue: str) -> AsyncIterator[None]:
+async def own(queue: str, *, standing: bool = False) -> AsyncIterator[None]:
     """A frozen owner keeps its lock and would wake to run stale attempts, so it is ended first."""
     lock = FileLock(_record(queue).with_suffix(".lock"))
     taken = Owned(f"Another worker is serving {home()}. Stop it, or set another TREADLE_HOME.")
@@ -75,7 +95,7 @@ async def own(queue: str) -> AsyncIterator[None]:
         await asyncio.sleep(0.02)
     # On a full disk there is no record, but the lock still fences.
     with suppress(OSError):
-        save(_record(queue), _Owner(pid=os.getpid(), started=_started(psutil.Process())))
+        save(_record(queue), _Owner(pid=os.getpid(), started=_started(psutil.Process()), standing=standing))
     pulse = asyncio.create_task(_pulse(_record(queue)))
     try:
         yield

@@ -46,12 +46,14 @@ async def release_dead_work(client: Client, workflow_id: str) -> bool:
 async def honour_pending_kill(client: Client, run_id: str) -> None:
     """A kill that was sent while no worker lived must hold before any step runs again."""
     handle = client.get_workflow_handle(run_id)
-    while (await handle.describe()).status is WorkflowExecutionStatus.RUNNING:
+    while True:
         with suppress(RPCError, WorkflowQueryFailedError):
+            if (await handle.describe()).status is not WorkflowExecutionStatus.RUNNING:
+                return
             if halt := await handle.query("pending_halt", rpc_timeout=timedelta(seconds=5)):
                 request_stop(RunFolder.of(run_id), Halt.model_validate(halt))
             return
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(0.2)
 
 
 def _is_dead(identity: str, mine: str) -> bool:

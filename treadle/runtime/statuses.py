@@ -9,8 +9,7 @@ from treadle.core.calls import WATCH
 from treadle.core.halts import Reason
 from treadle.core.state import RunState
 from treadle.core.status import MEMO_KEY, Status
-from treadle.runtime.ownership import has_live_owner, is_local
-from treadle.workflows.effects import HEARTBEAT_TIMEOUT
+from treadle.runtime.ownership import is_local, is_served
 from treadle.workspace.checkpoint import live_spend, load_checkpoint
 from treadle.workspace.folder import RunFolder
 
@@ -67,17 +66,14 @@ def _with_local_detail(status: Status, state: RunState) -> Status:
 
 def _is_orphaned(status: Status, execution: WorkflowExecution) -> bool:
     if is_local(status.queue):
-        return not has_live_owner(status.queue)
+        return not is_served(status.loop_id, status.queue)
     if not isinstance(execution, WorkflowExecutionDescription):
         return False
     for pending in execution.raw_description.pending_activities:
         if pending.activity_type.name == WATCH.name:
             started = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
             return not started and (pending.attempt > 1 or _age(pending.scheduled_time.ToDatetime(UTC)) > 2)
-    # With no watch, the workflow has given its host up and is looking for another.
-    return (
-        bool(status.queue and status.shown_at) and _age(status.shown_at) > HEARTBEAT_TIMEOUT.total_seconds()
-    )
+    return False
 
 
 def _age(moment: datetime | None) -> float:

@@ -19,7 +19,7 @@ from treadle.errors import TreadleError
 from treadle.runtime import server
 from treadle.runtime.alerts import alerting
 from treadle.runtime.connect import embedded, ensure_search_attributes
-from treadle.runtime.ownership import host_queue, own
+from treadle.runtime.ownership import host_queue, is_attended, own
 from treadle.runtime.pull_request import open_pull_request
 from treadle.runtime.recovery import honour_pending_kill, release_dead_work
 from treadle.runtime.telemetry import telemetry
@@ -45,7 +45,7 @@ async def hosting(
     # Temporal warns of each failed activity with a traceback, though a halt already says why.
     logging.getLogger("temporalio").setLevel(logging.ERROR)
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(own(queue))
+        await stack.enter_async_context(own(queue, standing=only is None))
         await stack.enter_async_context(alerting())
         await stack.enter_async_context(telemetry())
         listeners.append(warn_after_model_calls)
@@ -54,20 +54,23 @@ async def hosting(
             stack.callback(asyncio.create_task(_keep_server_up()).cancel)
 
         searchable = await ensure_search_attributes(client)
-        tenancy = Tenancy(queue, open_pull_request, searchable, max_runs, only)
-        candidates = [only] if only else await _open_runs(client, queue)
+        stands_in = only is not None and queue == host_queue()
+        tenancy = Tenancy(queue, open_pull_request, searchable, max_runs)
+        if stands_in:
+            tenancy.serves = is_attended
+        candidates = [only] if only and not stands_in else await _open_runs(client, queue)
         still_open = [run_id for run_id in candidates if await release_dead_work(client, run_id)]
-        held = [run_id for run_id in still_open if _is_held(run_id, queue)]
-        for run_id in held:
-            tenancy.hold(run_id)
+        for run_id in still_open:
+            if _is_held(run_id, queue):
+                tenancy.hold(run_id)
+                tenancy.recovering[run_id] = asyncio.create_task(honour_pending_kill(client, run_id))
+                stack.callback(tenancy.recovering[run_id].cancel)
         roaming, local = registry.for_any_host(tenancy), registry.for_this_host(tenancy)
         if queue == host_queue():
             await stack.enter_async_context(_worker(client, queue, local))
             await stack.enter_async_context(_worker(client, SHARED_QUEUE, roaming))
         else:
             await stack.enter_async_context(_worker(client, queue, [*roaming, *local]))
-        await asyncio.gather(*(honour_pending_kill(client, run_id) for run_id in held))
-        tenancy.recovered.set()
         yield tenancy
 
 

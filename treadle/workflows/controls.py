@@ -64,7 +64,7 @@ class Controls:
 
     @workflow.signal
     def amend(self, amendment: Resumption) -> None:
-        self.amendment = amendment
+        self.amendment = self.amendment.then(amendment) if self.amendment else amendment
 
     @workflow.signal
     def approval_wanted(self, iteration: int, request: ApprovalRequest) -> None:

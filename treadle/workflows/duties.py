@@ -6,7 +6,7 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from treadle.core.calls import RECORD, STOP, Record, Stop
-from treadle.core.events import BudgetWarning, Intervention
+from treadle.core.events import BudgetWarning, Intervention, Notice
 from treadle.core.halts import time_cap
 from treadle.core.ledger import WARN_AT
 from treadle.workflows.run import Run
@@ -19,7 +19,10 @@ async def keep_time(run: Run) -> None:
         warning = BudgetWarning(cap="max_wall_clock_hours", used=run.elapsed / 3600, limit=cap / 3600)
         run.launch(_record(run, warning, "Warn that time is running out"))
     await _until_clock_reads(run, cap)
-    run.controls.stop(time_cap(run.state))
+    # An amendment takes effect once the open iterations have landed. One that moves this cap must get there.
+    amendment = run.controls.amendment
+    if not (amendment and (amendment.caps.max_wall_clock_hours or amendment.packed_prd)):
+        run.controls.stop(time_cap(run.state))
 
 
 async def _until_clock_reads(run: Run, seconds: float) -> None:
@@ -59,7 +62,14 @@ async def record_interventions(run: Run) -> None:
         del unrecorded[0]
 
 
-async def _record(run: Run, event: Intervention | BudgetWarning, summary: str) -> None:
+async def record_the_rest(run: Run) -> None:
+    await record_interventions(run)
+    if run.controls.amendment:
+        text = "The run halted before its new caps or PRD took effect. Give them to `treadle resume` again."
+        await _record(run, Notice(text=text), "Warn that an amendment came too late")
+
+
+async def _record(run: Run, event: Intervention | BudgetWarning | Notice, summary: str) -> None:
     await run.perform(
         RECORD, Record(run_id=run.state.run_id, key=str(workflow.uuid4()), event=event), summary
     )

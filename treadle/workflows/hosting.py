@@ -28,8 +28,10 @@ async def claim(request: RunRequest, controls: Controls) -> RunState | None:
     claiming = asyncio.create_task(perform(CLAIM, argument, "Take the run on a host"))
     await workflow.wait_condition(lambda: claiming.done() or controls.halt is not None)
     if not claiming.done():
+        # A run that has work to account for waits for a host to close it, however long that takes.
+        patience = _PATIENCE_ONCE_KILLED if shared and request.state is None else None
         with suppress(TimeoutError):
-            await workflow.wait_condition(claiming.done, timeout=_PATIENCE_ONCE_KILLED if shared else None)
+            await workflow.wait_condition(claiming.done, timeout=patience)
     return claiming.result().state if claiming.done() else None
 
 

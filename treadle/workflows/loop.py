@@ -11,7 +11,7 @@ from treadle.core.calls import CLOSE, ID_IN_USE, PREPARE, RELEASE
 from treadle.core.halts import Reason, next_halt
 from treadle.core.request import WORKFLOW, RunRequest
 from treadle.core.state import next_lane, with_lane
-from treadle.core.status import MEMO_KEY, Status
+from treadle.core.status import Status
 from treadle.workflows import duties, hosting, showing
 from treadle.workflows.controls import Controls
 from treadle.workflows.effects import WORKFLOW_TASK_TIMEOUT, cause_of, halt_for
@@ -25,6 +25,7 @@ class AutonomousAgentLoop(Controls):
     def __init__(self, argument: str | RunRequest = "") -> None:
         self._request = RunRequest(prd=argument) if isinstance(argument, str) else argument
         self._run: Run | None = None
+        self._given_up = False
         super().__init__(self._request)
 
     @workflow.run
@@ -51,22 +52,19 @@ class AutonomousAgentLoop(Controls):
     def status(self) -> Status:
         if self._run:
             return self._run.status()
-        unclaimed = Status(loop_id=workflow.info().workflow_id)
-        last = workflow.memo_value(MEMO_KEY, unclaimed, type_hint=Status)
-        if self.halt:
-            return last.but(state="halted", reason=self.halt.reason, detail=self.halt.detail)
-        return last.but(state="waiting", detail="Waiting for a worker.")
+        return showing.without_a_host(self._request, self.halt if self._given_up else None)
 
     async def _work(self) -> None:
         if not (run := await self._claim()):
+            self._given_up = True
             return
         for duty in (hosting.watch_host, duties.keep_time, duties.enforce_halt, duties.pass_on_decisions):
             run.launch(duty(run))
         run.launch(showing.keep_showing(run))
         await run.guarded(self._loop(run))
-        if self.halt:
+        if self.halt and not run.released:
             await workflow.wait_condition(lambda: not run.lanes)
-            await run.guarded(duties.record_interventions(run))
+            await run.guarded(duties.record_the_rest(run))
             run.state = (await run.perform(CLOSE, run.snapshot(), "Commit what is left, and report")).state
             run.closed = True
 
@@ -85,6 +83,7 @@ class AutonomousAgentLoop(Controls):
             elif not run.lanes:
                 if run.draining:
                     await run.perform(RELEASE, run.snapshot(), "Hand the run over")
+                    run.released = True
                 return
             await self._next_change(run)
 
@@ -105,6 +104,8 @@ class AutonomousAgentLoop(Controls):
     async def _claim(self) -> Run | None:
         request = self._request
         settled = request.state if not (request.needs_host or request.resume) else None
+        if request.needs_host:
+            showing.show(self.status(), searchable=False)
         try:
             state = settled or await hosting.claim(request, self)
         except FailureError as error:
@@ -125,7 +126,7 @@ class AutonomousAgentLoop(Controls):
         # Until the baseline is done, a new host has nothing to go on but the first request.
         request = (RunRequest() if run.prepared else self._request).but(
             state=state.but(ledger=state.ledger.write_off()),
-            needs_host=run.host_lost or run.draining,
+            needs_host=run.host_lost or run.released,
             resume=self.amendment,
             unrecorded=tuple(self.unrecorded),
         )

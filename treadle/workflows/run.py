@@ -31,6 +31,7 @@ class Run:
         self.prepared = False
         self.closed = False
         self.draining = False
+        self.released = False
         self.host_lost = False
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -44,8 +45,8 @@ class Run:
 
     @property
     def at_rest(self) -> bool:
-        """A pause takes effect once the open iterations have landed."""
-        return self.controls.paused and self.prepared and not self.lanes
+        """A pause takes effect once the open iterations have landed, or sleep."""
+        return self.controls.paused and self.prepared and self.lanes.keys() <= self.asleep.keys()
 
     @property
     def due_to_continue_as_new(self) -> bool:
@@ -88,11 +89,11 @@ class Run:
         if approvals:
             detail = f"Waiting for approval of: {approvals[0].label}"
             return status.but(state="waiting", detail=detail, approvals=approvals)
+        if self.at_rest:
+            return status.but(state="paused")
         if self.asleep:
             reset = f"{min(self.asleep.values()):%Y-%m-%d %H:%M} UTC"
             return status.but(state="waiting", detail=f"The agent's usage limit is reached until {reset}.")
-        if self.at_rest:
-            return status.but(state="paused")
         if self.controls.paused:
             return status.but(detail="Pausing once the work in hand has landed.")
         return status if self.prepared else status.but(detail="Setting up, and checking the baseline.")

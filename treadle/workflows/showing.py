@@ -3,6 +3,8 @@
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
+from treadle.core.halts import Halt
+from treadle.core.request import RunRequest
 from treadle.core.status import MEMO_KEY, Status
 from treadle.workflows.effects import as_markdown
 from treadle.workflows.run import Run
@@ -24,6 +26,17 @@ async def keep_showing(run: Run) -> None:
         show(run.status(), searchable=run.state.host.searchable)
         shown = sight()
         await workflow.wait_condition(lambda: sight() != shown)  # noqa: B023
+
+
+def without_a_host(request: RunRequest, halt: Halt | None) -> Status:
+    """The status until a worker claims the run; with `halt`, when none ever will."""
+    if request.state:
+        last = request.state.but(halt=halt).status(workflow.now()).but(queue="")
+    else:
+        last = workflow.memo_value(MEMO_KEY, Status(loop_id=workflow.info().workflow_id), type_hint=Status)
+    if halt:
+        return last.but(state="halted", reason=halt.reason, detail=halt.detail)
+    return last.but(state="waiting", detail="Waiting for a worker.")
 
 
 def show(status: Status, *, searchable: bool) -> None:

@@ -1,6 +1,6 @@
 """Caps given on the command line, laid over a PRD's."""
 
-from treadle.core.request import CapChanges
+from treadle.core.cap_changes import CapChanges
 from treadle.prd.loader import with_caps
 from treadle.prd.schema import LoadedPrd
 

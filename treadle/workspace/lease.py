@@ -16,6 +16,7 @@ from treadle.workspace.files import load, save
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import FrozenRun, frozen_run
 from treadle.workspace.notebook import Notebook, Pages
+from treadle.workspace.stop import unless_stopped
 from treadle.workspace.store import Fenced, Store
 
 _pushing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
@@ -32,7 +33,11 @@ class _Held(Value):
 
 
 async def deliver(folder: RunFolder, state: RunState, also: Mapping[str, str] = {}) -> None:
-    """Push the head as the branch, and `also` under `refs/treadle/ID/`."""
+    """Push the head as the branch, and `also` under `refs/treadle/ID/`. A stop cuts it short."""
+    await unless_stopped(folder, deliver_at_the_halt(folder, state, also))
+
+
+async def deliver_at_the_halt(folder: RunFolder, state: RunState, also: Mapping[str, str]) -> None:
     if state.published:
         await _renew(folder, state, _files(folder, state), state.standing.head)
     if also or not state.published:
@@ -53,7 +58,7 @@ async def take_lease(folder: RunFolder, state: RunState) -> None:
 async def share_steering(folder: RunFolder, state: RunState) -> None:
     """It cannot wait for the next landing, which a lost host would never make."""
     if state.published and (folder.path / "lease.json").exists():
-        await _renew(folder, state, _steering(folder), head=None)
+        await unless_stopped(folder, _renew(folder, state, _steering(folder), head=None))
 
 
 async def fetch_luggage(folder: RunFolder) -> Luggage | None:

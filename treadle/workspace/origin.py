@@ -15,6 +15,8 @@ from treadle.workspace.remote import Remote
 
 # A scheme, or scp's form: a colon before any slash.
 _URL = re.compile(r"[^/]+:")
+# A password, or a token in the place of a user name.
+_CREDENTIALS = re.compile(r"https?://[^/@]{30,}@|\w+://[^/@]*:[^/]*@", re.IGNORECASE)
 
 
 class Origin(Value):
@@ -33,6 +35,11 @@ async def find_origin(
     await require_git()
     path = around / Path(repo or ".").expanduser()
     if repo and _URL.match(repo) and not path.exists():
+        if _CREDENTIALS.match(repo):
+            raise TreadleError(
+                "The repository's URL holds a password or token, which would be stored with the run. "
+                "Leave it out, and give it to git through a credential helper (`git help credentials`)."
+            )
         return Origin(location=repo, local=False, base=base)
     if not path.is_dir():
         raise TreadleError(f"There is no folder {path}. Give --repo a git repository's folder or URL.")

@@ -165,7 +165,7 @@ class Store(Trees):
         tips = await self._remote.tips(self._ref("lease"), self._branch)
         if (lease := tips.get(self._ref("lease"))) is None:
             return None
-        await self._remote.fetch(*tips.values(), stoppable=True)
+        await self._remote.fetch(*tips.values())
         if head := tips.get(self._branch):
             await Submodules(self).fetch(head, self._remote)
             await self.keep("delivered", head)
