@@ -90,7 +90,8 @@ def test_time_cap_stops_a_running_step(treadle):
 
 
 def test_no_progress_however_loudly_the_agent_says_done(treadle):
-    boast = """cat; echo done; echo '<promise>COMPLETE</promise>'; echo '{"status": "done"}' > $TREADLE_HANDOFF_FILE"""
+    handoff = """echo '{"status": "done"}' > $TREADLE_HANDOFF_FILE"""
+    boast = f"cat; echo done; echo '<promise>COMPLETE</promise>'; {handoff}"
     halt = treadle.project(agent=boast).run().halted("no_progress", 4)
     assert halt["iter"] == 3 and not halt["acceptance_passed"]
     assert treadle.subjects() == []

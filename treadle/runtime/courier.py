@@ -88,7 +88,7 @@ def _about(folder: RunFolder) -> About:
 
 def _due(folder: RunFolder) -> list[Alert]:
     since = subscription(folder)
-    alerts = alerts_of(EventReader(folder).read(), _about(folder))
+    alerts = list(alerts_of(EventReader(folder).read(), _about(folder)))
     copied = {event.time for event in EventReader(folder).read(only=COPIED)}
     alerts = [alert for alert in alerts if alert.time not in copied]
     return [alert for alert in alerts if since and alert.time >= since.time and not _is_stale(alert)]
