@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from treadle.core.assignment import Prompt
+from treadle.core.handoff import Handoff
 from treadle.core.prompt import Briefing, review_prompt, work_prompt
 from treadle.core.results import CheckResult
 from treadle.core.standing import FINISH
@@ -29,23 +30,24 @@ def brief_worker(
     """The task's own last handoff where it has one, and else the run's."""
     loaded, notebook, standing = frozen_run(folder).loaded, Notebook(folder), state.standing
     task_id = None if task == FINISH else loaded.prd.tasks[task].id
-    latest = notebook.handoff(standing.handoff)
-    own = notebook.handoff(standing.effort(task).handoff) or latest
-    failing = [check for check in (latest.failing if latest else ()) if check.task_id is None]
-    failing += [check for check in (own.failing if own else ()) if task_id and check.task_id == task_id]
+    latest = notebook.handoff(standing.handoff) or Handoff(iteration=0)
+    handoff = notebook.handoff(standing.effort(task).handoff) or latest
+    same_task = handoff.task_id == task_id
+    failing = [check for check in latest.failing if check.task_id in (None, task_id)]
     if failed_setup and all(check.name != failed_setup.name for check in failing):
         failing.insert(0, failed_setup)
-    remarks = list(own.remarks if own else ())
+    remarks = [*handoff.remarks, *(handoff.feedback if same_task else ())]
     if conflicts:
         remarks.append(
             "Earlier work on this task conflicts with what has landed since. Both are in your files. "
             f"Resolve the conflicts, and remove their markers, in: {', '.join(conflicts[:50])}"
         )
     briefing = Briefing(
-        handoff=own,
+        handoff=handoff,
         decisions=notebook.decisions(),
         remarks=tuple(remarks),
         failing=tuple(failing),
+        taken_back=handoff.taken_back if same_task else (),
         steering=tuple(notebook.steering()),
     )
     return _redacted(work_prompt(loaded, agent, state, task, briefing, state.clock.read(datetime.now(UTC))))
@@ -60,7 +62,7 @@ async def brief_reviewer(folder: RunFolder, state: RunState, task: int, agent: A
     else:
         diffs = [await store.diff(frozen.base_commit, commit, _DIFF_CHARACTERS)]
     steering = Notebook(folder).steering()
-    return _redacted(review_prompt(frozen.loaded, agent, state, task, steering, "\n".join(diffs)))
+    return _redacted(review_prompt(frozen.loaded, agent, task, steering, "\n".join(diffs)))
 
 
 def _redacted(prompt: Prompt) -> Prompt:

@@ -1,7 +1,7 @@
 """What the journal holds of an iteration: how it started, what work it left, and how that landed."""
 
 from treadle.agents.session import note_of
-from treadle.core.events import IterationResult
+from treadle.core.events import IterationResult, Notice
 from treadle.core.handoff import tidy
 from treadle.core.note import Note
 from treadle.core.results import DiffStat
@@ -12,6 +12,7 @@ from treadle.core.value import Value
 from treadle.workspace.copies import CopyLost, WorkingCopy
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import frozen_run
+from treadle.workspace.git import records
 from treadle.workspace.journal import journal_of
 from treadle.workspace.protection import protect
 from treadle.workspace.secrets import redact
@@ -42,7 +43,7 @@ class Landing(Value):
     measure: float | None = None
     ref: str | None = None
     """Where `commit` is kept, if not on the branch."""
-    notice: str = ""
+    notices: tuple[Notice, ...] = ()
 
 
 def copy_of(folder: RunFolder, slot: int) -> WorkingCopy:
@@ -63,16 +64,32 @@ async def harvest(folder: RunFolder, lane: Lane) -> Work:
         try:
             tree = await copy_of(folder, lane.slot).snapshot()
         except CopyLost:
-            tree, lost = base, True
+            start = journal.get("start", Start)
+            tree, lost = start.tree if start else base, True
         if tree == base:
             return Work(tree=tree, note=tidy(note_of(journal), DiffStat(), redact), lost=lost)
         kept = await protect(folder, lane.base, tree)
         diff = await store.diff_stat(base, kept.tree)
         return Work(
-            tree=kept.tree, note=tidy(note_of(journal), diff, redact), diff=diff, dropped=kept.dropped
+            tree=kept.tree,
+            note=tidy(note_of(journal), diff, redact),
+            diff=diff,
+            dropped=kept.dropped,
+            lost=lost,
         )
 
     return await journal.once("work", Work, collect)
+
+
+async def files_with_markers(store: Store, base: str, tree: str) -> list[str]:
+    """Where `tree` still shows a conflict. Only a merge's own markers carry a commit id."""
+
+    async def marked(tree: str) -> set[str]:
+        found = await store.git("grep", "-lzIE", "^(<{7}|>{7}) [0-9a-f]{40}", tree, check=False)
+        return {record.partition(":")[2] for record in records(found)}
+
+    paths = await marked(tree)
+    return sorted(paths - await marked(base)) if paths else []
 
 
 async def commit_work(

@@ -1,18 +1,18 @@
 """Telling the next agent, and people, how an iteration went."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from treadle.activities.lanes import Landing, Work
 from treadle.activities.record import warn_near_caps
 from treadle.core import plan
 from treadle.core.ending import Ending, How
-from treadle.core.events import ChangesDropped, IterCompleted, Notice, TaskChanged
-from treadle.core.handoff import Handoff
-from treadle.core.results import CheckResult
+from treadle.core.events import ChangesDropped, IterCompleted, TaskChanged
+from treadle.core.handoff import Handoff, still_failing
+from treadle.core.results import CheckResult, Inspection
 from treadle.core.standing import FINISH, Standing
 from treadle.core.state import Lane, RunState
-from treadle.core.text import one_line
+from treadle.core.text import one_line, shorten
 from treadle.workspace.checkpoint import iteration_spend
 from treadle.workspace.emit import emit
 from treadle.workspace.folder import RunFolder
@@ -27,29 +27,51 @@ def leave_handoff(
     standing: Standing,
     lane: Lane,
     work: Work,
-    remarks: Sequence[str],
-    failing: Sequence[CheckResult] | None,
+    feedback: Sequence[str],
+    checked: Inspection | None,
+    *,
+    remarks: Sequence[str] = (),
+    taken_back: Sequence[CheckResult] = (),
+    fruitless: bool = False,
 ) -> Standing:
-    """`failing` is None where the branch did not move, so that the last failures still stand."""
-    notebook, name = Notebook(folder), f"{lane.iteration:05}"
-    if failing is None:
-        last = notebook.handoff(standing.handoff)
-        failing = last.failing if last else ()
-    if work.dropped:
-        paths = one_line(", ".join(work.dropped[:20]), 2_000)
-        remarks = [f"Changes to these protected files were dropped: {paths}", *remarks]
-    if work.lost:
-        remarks = ["The last iteration's files were lost: its working copy was deleted.", *remarks]
-    handoff = Handoff(
-        iteration=lane.iteration,
-        task_id=_task_id(folder, lane),
-        note=work.note,
-        remarks=tuple(remarks),
-        failing=tuple(failing),
+    """`checked` is None where the branch did not move, so that the last failures still stand.
+
+    A `fruitless` iteration failed before it did anything, so its task's last handoff goes on in its place.
+    """
+    notebook, name, task_id = Notebook(folder), f"{lane.iteration:05}", _task_id(folder, lane)
+    latest = notebook.handoff(standing.handoff) or Handoff(iteration=0)
+    handoff = Handoff(iteration=lane.iteration, task_id=task_id, note=work.note, taken_back=tuple(taken_back))
+    if fruitless:
+        earlier = notebook.handoff(standing.effort(lane.task).handoff) or latest
+        handoff = earlier if earlier.iteration and earlier.task_id == task_id else handoff
+    failing = latest.failing
+    if checked:
+        tasks = enumerate(frozen_run(folder).prd.tasks)
+        open_tasks = {task.id for n, task in tasks if plan.status_of(standing.tasks, n) == "open"}
+        failing = still_failing(failing, checked.checks, open_tasks - {task_id})
+    handoff = handoff.but(
+        remarks=_each_once(*handoff.remarks, *_remarks_on(work, checked), *remarks),
+        feedback=_each_once(*handoff.feedback, *feedback),
+        failing=failing,
     )
     notebook.write_handoff(name, handoff)
-    efforts = {task: e.but(handoff=name) if task == lane.task else e for task, e in standing.efforts.items()}
-    return standing.but(handoff=name, efforts=efforts, last_summary=one_line(work.note.summary, 500))
+    if lane.task in standing.efforts:
+        standing = standing.with_effort(lane.task, handoff=name)
+    return standing.but(handoff=name, last_summary=one_line(work.note.summary, 500))
+
+
+def _remarks_on(work: Work, checked: Inspection | None) -> Iterator[str]:
+    if work.lost:
+        yield "The last iteration's changes were lost: its working copy was deleted."
+    if work.dropped:
+        paths = one_line(", ".join(work.dropped[:20]), 2_000)
+        yield f"Changes to these protected files were dropped: {paths}"
+    if checked and checked.number_problem:
+        yield shorten(checked.number_problem, 2_000)
+
+
+def _each_once(*sentences: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(sentences))
 
 
 def report_landing(
@@ -83,8 +105,8 @@ def report_landing(
         handoff=work.note,
     )
     emit(folder, f"{number}/completed", completed)
-    if landing.notice:
-        emit(folder, f"{number}/notice", Notice(level="info", text=landing.notice))
+    for position, notice in enumerate(landing.notices):
+        emit(folder, f"{number}/notice/{position}", notice)
     _report_tasks(folder, number, before.standing, standing)
     if not standing.accepted:
         warn_near_caps(folder, after, after.ledger.spent)

@@ -3,7 +3,7 @@
 from treadle.core import measure, plan
 from treadle.core.judge import ready_tasks
 from treadle.core.results import Inspection
-from treadle.core.standing import Effort, Standing
+from treadle.core.standing import Standing
 from treadle.prd.schema import Prd, Task
 
 
@@ -17,15 +17,8 @@ def looks_done(standing: Standing) -> bool:
 
 def at_baseline(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
     """Start measuring from the inspected commit."""
-    standing = _reopen_broken(prd, standing, inspection)
-    standing = standing.but(
-        head=inspection.commit,
-        measured=True,
-        checks=measure.scores(prd, inspection),
-        measure=measure.measure_of(prd, inspection, standing.tasks),
-        ready=ready_tasks(prd, standing),
-    )
-    return measure.as_best(standing)
+    standing = measure.taken(prd, _reopen_broken(prd, standing, inspection), inspection)
+    return measure.as_best(standing.but(measured=True, ready=ready_tasks(prd, standing)))
 
 
 def confirmed(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
@@ -44,11 +37,11 @@ def confirmed(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
     if prd.progress:
         return reopened
     # The count included tasks that were not really done, so it would be unfair to hold the run to it.
-    return measure.as_best(reopened.but(measure=measure.measure_of(prd, inspection, reopened.tasks)))
+    return measure.as_best(measure.taken(prd, reopened, inspection))
 
 
 def with_a_clean_slate(standing: Standing) -> Standing:
-    """After a halt: streaks are forgotten and set-aside tasks come back. Unmerged work is kept."""
+    """After a halt: streaks are forgotten and set-aside tasks come back. The work so far is kept."""
     return Standing(
         head=standing.head,
         checks=standing.checks,
@@ -57,7 +50,7 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         accepted=standing.accepted,
         tasks=plan.bring_back(standing.tasks),
         efforts={
-            task: Effort(unmerged=effort.unmerged, changed_files=effort.changed_files, handoff=effort.handoff)
+            task: effort.but(stalled=0, rung=0, best_count=0, times_sent_back=0)
             for task, effort in standing.efforts.items()
         },
         handoff=standing.handoff,

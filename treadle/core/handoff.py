@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from treadle.core.note import Choice, Note
@@ -15,6 +15,7 @@ HANDOFF_TOKENS = 12_000
 STEERING_TOKENS = 4_000
 _MOST_QUESTIONS = 3
 _MOST_DECISIONS = 20
+_MOST_FAILURES = 200
 
 
 class Handoff(Value):
@@ -23,8 +24,13 @@ class Handoff(Value):
     task_id: str | None = None
     note: Note = Note()
     remarks: tuple[str, ...] = ()
-    """treadle's own words: what it dropped, took back or was told by the reviewer."""
+    """treadle's own words to the next agent, whatever its task."""
+    feedback: tuple[str, ...] = ()
+    """The same for this task alone: why the work was taken back, sent back or not counted as done."""
     failing: tuple[CheckResult, ...] = ()
+    """What is known to fail on the branch: the run's checks, and those of open tasks."""
+    taken_back: tuple[CheckResult, ...] = ()
+    """What failed on work that was reverted."""
 
 
 class Sealed(Value):
@@ -44,6 +50,14 @@ class Sealed(Value):
 
 class LedgerEntry(Choice):
     iteration: int
+
+
+def still_failing(
+    earlier: Sequence[CheckResult], now: Sequence[CheckResult], open_tasks: Container[str]
+) -> tuple[CheckResult, ...]:
+    """An iteration runs only its own task's checks, so the failures of `open_tasks` are carried along."""
+    carried = [check for check in earlier if check.task_id is not None and check.task_id in open_tasks]
+    return tuple([*(check for check in now if not check.passed), *carried][:_MOST_FAILURES])
 
 
 def tidy(note: Note, diff: DiffStat, clean: Callable[[str], str]) -> Note:
@@ -74,6 +88,11 @@ def render(handoff: Handoff | None, ledger: Sequence[LedgerEntry]) -> str:
     return "\n\n".join(part for part in [note, "\n".join([heading, *decisions]) if decisions else ""] if part)
 
 
+def indented(text: str) -> str:
+    """So that no line of an agent's can pass for one of the prompt's headings."""
+    return text.replace("\n", "\n  ")
+
+
 def _render_note(handoff: Handoff) -> str:
     note = handoff.note
     task = f", on task {shorten(handoff.task_id, 100)}" if handoff.task_id else ""
@@ -83,17 +102,17 @@ def _render_note(handoff: Handoff) -> str:
         ("Next", note.next),
         *(("Open question", question) for question in note.questions),
     ]
-    return "\n".join(f"{label}: {words}" for label, words in parts if words)
+    return "\n".join(indented(f"{label}: {words}") for label, words in parts if words)
 
 
 def _decisions_within(ledger: Sequence[LedgerEntry], room: int) -> list[str]:
     """Superseded decisions are the first to go, then the oldest."""
-    latest = {entry.topic.casefold(): index for index, entry in enumerate(ledger)}
+    latest = {" ".join(entry.topic.casefold().split()): index for index, entry in enumerate(ledger)}
     in_force = set(latest.values())
     kept: dict[int, str] = {}
     for index in sorted(range(len(ledger)), key=lambda n: (n in in_force, n), reverse=True):
         entry = ledger[index]
-        line = f"- {'' if index in in_force else '(superseded) '}{entry.topic}: {entry.decision}"
+        line = indented(f"- {'' if index in in_force else '(superseded) '}{entry.topic}: {entry.decision}")
         room -= count_tokens(line) + 1
         if room < 0:
             break

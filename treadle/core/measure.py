@@ -1,17 +1,19 @@
 """The measure: the `progress` number, or else the count of what passes."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 from treadle.core import plan
 from treadle.core.results import CheckResult, Inspection
 from treadle.core.standing import CheckScore, Standing
+from treadle.core.text import shorten
 from treadle.prd.schema import Prd
 
 _LEAST_DRIFT_IN_COUNTS = 2
 
 
 class Versus(IntEnum):
-    """How a commit compares with the best one so far."""
+    """How the head compares with the best commit so far."""
 
     PAST_TOLERANCE = 0
     WORSE = 1
@@ -38,6 +40,12 @@ def measure_of(prd: Prd, inspection: Inspection, tasks: str) -> float | None:
     return sum(score.count for score in scores(prd, inspection)) + plan.closed_count(tasks)
 
 
+def taken(prd: Prd, standing: Standing, inspection: Inspection) -> Standing:
+    """The standing with the inspected commit as its head."""
+    number = measure_of(prd, inspection, standing.tasks)
+    return standing.but(head=inspection.commit, checks=scores(prd, inspection), measure=number)
+
+
 def is_fine_grained(prd: Prd, standing: Standing, inspection: Inspection) -> bool:
     """Whether the measure can show a step forward that does not yet make a check pass."""
     if prd.progress:
@@ -48,24 +56,15 @@ def is_fine_grained(prd: Prd, standing: Standing, inspection: Inspection) -> boo
     )
 
 
-def newly_failing(passed_before: tuple[str, ...], now: tuple[CheckScore, ...]) -> list[str]:
-    return [score.name for score in now if not score.passed and score.name in passed_before]
+def broken(before: Mapping[str, CheckScore], now: tuple[CheckScore, ...]) -> tuple[CheckScore, ...]:
+    """The earlier scores of the checks that passed and now fail, or that fail with fewer tests passing."""
+    failing = [(before[score.name], score) for score in now if not score.passed and score.name in before]
+    return tuple(old for old, new in failing if old.passed or new.count < old.count)
 
 
-def broke_something(before: tuple[CheckScore, ...], now: tuple[CheckScore, ...]) -> bool:
-    """A check that passed now fails, or a failing one passes fewer tests."""
-    earlier = {score.name: score for score in before}
-    return any(
-        old is None or old.passed or score.count < old.count
-        for score in now
-        if not score.passed
-        for old in [earlier.get(score.name)]
-    )
-
-
-def versus_best(prd: Prd, standing: Standing, measure: float | None, now: tuple[CheckScore, ...]) -> Versus:
-    progress, best = prd.progress, standing.best
-    if progress and newly_failing(standing.passed_at_best, now):
+def versus_best(prd: Prd, standing: Standing) -> Versus:
+    progress, best, measure = prd.progress, standing.best, standing.measure
+    if progress and _broken_since_the_best(standing):
         return Versus.PAST_TOLERANCE
     if best is None:
         return Versus.SAME if measure is None else Versus.BETTER
@@ -88,12 +87,21 @@ def as_best(standing: Standing) -> Standing:
     )
 
 
-def why_worse(prd: Prd, standing: Standing, measure: float | None, now: tuple[CheckScore, ...]) -> str:
+def why_worse(prd: Prd, standing: Standing) -> str:
     """For the agent, so it gives no counts: those could come from a holdout."""
-    if broken := newly_failing(standing.passed_at_best, now):
-        return f"it broke {', '.join(broken)}"
+    if names := _broken_since_the_best(standing):
+        return f"it broke {shorten(', '.join(names), 500)}"
     if prd.progress is None:
         return "fewer tests pass than at the best commit"
-    if measure is None:
+    if standing.measure is None or standing.best is None:
         return "the progress command gave no number"
-    return f"the measure is {measure:g}, against {standing.best:g} at the best commit"
+    return f"the measure is {shown(standing.measure)}, against {shown(standing.best)} at the best commit"
+
+
+def shown(number: float) -> str:
+    """With enough digits to tell 1,200,001 rows from 1,200,002."""
+    return f"{number:.12g}"
+
+
+def _broken_since_the_best(standing: Standing) -> list[str]:
+    return [one.name for one in standing.checks if not one.passed and one.name in standing.passed_at_best]

@@ -1,7 +1,7 @@
 """The task plan. Statuses are a string of one letter a task, so that 2,000 of them fit in the run's state."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Literal
 
 from treadle.core.standing import FINISH
@@ -60,8 +60,8 @@ def mark(statuses: str, indexes: Iterable[int], status: TaskStatus) -> str:
     return "".join(letters)
 
 
-def ready(tasks: Sequence[Task], statuses: str, limit: int) -> tuple[int, ...]:
-    """Open tasks that wait for nothing, by priority and then in the file's order."""
+def ready(tasks: Sequence[Task], statuses: str, limit: int, begun: Container[int] = ()) -> tuple[int, ...]:
+    """Open tasks that wait for nothing: those `begun` first, then by priority and the file's order."""
     if all_closed(statuses):
         return (FINISH,)
     unfinished = [index for index in range(len(tasks)) if not is_closed(statuses, index)]
@@ -74,7 +74,7 @@ def ready(tasks: Sequence[Task], statuses: str, limit: int) -> tuple[int, ...]:
         and tasks[index].stage == stage
         and unfinished_ids.isdisjoint(tasks[index].depends_on)
     ]
-    free.sort(key=lambda index: (tasks[index].priority is None, tasks[index].priority or 0))
+    free.sort(key=lambda n: (n not in begun, tasks[n].priority is None, tasks[n].priority or 0))
     return tuple(free[:limit])
 
 

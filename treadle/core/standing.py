@@ -1,4 +1,7 @@
-"""Where a run stands after its last landing. Only `core.judge` changes it; the workflow just reads it."""
+"""Where a run stands after its last landing. Activities change it; the workflow just reads it."""
+
+from collections.abc import Collection
+from typing import Any
 
 from treadle.core.status import CheckMark
 from treadle.core.value import Value
@@ -13,13 +16,15 @@ class CheckScore(CheckMark):
 
 
 class Effort(Value):
-    """The work so far on one task that is still open."""
+    """The work so far on one task that is not closed."""
 
     stalled: int = 0
     rung: int = 0
     best_count: int = 0
     """Of the task's own checks."""
     changed_files: bool = False
+    broke: tuple[CheckScore, ...] = ()
+    """How the checks that it broke stood before. It cannot be claimed until they are mended."""
     commits: tuple[str, ...] = ()
     """The latest few, for the reviewer."""
     times_sent_back: int = 0
@@ -66,3 +71,9 @@ class Standing(Value):
 
     def effort(self, task: int) -> Effort:
         return self.efforts.get(task, Effort())
+
+    def with_effort(self, task: int, **changes: Any) -> "Standing":
+        return self.but(efforts={**self.efforts, task: self.effort(task).but(**changes)})
+
+    def without_efforts(self, tasks: Collection[int]) -> "Standing":
+        return self.but(efforts={task: effort for task, effort in self.efforts.items() if task not in tasks})

@@ -71,12 +71,12 @@ async def _sleep_out(run: Run, iteration: int, limit: Ending, round: int) -> Non
 async def _land(run: Run, lane: Lane, ending: Ending, review: Ending | None) -> Landed | None:
     """One at a time, so that each result is checked on the newest head."""
     async with run.merge_queue:
-        if run.halt or STOPPED in (ending, review):
+        if run.halt or (review or ending).how is How.STOPPED:
             return None
         state = run.snapshot().state
         landing = Land(run_id=state.run_id, state=state, lane=lane, ending=ending, review=review)
         landed = await run.perform(LAND, landing, f"Check and deliver iteration {lane.iteration}")
         if landed.standing is not None:
-            ledger = run.state.ledger.settle(lane.iteration, landed.spend, ending.short_of)
+            ledger = run.state.ledger.settle(lane.iteration, landed.spend, (review or ending).short_of)
             run.state = run.state.but(standing=landed.standing, ledger=ledger, logged=landed.logged)
         return landed

@@ -1,5 +1,6 @@
 """What a run remembers between iterations, outside the tree: handoffs, decisions, steering, trees seen."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -106,4 +107,9 @@ class Notebook:
         return load(self._steering, _Steering) or _Steering()
 
     def _ledger_lines(self) -> tuple[_Decisions, ...]:
-        return tuple(map(_Decisions.model_validate_json, read_lines(self._ledger)))
+        """A damaged line costs its own decisions, not the run."""
+        lines = []
+        for line in read_lines(self._ledger):
+            with suppress(ValidationError):
+                lines.append(_Decisions.model_validate_json(line))
+        return tuple(lines)

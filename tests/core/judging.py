@@ -1,0 +1,60 @@
+"""Small builders for the tests of the loop's decisions."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from treadle.core import acceptance, plan
+from treadle.core.ending import Ending, How
+from treadle.core.judge import Attempt
+from treadle.core.ledger import Caps, Ledger
+from treadle.core.note import Note
+from treadle.core.results import CheckResult, Inspection, TestCounts
+from treadle.core.standing import FINISH, Standing
+from treadle.core.state import Host, RunState
+from treadle.prd.schema import Prd
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+CAPS = Caps(
+    iterations=10_000,
+    tokens=1_000,
+    cost=Decimal(10),
+    seconds=3_600,
+    iteration_tokens=100,
+    iteration_cost=Decimal(2),
+    iteration_seconds=60,
+)
+
+
+def prd_of(**keys):
+    return Prd.model_validate(
+        {"goal": "Win.", "acceptance_criteria": [{"name": "suite", "run": "x"}], **keys}
+    )
+
+
+def found(passed=False, *, tests=None, number=None, own=(), commit="c" * 40):
+    counts = None if tests is None else TestCounts(passed=tests, failed=int(not passed))
+    suite = CheckResult(name="suite", passed=passed, tests=counts)
+    return Inspection(commit=commit, checks=(suite, *own), number=number)
+
+
+def attempt(task=FINISH, *, how=How.FINISHED, status="continue", changed=True, **facts):
+    facts = {"unseen": changed, **facts}
+    return Attempt(task=task, ending=Ending(how=how), note=Note(status=status), changed=changed, **facts)
+
+
+def baseline(prd, inspection):
+    return acceptance.at_baseline(prd, Standing(tasks=plan.initial(prd.tasks)), inspection.but(commit="base"))
+
+
+def state_of(prd, standing, caps=CAPS):
+    return RunState(
+        run_id="run",
+        goal=prd.goal,
+        repo="/repo",
+        branch="treadle/run",
+        started_at=NOW,
+        parallel=prd.parallel,
+        host=Host(queue="queue", claim="claim", since=NOW),
+        ledger=Ledger(caps=caps),
+        standing=standing,
+    )
