@@ -110,6 +110,6 @@ def _is_held(run_id: str, queue: str) -> bool:
 
 async def _keep_server_up() -> None:
     while True:
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(1)
         with suppress(TreadleError, OSError):
             await server.ensure_running()

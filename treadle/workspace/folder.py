@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import platformdirs
@@ -46,37 +47,37 @@ class RunFolder:
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
         self.path.mkdir(mode=0o700, exist_ok=True)
 
-    @property
+    @cached_property
     def run_id(self) -> str:
         return self.path.name
 
-    @property
+    @cached_property
     def prd(self) -> Path:
         return self.path / "prd.json"
 
-    @property
+    @cached_property
     def holdouts(self) -> Path:
         return self.path / "holdouts"
 
-    @property
+    @cached_property
     def store(self) -> Path:
         """treadle's own git folder, which no agent can write."""
         return self.path / "store.git"
 
-    @property
+    @cached_property
     def copies(self) -> Path:
         """The working copies and their caches: all that `treadle clean` frees."""
         return self.path / "copies"
 
-    @property
+    @cached_property
     def events(self) -> Path:
         return self.path / "events.jsonl"
 
-    @property
+    @cached_property
     def checkpoint(self) -> Path:
         return self.path / "checkpoint.json"
 
-    @property
+    @cached_property
     def stop_marker(self) -> Path:
         return self.path / "stop.json"
 

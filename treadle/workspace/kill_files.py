@@ -1,6 +1,8 @@
 """`LOOP_KILL`: in a repository's root it kills that repository's runs, and in treadle's home all runs."""
 
+import os
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from treadle.core.halts import Halt, Reason
@@ -14,13 +16,17 @@ NAME = "LOOP_KILL"
 
 
 def obey_kill_files(folder: RunFolder) -> None:
+    for path in _kill_files(folder):
+        if os.access(path, os.F_OK):
+            detail = _reason_in(path) or f"Killed by {path}."
+            request_stop(folder, Halt(reason=Reason.KILLED, detail=detail, actor=str(path)))
+
+
+@lru_cache(maxsize=256)
+def _kill_files(folder: RunFolder) -> list[Path]:
+    """Remembered, because every run asks ten times a second."""
     origin = frozen_run(folder).origin
-    home = folder.path.parent.parent
-    for place in [home, Path(origin.location)] if origin.local else [home]:
-        with suppress(PermissionError):
-            if (path := place / NAME).exists():
-                detail = _reason_in(path) or f"Killed by {path}."
-                request_stop(folder, Halt(reason=Reason.KILLED, detail=detail, actor=str(path)))
+    return [folder.path.parent.parent / NAME, *([Path(origin.location, NAME)] if origin.local else [])]
 
 
 def _reason_in(path: Path) -> str:

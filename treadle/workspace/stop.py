@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import TypeVar
@@ -33,7 +34,10 @@ def request_stop(folder: RunFolder, halt: Halt) -> None:
 
 
 def stop_requested(folder: RunFolder) -> Halt | None:
-    return _unwritten.get(folder.path) or load(folder.stop_marker, Halt)
+    # Every command polls this, and asking is far cheaper than failing to read.
+    if os.access(folder.stop_marker, os.F_OK):
+        return load(folder.stop_marker, Halt)
+    return _unwritten.get(folder.path)
 
 
 def clear_stop(folder: RunFolder) -> None:
