@@ -136,7 +136,9 @@ def test_provider_error_at_once_for_a_bad_key(treadle):
 
 def test_blocked_gives_the_agents_reason(treadle):
     give_up = """echo '{"status": "blocked", "summary": "No database password."}' > $TREADLE_HANDOFF_FILE"""
-    halt = treadle.project(agent=give_up).run().halted("blocked", 8)
+    result = treadle.project(agent=give_up, checks=["./uncommitted.sh"]).run()
+    assert "nothing protects it" in result.of("notice")[0]["text"]
+    halt = result.halted("blocked", 8)
     assert (halt["iter"], halt["detail"]) == (1, "No database password.")
 
 

@@ -14,6 +14,7 @@ from treadle.core.state import RunState
 from treadle.errors import TreadleError
 from treadle.workspace.checkpoint import save_checkpoint
 from treadle.workspace.checks import inspect
+from treadle.workspace.description import unprotected_scripts
 from treadle.workspace.emit import emit
 from treadle.workspace.files import save
 from treadle.workspace.folder import RunFolder
@@ -37,25 +38,9 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     if is_new:
         emit(folder, "started", _started(frozen, state))
     raise_if_stopped(folder)
-    warnings = [*frozen.loaded.warnings, *frozen.origin.warnings] if is_new else []
-    warnings += [
-        *await asyncio.to_thread(preflight, frozen.prd),
-        await sandbox_warning(frozen.prd.sandbox) or "",
-    ]
-    for warning in filter(None, warnings):
-        emit(folder, f"warning/{warning}", Notice(text=warning))
+    await _warn(folder, frozen, is_new=is_new)
 
-    head = (
-        frozen.base_commit
-        if is_new
-        else await unless_stopped(folder, Store(folder).adopt(state.standing.head))
-    )
-    if not is_new and head != state.standing.head:
-        emit(
-            folder,
-            f"adopted/{head}",
-            Notice(level="info", text=f"Adopted the commits added to {state.branch}."),
-        )
+    head = frozen.base_commit if is_new else await _adopt(folder, state)
     if head != state.standing.head or not state.standing.measured:
         state = state.but(standing=await check_baseline(folder, state, head))
     if state.published and is_new:
@@ -107,6 +92,23 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
         for task, effort in standing.efforts.items()
     }
     return standing.but(handoff=key, efforts=efforts)
+
+
+async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool) -> None:
+    """Raises where this host lacks a key, a program or the sandbox."""
+    warnings = [*await asyncio.to_thread(preflight, frozen.prd), await sandbox_warning(frozen.prd.sandbox)]
+    if is_new:
+        warnings += [*frozen.loaded.warnings, *frozen.origin.warnings, *await unprotected_scripts(folder)]
+    for warning in filter(None, warnings):
+        emit(folder, f"warning/{warning}", Notice(text=warning))
+
+
+async def _adopt(folder: RunFolder, state: RunState) -> str:
+    head = await unless_stopped(folder, Store(folder).adopt(state.standing.head))
+    if head != state.standing.head:
+        text = f"Adopted the commits added to {state.branch}."
+        emit(folder, f"adopted/{head}", Notice(level="info", text=text))
+    return head
 
 
 def _setup_failure(inspection: Inspection) -> str:

@@ -14,6 +14,7 @@ from treadle.cli.view import View
 from treadle.core.cap_changes import CapChanges
 from treadle.core.halts import EXIT_CODES, Reason
 from treadle.core.request import Resumption, pack
+from treadle.core.status import Status
 from treadle.core.text import plain
 from treadle.prd.loader import load_prd, with_caps
 from treadle.prd.schema import Budget
@@ -73,7 +74,7 @@ def submit(intake: Intake, *, as_json: bool) -> int:
 
 def resume(run_id: str, prd: Path | None, caps: CapChanges, *, as_json: bool, detach: bool) -> int:
     folder, loaded = RunFolder.of(run_id), load_prd(prd) if prd else None
-    with_caps(Budget(), **caps.model_dump(exclude_none=True))
+    budget = with_caps(Budget(), **caps.model_dump(exclude_none=True))
     resumption = Resumption(actor=local_actor(), caps=caps, packed_prd=pack(loaded) if loaded else None)
 
     async def go(control: "Control") -> int:
@@ -91,7 +92,8 @@ def resume(run_id: str, prd: Path | None, caps: CapChanges, *, as_json: bool, de
         if detach:
             await control.resume(run_id, resumption.actor, resumption)
             return _print_id(run_id, as_json=as_json)
-        view = View(as_json=as_json, so_far=status)
+        given = {name: getattr(budget, name) for name in caps.model_dump(exclude_none=True)}
+        view = View(as_json=as_json, so_far=Status.model_validate(dict(status) | given))
         return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
 
     return with_control(go)

@@ -16,7 +16,7 @@ def dashboard(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 8377,
 ) -> None:
-    """Serve a live page of all runs, with kill, pause, resume, steer and approve.
+    """Serve a live page of all runs. It can kill, pause, resume, steer and approve.
 
     Example: treadle dashboard --port 9000
     """

@@ -11,7 +11,7 @@ def demo(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON event a line.")] = False,
 ) -> None:
-    """Watch a whole run mend a small sample repository, with no key and no cost.
+    """Watch a whole run on a sample repository. It needs no key and costs nothing.
 
     Example: treadle demo
     """

@@ -17,9 +17,7 @@ def _cap(what: str) -> Any:
 
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.", autocompletion=_run_ids)]
-OptionalRunId = Annotated[
-    str | None, typer.Argument(metavar="[ID]", help="The run.", autocompletion=_run_ids)
-]
+OptionalRunId = Annotated[str | None, typer.Argument(metavar="ID", help="The run.", autocompletion=_run_ids)]
 PrdPath = Annotated[Path, typer.Argument(metavar="PRD", help="The PRD's file.")]
 Repo = Annotated[
     str | None,

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
+from treadle.cli import options as o
 from treadle.errors import TreadleError
 
 
 def report(
-    run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")],
+    run_id: o.RunId,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Where to write it; - is standard output."),
@@ -20,7 +21,7 @@ def report(
         bool, typer.Option("--markdown", help="Markdown, fit for a pull request. A .md name implies it.")
     ] = False,
 ) -> None:
-    """Write what happened in a run as one self-contained file, by default treadle-ID.html.
+    """Write what happened in a run as one file. The default is treadle-ID.html.
 
     Example: treadle report fix-importer -o morning.html
     """

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    prd: o.PrdPath,
+    prd: o.PrdPath = Path("prd.md"),
     repo: o.Repo = None,
     base: o.Base = None,
     run_id: o.NewId = None,
@@ -30,9 +30,10 @@ def run(
     max_tokens_per_iteration: o.MaxIterationTokens = None,
     max_minutes_per_iteration: o.MaxIterationMinutes = None,
 ) -> None:
-    """Work on a PRD until its checks pass, and deliver the branch treadle/ID.
+    """Work on a PRD until its checks pass.
 
-    The exit code says why the run halted; only an accepted run gives 0. Ctrl-C kills the run.
+    The work is delivered as the branch treadle/ID. The exit code says why the run halted;
+    only an accepted run gives 0. Ctrl-C kills the run.
 
     Example: treadle run prd.md --max-cost-usd 20
     """
@@ -46,7 +47,7 @@ def run(
 
 
 def submit(
-    prd: o.PrdPath,
+    prd: o.PrdPath = Path("prd.md"),
     repo: o.Repo = None,
     base: o.Base = None,
     run_id: o.NewId = None,
@@ -55,7 +56,7 @@ def submit(
 ) -> None:
     """Hand a run to the standing workers, and print its id.
 
-    Example: treadle submit prd.md --repo git@example.com:team/app.git --label team=billing
+    Example: treadle submit prd.md --repo git@example.com:team/app.git
     """
     from treadle.cli import attending
 

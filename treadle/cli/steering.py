@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from treadle.runtime.control import Control
 
 Request = Annotated[
-    str | None, typer.Argument(metavar="[REQUEST]", help="Needed only when several requests wait.")
+    str | None, typer.Argument(metavar="REQUEST", help="Needed only when several requests wait.")
 ]
 
 
@@ -62,7 +62,9 @@ def pause(run_id: o.RunId) -> None:
     print(f"{run_id} pauses once the work in hand has landed. Go on with `treadle resume {run_id}`.")
 
 
-def steer(run_id: o.RunId, text: Annotated[str, typer.Argument(help="What to tell the agent.")]) -> None:
+def steer(
+    run_id: o.RunId, text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell the agent.")]
+) -> None:
     """Add an instruction to the prompt of every later iteration.
 
     Example: treadle steer fix-importer "Use the csv module, not pandas."

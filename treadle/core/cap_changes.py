@@ -1,10 +1,15 @@
 """Caps given on the command line. They outrank the PRD's, even an amended one's."""
 
+from pydantic import ConfigDict
+
 from treadle.core.value import Value
 
 
 class CapChanges(Value):
     """Spelt as in a PRD."""
+
+    # People write these by hand in a request, and a misspelt cap must never mean the default.
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     max_iterations: str | None = None
     max_tokens_total: str | None = None

@@ -3,6 +3,8 @@
 import base64
 import zlib
 
+from pydantic import ConfigDict
+
 from treadle.core.cap_changes import CapChanges
 from treadle.core.events import Intervention
 from treadle.core.state import RunState
@@ -31,6 +33,8 @@ class Resumption(Value):
 
 
 class RunRequest(Value):
+    model_config = ConfigDict(extra="forbid")
+
     prd: str = ""
     """The PRD's path, as the worker sees it."""
     packed_prd: str | None = None

@@ -10,12 +10,12 @@ from treadle.core.text import one_line
 from treadle.core.value import Value
 from treadle.prd.schema import LoadedPrd
 from treadle.workspace.folder import RunFolder
-from treadle.workspace.frozen import FrozenRun
+from treadle.workspace.frozen import FrozenRun, frozen_run
 from treadle.workspace.origin import Origin
 from treadle.workspace.reports import report_files
 from treadle.workspace.spawn import run_own
 from treadle.workspace.store import Store
-from treadle.workspace.survey import Survey, survey
+from treadle.workspace.survey import Survey, survey, survey_of
 
 _NAMED = 5
 
@@ -34,6 +34,16 @@ async def describe(loaded: LoadedPrd, origin: Origin) -> Description:
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch))
         return await _describe(loaded, origin, folder.store, await Store(folder).create(origin))
+
+
+async def unprotected_scripts(folder: RunFolder) -> list[str]:
+    """The one warning of `describe` that a real run repeats: it can make `accepted` mean nothing."""
+    run = frozen_run(folder)
+    found = await survey_of(folder)
+    if not any(reach.others for reach in found.reaches.values()):
+        return []
+    modes = {path: entry.mode for path, entry in (await Store(folder).entries(run.base_commit)).items()}
+    return list(_unprotected(run, found, modes))
 
 
 async def _describe(loaded: LoadedPrd, origin: Origin, repository: Path, commit: str | None) -> Description:
