@@ -49,6 +49,8 @@ def main():
         parser.error(f"there is no benchmark {unknown[0]!r}. Choose from: {', '.join(NAMES)}")
     # Unwind as on Ctrl-C, so that no server is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if arguments.quick:
+        print("The targets are for the full sizes, so these results say little.", file=sys.stderr)
     print(HEADER, flush=True)
     finished = [run(name, arguments.quick) for name in arguments.names or NAMES]
     return 0 if all(finished) else 1
