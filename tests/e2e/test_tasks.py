@@ -1,0 +1,46 @@
+"""Tasks: how they close, are set aside, come back and are ticked."""
+
+from tests.e2e.scripted import cases, hand_off, in_turn, prompt, task
+from tests.support import git
+
+
+def changes(result):
+    return [(event["task_id"], event["status"]) for event in result.of("task_changed")]
+
+
+def test_a_stalled_task_is_set_aside_with_its_dependants_until_a_resume(treadle):
+    tasks = [
+        task("hard", "test -f hard"),
+        task("after", "test -f after", depends_on=["hard"]),
+        task("own", agent={"command": f"touch own; {hand_off()}"}),
+    ]
+    agent = "test $TREADLE_ITERATION = 1 || touch $TREADLE_TASK_ID"
+    result = treadle.project(agent=agent, checks=["true"], tasks=tasks, stagnation=1).run()
+    halt = result.halted("no_progress", 4)
+    assert halt["tasks"] == {"verified": 0, "claimed": 1, "open": 0, "set_aside": 2}
+    assert changes(result) == [("hard", "set_aside"), ("after", "set_aside"), ("own", "claimed")]
+
+    halt = treadle.resume().halted("accepted", 0)
+    assert halt["tasks"] == {"verified": 2, "claimed": 1, "open": 0, "set_aside": 0}
+
+
+def test_the_confirmation_reopens_what_a_later_task_broke_and_shows_each_its_failure(treadle):
+    agent = cases("TREADLE_TASK_ID", {"c": "rm a b; touch c", "*": "touch $TREADLE_TASK_ID"})
+    result = treadle.project(agent=agent, checks=["true"], tasks=[task(n, f"cat {n}") for n in "abc"]).run()
+    assert result.halted("accepted", 0)["iter"] == 5
+    assert changes(result).count(("a", "open")) == changes(result).count(("b", "open")) == 1
+    assert "a: No such file" in prompt(treadle, 4) and "b: No such file" not in prompt(treadle, 4)
+    assert "b: No such file" in prompt(treadle, 5)
+
+
+def test_ticks_are_in_the_checked_commit_and_the_agents_own_decide_nothing(treadle):
+    tick_all = rf"sed -i 's/\[ \]/[x]/' tasks.md; {hand_off()}"
+    agent = in_turn(tick_all, f"touch one; {hand_off()}", f"touch two; {hand_off()}")
+    files = {"tasks.md": "- [ ] One\n- [ ] Two\n"}
+    result = treadle.project(files, agent=agent, checks=["true"], tasks="tasks.md").run()
+    assert result.halted("accepted", 0)["iter"] == 3
+    assert "no file has changed" in prompt(treadle, 2)
+    checked = next(check["commit"] for check in result.of("acceptance_check") if check["iter"] == 2)
+    assert checked == git(treadle.repo, "rev-parse", f"{treadle.branch}^")
+    assert git(treadle.repo, "show", f"{checked}:tasks.md") == "- [x] One\n- [ ] Two"
+    assert treadle.delivered("tasks.md") == "- [x] One\n- [x] Two"
