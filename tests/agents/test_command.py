@@ -86,7 +86,7 @@ async def test_much_output_is_kept_bounded_and_its_end_is_the_summary(iteration)
     await run_outside(session)
     summary = note_of(session.journal).summary
     assert summary.endswith("300000\nlast\ufffd")
-    assert len(summary) <= 1_000
+    assert len(summary) <= 500
     assert passages(session, "agent")[0].startswith("1\n2\n")
     assert (session.journal.directory / "journal.jsonl").stat().st_size < 50_000
 

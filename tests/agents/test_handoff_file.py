@@ -81,8 +81,7 @@ def test_a_limit_ends_at_a_time_in_any_usual_spelling(read, until):
     assert read({"status": "usage_limit", "until": until}).limit.until == datetime(2100, 1, 1, tzinfo=UTC)
 
 
-@pytest.mark.parametrize(("until", "wait"), [(None, timedelta(minutes=15)), (0, timedelta(seconds=3))])
-def test_a_limit_with_no_end_or_a_past_one_still_waits(read, until, wait):
+def test_a_limit_with_no_end_is_tried_again_in_a_quarter_of_an_hour(read):
     before = datetime.now(UTC)
-    limit = read({"status": "usage_limit", "until": until}).limit
-    assert before + wait <= limit.until <= datetime.now(UTC) + wait
+    until = read({"status": "usage_limit"}).limit.until
+    assert before <= until - timedelta(minutes=15) <= datetime.now(UTC)

@@ -47,7 +47,8 @@ def start(iteration, provider):
             product.sign_in_file.write_text(json.dumps(content))
         fake = provider(product.provider.name, script, key=key)
         if login:
-            agent |= {"auth": "login", "args": [f"-cchatgpt_base_url={fake.url}"] if kind == "codex" else []}
+            account = [f"-cchatgpt_base_url={fake.url}"] if kind == "codex" else []
+            agent |= {"auth": "login", "args": account + agent.get("args", [])}
         return await iteration(agent, **options), fake
 
     return started
@@ -58,7 +59,7 @@ def start(iteration, provider):
 async def test_it_works_as_an_ordinary_user_and_its_steps_are_on_record(start, kind):
     files = {
         "CLAUDE.md" if kind == "claude-code" else "AGENTS.md": "Indent with three spaces.\n",
-        "node_modules/.bin/own-tool": "#!/bin/sh\necho You have hit your usage limit. $TREADLE_ITERATION\nexit 3\n",
+        "node_modules/.bin/own-tool": "#!/bin/sh\necho Hit usage limit. $TREADLE_ITERATION\nexit 3\n",
     }
     script = steps(say("Looking.") + bash("own-tool"), bash("env > env.txt"), say("All mended."))
     args = ["--effort", "high"] if kind == "claude-code" else ["-c", "model_reasoning_effort=high"]
@@ -162,6 +163,12 @@ async def test_with_a_login_it_is_stopped_by_the_call_that_passes_the_cap(start,
     assert spend_of(session.journal).cost == fake.billed_cost > Decimal(cap)
 
 
+async def test_with_a_login_and_no_record_of_the_session_codex_is_charged_its_total(start):
+    session, fake = await start("codex", steps(bash("true")), login=True, agent={"args": ["--ephemeral"]})
+    await run_outside(session)
+    assert spend_of(session.journal).cost == fake.billed_cost > 0
+
+
 async def test_codex_reports_when_its_plan_opens_again(start):
     session, _ = await start("codex", steps(bash("true"), plan_used_up(IN_AN_HOUR)), login=True)
     ending = await run_outside(session)
@@ -190,6 +197,14 @@ async def test_claude_code_reports_when_its_plan_opens_again(start, monkeypatch)
         ending = await run_outside(session)
         server.shutdown()
     assert (ending.how, ending.until.timestamp()) == (How.USAGE_LIMIT, IN_AN_HOUR)
+
+
+async def test_with_a_login_a_full_context_is_a_limit_and_no_error(start):
+    too_long = http_error(
+        400, "invalid_request_error", message="prompt is too long: 1000001 tokens > 1000000"
+    )
+    session, _ = await start("claude-code", lambda request: too_long, login=True)
+    assert (await run_outside(session)).how is How.LIMIT
 
 
 async def test_a_sign_in_token_that_is_refused_halts_with_the_cause(start, monkeypatch):

@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from treadle.agents.gateway.api import Json
 from treadle.agents.gateway.messages import usage_of
 from treadle.agents.gateway.server import Gateway
 from treadle.agents.handoff_file import usage_limit
-from treadle.agents.headless import Headless, Json
+from treadle.agents.headless import Headless
 from treadle.agents.login import Tally
 from treadle.agents.products import CLAUDE_CODE
 from treadle.agents.program import Invocation
@@ -119,7 +120,9 @@ class ClaudeCode(Headless):
             return usage_limit(detail, self._resets)
         if status in (401, 402, 403, 404):
             return Ending(how=How.PROVIDER_REFUSED, detail=detail)
-        if result.get("terminal_reason") == "api_error" and status not in (400, 413):
+        if result.get("terminal_reason") == "prompt_too_long":
+            return Ending(how=How.LIMIT, detail=detail)
+        if result.get("terminal_reason") == "api_error":
             return Ending(how=How.PROVIDER_FAILED, detail=detail)
         return Ending(how=How.ERRORED, detail=detail)
 

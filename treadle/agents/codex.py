@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from treadle.agents.gateway.api import Json
 from treadle.agents.gateway.openai import split_usage
 from treadle.agents.gateway.server import Gateway
 from treadle.agents.handoff_file import usage_limit
-from treadle.agents.headless import Headless, Json, parsed
+from treadle.agents.headless import Headless, parsed
 from treadle.agents.products import CODEX
 from treadle.agents.program import Invocation
 from treadle.agents.session import Session
@@ -56,6 +57,8 @@ class Codex(Headless):
         self._read_up_to: dict[Path, int] = {}
         self._resets: datetime | None = None
         self._recorded: Ending | None = None
+        self._counted = False
+        self._total: Json = {}
 
     def invocation(self, gateway: Gateway | None) -> Invocation:
         config: dict[str, object] = dict(_ALWAYS)
@@ -90,6 +93,7 @@ class Codex(Headless):
             case {"type": "error", "message": str(message)}:
                 self.trace.step(message)
             case {"type": "turn.completed"}:
+                self._total = event
                 self.reported = Ending(how=How.FINISHED)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self.reported = Ending(how=How.ERRORED, detail=safe_line(f"Codex: {message}"))
@@ -103,6 +107,9 @@ class Codex(Headless):
     def ending(self, finished: Finished | None) -> Ending:
         if self.tally:
             self._catch_up()
+        if not self._counted:
+            # It kept no record, as with `--ephemeral`. Its closing total is better than nothing.
+            self._count("total", self._total)
         if self._recorded and self.reported and self.reported.how is How.ERRORED:
             self.reported = self._recorded
         return super().ending(finished)
@@ -151,14 +158,17 @@ class Codex(Headless):
 
     def _count(self, call: str, used: Json) -> None:
         match used.get("usage"):
-            case {"input_tokens": int(whole_input), "output_tokens": int(output)} if self.tally:
+            case {
+                "input_tokens": int(whole_input),
+                "output_tokens": int(output),
+                "cached_input_tokens": int(read),
+                "cache_write_input_tokens": int(written),
+            } if self.tally:
                 usage = split_usage(
-                    whole_input=whole_input,
-                    output=output,
-                    cache_read=used["usage"].get("cached_input_tokens") or 0,
-                    cache_write=used["usage"].get("cache_write_input_tokens") or 0,
+                    whole_input=whole_input, output=output, cache_read=read, cache_write=written
                 )
                 self.tally.count(call, str(used.get("model") or self.model), usage)
+                self._counted = True
 
     def _ending_of(self, error: Json) -> Ending:
         detail, cause = safe_line(f"Codex: {error.get('message')}"), error.get("codex_error_info")
@@ -174,6 +184,8 @@ def _reset_of(limits: Json) -> datetime | None:
     resets = []
     for window in limits.values():
         match window:
-            case {"used_percent": int(used) | float(used), "resets_at": int(at)} if used >= 100:
+            case {"used_percent": int(used) | float(used), "resets_at": int(at)} if (
+                used >= 100 and 0 < at < 2**32
+            ):
                 resets.append(at)
     return datetime.fromtimestamp(max(resets), UTC) if resets else None

@@ -19,7 +19,8 @@ from treadle.workspace.spawn import Finished, shell
 _SECONDS_BETWEEN_STEPS = 1
 _LONGEST_LINE = 10_000
 _KEPT_OUTPUT = 30_000
-_LAST_WORDS = 1_000
+# No longer than a summary is shown, which would cut off its end.
+_LAST_WORDS = 500
 
 
 class ShellCommand(Program):

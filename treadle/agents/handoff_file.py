@@ -41,13 +41,10 @@ class _Status(Value):
 
 
 def usage_limit(detail: str, until: datetime | None) -> Ending:
-    """A limit with no known end is tried again later. One that is over already must not cause a busy loop."""
-    now = datetime.now(UTC)
-    if until is None:
-        until = now + timedelta(minutes=15)
-    until = until.replace(tzinfo=until.tzinfo or UTC)
+    """A limit with no known end is tried again later."""
+    until = until or datetime.now(UTC) + timedelta(minutes=15)
     detail = safe_line(detail) or "The agent's usage limit is reached."
-    return Ending(how=How.USAGE_LIMIT, detail=detail, until=max(now + timedelta(seconds=3), until))
+    return Ending(how=How.USAGE_LIMIT, detail=detail, until=until.replace(tzinfo=until.tzinfo or UTC))
 
 
 def read_handoff(path: Path, within: Path) -> Handoff:

@@ -5,19 +5,20 @@ import shutil
 import time
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import urlsplit
 
+from treadle.agents.gateway.api import Json
 from treadle.agents.login import SignIn, Tally
 from treadle.agents.products import Product
-from treadle.agents.program import Program, failure
+from treadle.agents.program import CutShort, Program, failure
 from treadle.agents.session import Session
-from treadle.agents.trace import Trace
+from treadle.agents.trace import Trace, safe_line
 from treadle.core.ending import Ending, How
 from treadle.core.prices import model_of
 from treadle.workspace.spawn import Finished
 
-Json = dict[str, Any]
+_MISSHAPEN = (ValueError, TypeError, AttributeError, OverflowError)
 
 
 class Headless(Program):
@@ -51,8 +52,12 @@ class Headless(Program):
         return (*self.product.login_hosts, url.netloc.rpartition("@")[2])
 
     def read(self, line: str) -> None:
-        if event := parsed(line):
-            self.take(event)
+        try:
+            self.take(parsed(line))
+        except _MISSHAPEN as error:
+            # Going on could leave calls uncounted.
+            detail = safe_line(f"treadle cannot read what this version of {self.product.title} says: {error}")
+            raise CutShort(Ending(how=How.ERRORED, detail=detail)) from error
 
     def look(self) -> None:
         if self._sign_in:

@@ -108,6 +108,6 @@ def _with_handoff(program: Program, ending: Ending) -> Ending:
     except BadHandoff as problem:
         if ending.how is How.FINISHED:
             ending = Ending(how=How.ERRORED, detail=str(problem))
-    # An empty note too: it replaces that of an attempt which a crash cut off.
+    # An empty note too: it replaces that of an earlier attempt.
     session.hand_off(note)
     return ending

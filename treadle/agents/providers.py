@@ -1,11 +1,18 @@
 """Where an agent's model calls go, and with which key."""
 
 import os
+import re
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
 from treadle.prd.schema import Agent
+
+# Providers report these as invalid requests, some with no code of their own. For their errors only.
+NO_CREDIT = re.compile(
+    r"credit balance|spend.limit|usage limits|insufficient.quota|billing_error", re.IGNORECASE
+)
+TOO_LONG = re.compile(r"prompt.is.too.long|context.(size|length|window|limit)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ from treadle.core.spend import Spend
 
 @every_api
 async def test_a_passing_refusal_reaches_the_agent_as_it_is_and_costs_nothing(rig, api):
-    replies = iter([http_error(429, "rate_limit_error", retry_after=7), say("Hi")])
+    replies = iter(
+        [http_error(429, "rate_limit_error", retry_after=7, message="Over your usage limits."), say("Hi")]
+    )
     at = await rig(api, lambda request: next(replies))
     response = await at.call()
     assert (response.status_code, response.headers["retry-after"], at.spend) == (429, "7", Spend())
@@ -71,6 +73,19 @@ async def test_an_error_in_mid_stream_is_passed_on_and_stays_charged(rig, api):
     assert "overloaded_error" in (await at.call(stream=True)).text
     assert at.spend.cost > at.fake.billed_cost
     assert "overloaded_error" in events(at.session, "model_call")[0].error
+
+
+@pytest.mark.parametrize(
+    ("api", "refusal"),
+    [
+        ("messages", http_error(400, "invalid_request_error", message="prompt is too long: 1000001 tokens")),
+        ("chat", http_error(400, "context_length_exceeded")),
+    ],
+)
+async def test_a_full_context_is_a_limit_and_no_error(rig, api, refusal):
+    at = await rig(api, lambda request: refusal)
+    assert (await at.call()).status_code == 400
+    assert at.ending.how is How.LIMIT
 
 
 async def test_a_provider_that_cannot_be_reached_costs_nothing(rig):

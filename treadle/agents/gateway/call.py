@@ -12,6 +12,7 @@ import httpx2
 from treadle.agents.gateway.api import Answer, Api, Json
 from treadle.agents.gateway.verdict import Verdict
 from treadle.agents.gateway.wire import MAX_BODY, Exchange
+from treadle.agents.providers import NO_CREDIT, TOO_LONG
 from treadle.agents.session import Session
 from treadle.agents.trace import safe_line
 from treadle.core.ending import Ending, How
@@ -34,7 +35,6 @@ _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol, httpx2.ProxyError)
 # A proxy gave up waiting: the model behind it may have gone on, and be billed.
 _TIMED_OUT = {504, 524}
-_NO_CREDIT = {"billing_error", "insufficient_quota"}
 
 
 @dataclass
@@ -99,7 +99,8 @@ class Call:
         self._free = status not in _TIMED_OUT
         body = redact((await _body_of(response)).decode(errors="replace")).encode()
         error = _object_in(body).get("error")
-        self._blame(status, error if isinstance(error, dict) else {"message": body.decode()})
+        error = error if isinstance(error, dict) else {"message": body.decode()}
+        self._blame(status, error, passing=status >= 500 or "retry-after" in response.headers)
         if self.verdict.hopeless:
             await self._refuse_for_good()
         else:
@@ -136,24 +137,21 @@ class Call:
             self._problem = "The provider's answer was cut short."
             self.verdict.failed(self._started, self._problem)
 
-    def _blame(self, status: int | None, error: Json) -> None:
+    def _blame(self, status: int | None, error: Json, *, passing: bool = False) -> None:
         """`status` is None for an error inside a successful response."""
         message = str(error.get("message"))
         self._problem = safe_line(f"The provider answered {status or 'with an error'}: {message}")
         refusal = Ending(how=How.PROVIDER_REFUSED, detail=self._problem)
-        # Anthropic reports an empty balance as an invalid request, with no code of its own.
-        no_credit = {
-            str(error.get("type")),
-            str(error.get("code")),
-        } & _NO_CREDIT or "credit balance" in message
-        if status in (401, 402, 403) or no_credit:
+        words = f"{error.get('type')} {error.get('code')} {message}"
+        if status in (401, 402, 403) or (NO_CREDIT.search(words) and not passing):
             self.verdict.refused(refusal, for_good=True)
         elif status is None or status in (408, 409, 429) or status >= 500:
             self.verdict.failed(self._started, self._problem)
         elif status == 404:
             self.verdict.refused(refusal, for_good=False)
         else:
-            self.verdict.refused(Ending(how=How.ERRORED, detail=self._problem), for_good=False)
+            how = How.LIMIT if status == 413 or TOO_LONG.search(words) else How.PROVIDER_FAILED
+            self.verdict.refused(Ending(how=how, detail=self._problem), for_good=False)
 
     def _account(self) -> None:
         session, answer = self.session, self._answer
