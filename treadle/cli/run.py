@@ -91,4 +91,4 @@ def resume(
 def _caps_among(arguments: dict[str, object]) -> "CapChanges":
     from treadle.core.cap_changes import CapChanges
 
-    return CapChanges.model_validate(arguments)
+    return CapChanges.model_validate({name: arguments.get(name) for name in CapChanges.model_fields})
