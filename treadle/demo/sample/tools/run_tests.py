@@ -6,6 +6,9 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
+# Cached bytecode would hide a fix that keeps the file's size and comes within the same second.
+sys.dont_write_bytecode = True
+
 
 def run_tests():
     """Maps each test's name to why it failed, or to None."""
