@@ -4,10 +4,10 @@ import asyncio
 
 from treadle.activities.digest import digest
 from treadle.agents.preflight import describe_agent, preflight
-from treadle.core import acceptance
+from treadle.core import acceptance, plan
 from treadle.core.calls import Advanced, WithState
 from treadle.core.events import Baseline, LoopStarted, Notice
-from treadle.core.handoff import Handoff
+from treadle.core.handoff import Handoff, still_failing
 from treadle.core.results import Inspection
 from treadle.core.standing import Standing
 from treadle.core.state import RunState
@@ -85,7 +85,8 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
     notebook = Notebook(folder)
     notebook.first_sight(await Store(folder).tree_of(head), 0)
     last = notebook.handoff(before.handoff) or Handoff(iteration=0)
-    failing = tuple(check for check in inspection.checks if not check.passed)
+    unchecked = {task.id for n, task in enumerate(prd.tasks) if not plan.is_closed(before.tasks, n)}
+    failing = still_failing(last.failing, inspection.checks, unchecked)
     notebook.write_handoff(key, last.but(failing=failing, remarks=(*last.remarks, *remarks)))
     efforts = {
         task: effort.but(handoff=key) if effort.handoff == before.handoff else effort

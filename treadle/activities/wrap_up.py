@@ -61,6 +61,7 @@ async def _unchecked(folder: RunFolder, state: RunState, lane: Lane, work: Work)
     start = journal_of(folder, lane.iteration).get("start", Start)
     if state.parallel == 1 and not (start and start.conflicts):
         standing = standing.but(head=commit, measured=False)
+        effort = effort.but(commits=(*effort.commits, commit))
     else:
         effort, ref = effort.but(unmerged=commit), f"unchecked/{lane.iteration}"
     await Store(folder).keep(ref or "head", commit)

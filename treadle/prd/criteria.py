@@ -9,7 +9,8 @@ from treadle.prd.schema import Criterion
 from treadle.prd.source import Mistake, beside
 
 _NAME_LENGTH = 80
-_MAX_CRITERIA = 1_000
+# Their names are part of the run's state, which must stay small.
+_MAX_CRITERIA = 200
 _EXAMPLES = {
     "SQL": """run: test "$(psql "$DATABASE_URL" -tAc 'SELECT count(*) FROM old_rows')" = 0""",
     "prose": "run: pytest -q",

@@ -12,7 +12,7 @@ import httpx2
 from anthropic.types import Message
 
 from treadle.agents.builtin.record import Answer, Failure
-from treadle.agents.providers import ANTHROPIC
+from treadle.agents.providers import ANTHROPIC, NO_CREDIT, TOO_LONG
 from treadle.core.ending import Ending, How
 from treadle.core.spend import Usage
 from treadle.core.text import one_line
@@ -29,9 +29,6 @@ _REMEDIES = {
     403: "Check what ANTHROPIC_API_KEY may use.",
     404: "Check agent.model, and agent.base_url or ANTHROPIC_BASE_URL.",
 }
-# These causes share their status with others, and not every server gives them a code.
-_TOO_LONG = re.compile(r"prompt.is.too.long|context.(size|length|window|limit)", re.IGNORECASE)
-_NO_CREDIT = re.compile(r"credit balance|spend.limit|usage limits|insufficient.quota", re.IGNORECASE)
 
 
 class Call:
@@ -112,9 +109,9 @@ def _refusal(error: anthropic.APIStatusError) -> Failure:
     retry_after = _seconds(error.response.headers.get("retry-after", ""))
     if status in _REMEDIES:
         ending = Ending(how=How.PROVIDER_REFUSED, detail=f"{cause} {_REMEDIES[status]}")
-    elif status < 500 and not retry_after and _NO_CREDIT.search(f"{error.error_code} {words}"):
+    elif status < 500 and not retry_after and NO_CREDIT.search(f"{error.error_code} {words}"):
         ending = Ending(how=How.PROVIDER_REFUSED, detail=cause)
-    elif status == 413 or (status == 400 and _TOO_LONG.search(words)):
+    elif status == 413 or (status == 400 and TOO_LONG.search(words)):
         ending = Ending(how=How.LIMIT, detail=f"The context is full. {cause}")
     elif status in (408, 409, 429) or status >= 500:
         # A proxy that gave up waiting may have left the call running behind it.
