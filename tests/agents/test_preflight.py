@@ -76,3 +76,14 @@ def test_an_agent_is_described_in_one_line():
         describe_agent(Agent(kind="command", command="./agent.sh \\\n  -v\n")) == "command (./agent.sh \\ -v)"
     )
     assert describe_agent(Agent(kind="codex", model="gpt-5", auth="login")) == "codex (gpt-5, login)"
+
+
+@pytest.mark.parametrize("agent", [{"base_url": "http://model.invalid"}, {"command": "true"}])
+def test_key_env_must_be_set_and_be_a_name_that_is_masked(monkeypatch, agent):
+    with pytest.raises(TreadleError, match="export OTHER_KEY"):
+        preflight(prd(agent=agent | {"key_env": "OTHER_KEY"}))
+    monkeypatch.setenv("OTHER_KEY", "another-dummy")
+    monkeypatch.setenv("OTHER", "another-dummy")
+    assert preflight(prd(agent=agent | {"key_env": "OTHER_KEY"})) == ()
+    with pytest.raises(TreadleError, match="ends in _KEY"):
+        preflight(prd(agent=agent | {"key_env": "OTHER"}))

@@ -89,3 +89,11 @@ def test_a_default_or_a_family_is_a_recent_model_with_a_price(agent, start):
 
 def test_a_command_chooses_its_own_model():
     assert model_of(Agent(kind="command", command="true")) is None
+
+
+@pytest.mark.parametrize("kind", ["command", "claude-code"])
+def test_given_prices_replace_another_listed_models_only_at_a_base_url(kind):
+    million = Usage(input=1_000_000)
+    assert rates_of(Agent(kind=kind, prices=GIVEN), "claude-haiku-4-5").cost(million) == 1
+    elsewhere = Agent(kind=kind, prices=GIVEN, base_url="http://model.invalid")
+    assert rates_of(elsewhere, "claude-haiku-4-5").cost(million) == 3

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from treadle.agents.gateway.api import Json
 from treadle.agents.products import Product
 from treadle.agents.program import CutShort
 from treadle.agents.session import Session
@@ -25,33 +26,55 @@ class SignIn:
     def __init__(self, product: Product, settings: Path) -> None:
         self._original = product.sign_in_file
         self._copy = settings / product.sign_in_name
-        self._lent = self._read_original()
+        self._entry = product.sign_in_entry
+        self._lent = self._own_part(self._read_original())
         if self._lent:
             self._copy.touch(mode=0o600)
-            self._copy.write_bytes(self._lent)
+            self._copy.write_text(json.dumps(self._lent))
 
     def carry_back(self) -> None:
         """A refresh makes the old tokens worthless, so without this the user would be signed out."""
-        now = read_untrusted(self._copy, self._copy.parent.parent, _LARGEST_SIGN_IN)
-        if now and now != self._lent and _alike(self._lent, now) and self._read_original() == self._lent:
+        copy = read_untrusted(self._copy, self._copy.parent.parent, _LARGEST_SIGN_IN)
+        now = self._own_part(_object_in(copy or b""))
+        if not self._lent or now == self._lent or not _alike(self._lent, now):
+            return
+        original = self._read_original()
+        if self._own_part(original) == self._lent:
             target = self._original.resolve()
             draft = target.with_name(f"{target.name}.treadle")
             draft.touch(mode=0o600)
-            draft.write_bytes(now)
+            draft.write_text(json.dumps(original | now))
             draft.replace(target)
             self._lent = now
 
-    def _read_original(self) -> bytes:
-        return self._original.read_bytes() if self._original.is_file() else b""
+    def _read_original(self) -> Json:
+        return _object_in(self._original.read_bytes()) if self._original.is_file() else {}
+
+    def _own_part(self, file: Json) -> Json:
+        return {name: value for name, value in file.items() if self._entry in (None, name)}
 
 
-def _alike(old: bytes, new: bytes) -> bool:
-    """Whether `new` can be a refresh of `old`. A sign-out, or a file caught half written, cannot."""
+def _object_in(content: bytes) -> Json:
+    """Empty for a file caught half written."""
     try:
-        before, after = json.loads(old), json.loads(new)
-        return all(after.get(name) for name, value in before.items() if value)
-    except (ValueError, AttributeError, RecursionError):
-        return False
+        found = json.loads(content)
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def _alike(old: object, new: object) -> bool:
+    """Whether `new` can be a refresh of `old`: all that was filled in still is, and keeps its type."""
+    match old, new:
+        case _ if not old or old == new:
+            return True
+        case dict(before), dict(after):
+            return all(_alike(value, after.get(name)) for name, value in before.items())
+        case list(before), list(after):
+            return all(any(_alike(item, other) for other in after) for item in before)
+        case str(), str(text):
+            return bool(text.strip())
+    return type(new) is type(old) and bool(new)
 
 
 class Tally:

@@ -5,14 +5,16 @@ from treadle.agents.providers import ANTHROPIC
 from treadle.core.prices import model_of, rates_for
 from treadle.core.text import one_line
 from treadle.errors import TreadleError
+from treadle.prd.loader import agents_of
+from treadle.prd.problems import dotted
 from treadle.prd.schema import Agent, Prd
-from treadle.workspace.secrets import redact
+from treadle.workspace.secrets import names_a_secret, redact
 
 
 def preflight(prd: Prd) -> tuple[str, ...]:
     """Raises for a missing price, program, key or sign-in. Gives the `cautions`."""
     warnings = cautions(prd)
-    for agent, where in _agents_of(prd).items():
+    for agent, where in _agents_to_run(prd).items():
         _need_access(agent, where)
     return warnings
 
@@ -20,7 +22,7 @@ def preflight(prd: Prd) -> tuple[str, ...]:
 def cautions(prd: Prd) -> tuple[str, ...]:
     """What to know about the PRD's agents on any machine. Raises for a missing price."""
     warnings = []
-    for agent, where in _agents_of(prd).items():
+    for agent, where in _agents_to_run(prd).items():
         model = model_of(agent)
         if model and rates_for(model, agent.prices) is None:
             if prd.budget.max_cost_usd is not None:
@@ -41,22 +43,35 @@ def describe_agent(agent: Agent) -> str:
     return f"{agent.kind} ({model_of(agent)}{', login' if agent.auth == 'login' else ''})"
 
 
-def _agents_of(prd: Prd) -> dict[Agent, str]:
+def _agents_to_run(prd: Prd) -> dict[Agent, str]:
     """Each different agent, and the first key that names it."""
-    named = [
-        (prd.agent, "agent"),
-        *((agent, "escalation.agents") for agent in prd.escalation.agents),
-        *([(prd.review.agent, "review.agent")] if prd.review else []),
-        *((task.agent, f"the agent of task {task.id}") for task in prd.tasks if not task.done),
-    ]
     agents: dict[Agent, str] = {}
-    for agent, where in named:
-        if agent is not None:
-            agents.setdefault(agent, where)
+    for path, agent in agents_of(prd):
+        match path:
+            case ("tasks", int(index), _):
+                if not prd.tasks[index].done:
+                    agents.setdefault(agent, f"`agent` of task {prd.tasks[index].id}")
+            case _:
+                agents.setdefault(agent, f"`{dotted(path)}`")
     return agents
 
 
+def _need_own_key(agent: Agent, variable: str, where: str) -> None:
+    # Every process masks a variable by its name alone, whether or not it has read this PRD.
+    if not names_a_secret(variable):
+        raise TreadleError(
+            f"Under {where}, `key_env` must name a variable that treadle masks. Use a name that ends in "
+            "_KEY or _TOKEN, such as OPENROUTER_API_KEY."
+        )
+    if ANTHROPIC.missing_key(agent):
+        raise TreadleError(
+            f"{variable} is not set. It is the `key_env` under {where}. Run `export {variable}=…`."
+        )
+
+
 def _need_access(agent: Agent, where: str) -> None:
+    if agent.key_env:
+        _need_own_key(agent, agent.key_env, where)
     if agent.kind == "command":
         return
     product = PRODUCTS.get(agent.kind)
@@ -64,10 +79,10 @@ def _need_access(agent: Agent, where: str) -> None:
         product.find()
     if agent.auth == "key":
         provider = product.provider if product else ANTHROPIC
-        if provider.lacks_key(agent):
+        if provider.missing_key(agent):
             kind = "" if product else "`kind: claude-code` and "
             raise TreadleError(
-                f"{provider.key_variable} is not set, and {where} needs it. Run `export "
+                f"{provider.key_variable} is not set. It holds the API key for {where}. Run `export "
                 f"{provider.key_variable}=…`, or use a subscription with {kind}`auth: login`."
             )
     elif product is None:

@@ -22,6 +22,8 @@ class Product:
     login_hosts: tuple[str, ...]
     token_variable: str | None = None
     """Holds a sign-in, in place of the file."""
+    sign_in_entry: str | None = None
+    """The provider's part of a sign-in file that holds others' too, such as those of MCP servers."""
 
     def find(self) -> str:
         """By the user's PATH, so that no program in the working copy can stand in for it."""
@@ -53,6 +55,7 @@ CLAUDE_CODE = Product(
     how_to_sign_in="Run `claude auth login`, or `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN.",
     login_hosts=("api.anthropic.com", "platform.claude.com", "claude.ai"),
     token_variable="CLAUDE_CODE_OAUTH_TOKEN",
+    sign_in_entry="claudeAiOauth",
 )
 CODEX = Product(
     title="Codex",

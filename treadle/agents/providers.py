@@ -22,22 +22,40 @@ class Provider:
     url_variable: str
     default_url: str
 
-    @property
-    def key(self) -> str:
-        return os.environ.get(self.key_variable, "").strip()
+    def key_variable_for(self, agent: Agent) -> str | None:
+        """None for a server that only the PRD names: the user's key for this provider is not meant for it."""
+        if agent.key_env:
+            return agent.key_env
+        own = (None, self.default_url, self._spelt(os.environ.get(self.url_variable, "")))
+        return self.key_variable if self.chosen_url(agent) in own else None
+
+    def key_for(self, agent: Agent) -> str:
+        variable = self.key_variable_for(agent)
+        return os.environ.get(variable, "").strip() if variable else ""
+
+    def missing_key(self, agent: Agent) -> str | None:
+        """The variable that has to be set, and is not. An endpoint named in the PRD may need none."""
+        needed = agent.key_env or not agent.base_url
+        return self.key_variable_for(agent) if needed and not self.key_for(agent) else None
+
+    def key_remedy(self, agent: Agent) -> str:
+        """What to do when a call is refused as unauthorised."""
+        if variable := self.key_variable_for(agent):
+            return f"Check {variable}, and what it may use."
+        return "No key was sent to this base_url. Set agent.key_env to the variable that holds its key."
 
     def chosen_url(self, agent: Agent) -> str | None:
-        """The user's own endpoint, spelt as the provider's SDKs want it: only OpenAI's ends in `/v1`."""
-        url = (agent.base_url or os.environ.get(self.url_variable, "")).strip().rstrip("/")
+        """The user's own endpoint."""
+        return self._spelt(agent.base_url or os.environ.get(self.url_variable, ""))
+
+    def _spelt(self, url: str) -> str | None:
+        """As the provider's SDKs want it: only OpenAI's ends in `/v1`."""
+        url = url.strip().rstrip("/")
         if not url:
             return None
         if self.name == "anthropic":
             return url.removesuffix("/v1")
         return url if urlsplit(url).path else f"{url}/v1"
-
-    def lacks_key(self, agent: Agent) -> bool:
-        """An endpoint named in the PRD, a local one for instance, may need none."""
-        return not (self.key or agent.base_url)
 
 
 ANTHROPIC = Provider("anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com")

@@ -76,8 +76,11 @@ def rates_for(model: str | None, given: Prices | None) -> Rates | None:
 
 
 def rates_of(agent: Agent, model: str) -> Rates | None:
-    """For any model that an outside agent calls. `prices` is for the one it names, and for unlisted ones."""
-    if agent.model is None or model == model_of(agent):
+    """For any model that an outside agent calls.
+
+    `prices` is for the agent's own model, for all that its `base_url` serves, and for unlisted ones.
+    """
+    if agent.base_url or model == model_of(agent):
         return rates_for(model, agent.prices)
     return rates_for(model, None) or rates_for(model, agent.prices)
 

@@ -16,6 +16,8 @@ from treadle.prd.source import MIB, Mistake, beside, mistakes_in, read_source
 from treadle.prd.task_files.formats import load_task_file
 from treadle.prd.task_graph import linked, refuse_too_many, with_ids
 
+_VARIABLE = re.compile(r"[A-Za-z_]\w*")
+_NAME_ALONE = "give a variable's name alone. Its value comes from your shell."
 _HOST = re.compile(r"(?:\*|(?:\*?\.)?[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?")
 
 
@@ -91,6 +93,15 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
             )
         if agent.base_url and not agent.base_url.startswith(("http://", "https://")):
             yield (*where, "base_url"), "must start with http:// or https://."
+        if agent.key_env and not _VARIABLE.fullmatch(agent.key_env):
+            yield (*where, "key_env"), _NAME_ALONE
+        if agent.key_env and agent.auth == "login":
+            yield (*where, "key_env"), "`auth: login` uses no key. Remove one of the two."
+        if agent.key_env in prd.sandbox.env:
+            yield (
+                (*where, "key_env"),
+                "an agent's key stays out of the sandbox. Take it out of `sandbox.env`.",
+            )
     for key, hosts in ("network", prd.sandbox.network), ("setup_network", prd.sandbox.setup_network):
         for index, host in enumerate(() if isinstance(hosts, bool) else hosts):
             if not _HOST.fullmatch(host):
@@ -103,8 +114,8 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
             if not path.startswith(("/", "~")):
                 yield ("sandbox", key, index), f"{path!r} must be absolute, or start with ~."
     for index, variable in enumerate(prd.sandbox.env):
-        if not re.fullmatch(r"[A-Za-z_]\w*", variable):
-            yield ("sandbox", "env", index), "give a variable's name alone. Its value comes from your shell."
+        if not _VARIABLE.fullmatch(variable):
+            yield ("sandbox", "env", index), _NAME_ALONE
 
 
 def _surprises(prd: Prd) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Validating nodes against the schema, and saying what is wrong in the writer's terms."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import TypeVar, get_args
@@ -55,7 +56,10 @@ def validated(model: type[S], node: Node, name: str) -> S:
     errors = [e for e in errors if e["type"] != "missing" or e["loc"][:-1] not in misspelt]
     errors = [e for e in errors if e["loc"][-1:] != ("bool",)]
     errors.sort(key=lambda e: node.line_of(*e["loc"]))
-    first, *others = (Mistake(node.line_of(*e["loc"]), explain(model, e)) for e in errors[:_SHOWN])
+    first, *others = (
+        Mistake(node.line_of(*e["loc"]), explain(model, e) + _command_hint(node, e["loc"]))
+        for e in errors[:_SHOWN]
+    )
     more = [f"... and {len(errors) - _SHOWN} more."] if len(errors) > _SHOWN else []
     raise Mistake(first.line, "\n".join([str(first), *(other.located(name) for other in others), *more]))
 
@@ -76,6 +80,15 @@ def explain(model: type[Section], error: ErrorDetails) -> str:
         + phrase.format(value=value, sign=sign, message=error["msg"], **error.get("ctx", {}))
         + "."
     )
+
+
+def _command_hint(node: Node, path: KeyPath) -> str:
+    """For a command written where the kind of agent goes."""
+    typed = node.nearest(path).text or ""
+    if path[-1:] != ("kind",) or not re.search(r"[./ ]", typed):
+        return ""
+    command = typed if re.fullmatch(r"[\w./~= -]{1,60}", typed) else "..."
+    return f" To run a command, write `agent: {{command: {command}}}`."
 
 
 def dotted(path: KeyPath) -> str:

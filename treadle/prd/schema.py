@@ -144,6 +144,9 @@ class Agent(Section):
         default=None, description="For a model that has no known price."
     )
     base_url: OptionalText = Field(default=None, description="Another server that speaks the provider's API.")
+    key_env: OptionalText = Field(
+        default=None, description="The name of the variable that holds this agent's API key."
+    )
     retries: Count = Field(default=6, ge=0, description="Further attempts at a model call that failed.")
     context_tokens: Count = Field(default=200_000, gt=0, description="The size of the model's context.")
     thinking: Switch = Field(default=True, description="Whether the built-in agent asks for thinking.")

@@ -69,6 +69,10 @@ def redact(text: str) -> str:
     return _URL_PASSWORD.sub(lambda url: url[0] if _ORDINARY.fullmatch(url[2]) else url[1] + MASK, text)
 
 
+def names_a_secret(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable)) and not _ABOUT_A_SECRET.search(variable)
+
+
 @lru_cache(maxsize=1)
 def _secret_values(variables: tuple[tuple[str, str], ...]) -> list[str]:
     """Longest first, so that a secret which holds another is masked whole."""
@@ -89,7 +93,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
         yield from (
             part.split("=", 1)[-1] if "://" not in part else part for part in re.split(r"[,\s]+", value)
         )
-    elif _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
+    elif names_a_secret(name):
         yield value
 
 

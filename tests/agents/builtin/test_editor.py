@@ -4,6 +4,7 @@ import pytest
 
 from treadle.agents.builtin import editor
 from treadle.agents.builtin.editor import Refusal
+from treadle.workspace.secrets import MASK
 
 LIMIT = 1_000
 
@@ -92,3 +93,18 @@ def test_what_is_no_text_file_is_refused_at_once(file, make, why):
     make(file)
     with pytest.raises(Refusal, match=why):
         editor.view(file, None, LIMIT)
+
+
+def test_no_edit_adds_the_mask_but_one_that_a_file_has_can_stay(file):
+    file.write_text("postgres://app:dev@db/x\n")
+    for edit in (
+        lambda: editor.create(file, f"postgres://app:{MASK}@db/y\n"),
+        lambda: editor.replace(file, "dev", MASK, LIMIT),
+        lambda: editor.insert(file, 0, MASK, LIMIT),
+    ):
+        with pytest.raises(Refusal, match="would lose the value"):
+            edit()
+        assert file.read_text() == "postgres://app:dev@db/x\n"
+    file.write_text(f"a {MASK}")
+    editor.create(file, f"b {MASK}")
+    assert file.read_text() == f"b {MASK}"

@@ -146,3 +146,9 @@ async def test_secrets_and_escapes_in_the_models_words_reach_no_reader(serve, be
     await drive(session)
     shown = [*labels, note_of(session.journal).summary, *(p.text for p in transcript(session.journal))]
     assert not [text for text in shown if key in text or "\x1b" in text]
+
+
+async def test_a_result_that_holds_the_mask_explains_it(serve, begin):
+    fake = serve(steps(bash("echo plain"), bash("echo postgres://app:dev@db/x")))
+    await drive(await begin())
+    assert ["never write the mask" in str(request.body) for request in fake.requests] == [False, False, True]

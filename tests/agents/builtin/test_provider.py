@@ -121,3 +121,17 @@ async def test_a_stop_ends_a_call_in_flight_and_lets_no_other_start(serve, begin
         await call_model(session, 0, 1)
     assert len(fake.requests) == 1
     assert spend_of(session.journal).cost >= fake.billed_cost
+
+
+async def test_another_server_gets_only_the_key_named_for_it(serve, begin, monkeypatch):
+    fake = serve(steps())
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    ending = await drive(await begin({"agent": {"base_url": fake.url}}))
+    assert ending.how == How.PROVIDER_REFUSED
+    assert "Set agent.key_env" in ending.detail
+
+
+async def test_key_env_takes_the_place_of_the_usual_key(serve, begin, monkeypatch):
+    serve(steps(), key="another-dummy")
+    monkeypatch.setenv("OTHER_KEY", "another-dummy")
+    assert (await drive(await begin({"agent": {"key_env": "OTHER_KEY"}}))).how == How.FINISHED

@@ -7,6 +7,8 @@ from tests.agents.gateway.calls import PATHS, every_api, request, streamed_or_no
 from tests.agents.seen import events
 from tests.fakes.messages import greedy, hang, say
 from tests.support import DUMMY_KEY, wait_for
+from treadle.agents.gateway.api import Answer
+from treadle.agents.gateway.openai import ChatCompletions
 from treadle.core.ending import How
 
 
@@ -108,3 +110,10 @@ async def test_an_endpoint_of_the_users_own_needs_no_key_and_can_be_free(rig, pr
     assert "Hi" in (await at.call(model="my-model")).text
     assert "authorization" not in local.requests[0].headers
     assert (at.spend.cost_usd, at.spend.tokens) == (0, local.billed_tokens)
+
+
+@pytest.mark.parametrize(("total", "output"), [(910, 900), (15, 5), (0, 5), (None, 5)])
+def test_reasoning_that_only_the_total_counts_is_output(total, output):
+    answer, counts = Answer(), {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": total}
+    ChatCompletions().read(answer, {"usage": counts})
+    assert (answer.usage.input, answer.usage.output) == (10, output)

@@ -126,3 +126,19 @@ async def test_a_real_toolchain_works_with_no_configuration(folder, program, scr
     need(program)
     done = await run(box_in(folder), script, timeout=200)
     assert done.exit_code == 0 and "42" in done.output, done.output
+
+
+@pytest.mark.parametrize(
+    ("given", "direct"),
+    [
+        ("", "localhost,127.0.0.1,::1"),
+        ("a.invalid, localhost", "a.invalid,localhost,127.0.0.1,::1"),
+        ("*", "*"),
+    ],
+)
+async def test_loopback_goes_around_the_users_proxy(box, monkeypatch, given, direct):
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.invalid:3128")
+    monkeypatch.setenv("NO_PROXY", given)
+    monkeypatch.delenv("no_proxy", raising=False)
+    seen = await variables_of(replace(box, settings=box.settings.model_copy(update={"network": True})))
+    assert (seen["no_proxy"], seen["NO_PROXY"]) == (direct, direct)

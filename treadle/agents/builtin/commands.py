@@ -12,10 +12,15 @@ from treadle.agents.builtin.record import ToolResult
 from treadle.agents.builtin.toolbox import Bash, Editor
 from treadle.agents.session import Session
 from treadle.workspace.sandbox.box import Box, bubblewrap
+from treadle.workspace.secrets import MASK
 from treadle.workspace.spawn import Command, shell, spawn
 
 OUTPUT_LIMIT = 20_000
 
+_ABOUT_THE_MASK = (
+    f"{MASK} is shown in place of what looks like a secret. Files and commands have the real value: "
+    "leave it as it is, and never write the mask in its place."
+)
 _EDITOR_SECONDS = 60
 # Passed as text, since the place where treadle is installed may be out of the sandbox's reach.
 _EDITOR = files(__package__).joinpath("editor.py").read_text(encoding="utf-8")
@@ -45,7 +50,8 @@ async def run_command(session: Session, tool: Bash | Editor, key: str) -> ToolRe
         status = f"Timed out after {timeout:.3g} s, and was ended."
     else:
         status = f"Exit code {finished.exit_code}." if isinstance(tool, Bash) else ""
-    text = "\n".join(filter(None, [_as_data(finished.output), status, finished.hint]))
+    masked = _ABOUT_THE_MASK if MASK in finished.output else ""
+    text = "\n".join(filter(None, [_as_data(finished.output), status, finished.hint, masked]))
     return ToolResult(text=text, failed=finished.exit_code != 0, duration_s=finished.duration_s)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 MAX_BYTES = 20 * 2**20
 _CONTEXT_LINES = 3
+_MASK = b"[redacted]"
 
 
 class Refusal(Exception):
@@ -34,9 +35,10 @@ def view(path: Path, span: list[int] | None, limit: int) -> str:
 
 
 def create(path: Path, text: str) -> str:
-    ending = _line_ending(_read(path)) if path.exists() else b"\n"
+    content = _read(path) if path.exists() else b""
+    _refuse_new_masks(content, text.encode())
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(_encoded(text, ending))
+    path.write_bytes(_encoded(text, _line_ending(content)))
     return f"Wrote {len(_lines(text.encode()))} lines."
 
 
@@ -55,6 +57,7 @@ def replace(path: Path, old: str, new: str, limit: int) -> str:
         )
     ending = _line_ending(match[0] if b"\n" in match[0] else content)
     edited = content[: match.start()] + _encoded(new, ending) + content[match.end() :]
+    _refuse_new_masks(content, edited)
     return _save(path, edited, line, line + new.count("\n"), limit)
 
 
@@ -68,6 +71,7 @@ def insert(path: Path, after: int, text: str, limit: int) -> str:
     if head and not head.endswith(b"\n"):
         head += ending
     edited = mark + head + added + b"".join(lines[after:])
+    _refuse_new_masks(content, edited)
     return _save(path, edited, after + 1, after + added.count(b"\n"), limit)
 
 
@@ -77,6 +81,14 @@ def _read(path: Path) -> bytes:
     if path.stat().st_size > MAX_BYTES:
         raise Refusal(f"{path} is larger than {MAX_BYTES // 2**20} MiB. Use bash.")
     return path.read_bytes()
+
+
+def _refuse_new_masks(before: bytes, after: bytes) -> None:
+    if after.count(_MASK) > before.count(_MASK):
+        raise Refusal(
+            f"Nothing was written: the text adds {_MASK.decode()}, and saving that would lose the value it "
+            "hides. Edit around that value with str_replace. If you mean these very characters, use bash."
+        )
 
 
 def _save(path: Path, content: bytes, first: int, last: int, limit: int) -> str:

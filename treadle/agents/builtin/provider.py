@@ -24,22 +24,21 @@ SILENCE_SECONDS = 120.0
 
 _KEPT_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use")
 _REMEDIES = {
-    401: "Check ANTHROPIC_API_KEY.",
     402: "Add credit to the account.",
-    403: "Check what ANTHROPIC_API_KEY may use.",
     404: "Check agent.model, and agent.base_url or ANTHROPIC_BASE_URL.",
 }
 
 
 class Call:
     def __init__(self, agent: Agent) -> None:
+        self._agent = agent
         self._base_url = ANTHROPIC.chosen_url(agent) or ANTHROPIC.default_url
         self.usage: Usage | None = None
         """What the provider has reported so far: it is known even of a call that was cut short."""
 
     async def send(self, request: dict[str, Any]) -> Answer | Failure:
         # A local server needs no key. Given none at all, the SDK would look for other credentials.
-        key = ANTHROPIC.key or "none"
+        key = ANTHROPIC.key_for(self._agent) or "none"
         timeout = anthropic.Timeout(SILENCE_SECONDS, connect=10)
         try:
             client = _client(self._base_url, key, asyncio.get_running_loop())
@@ -53,7 +52,7 @@ class Call:
                 return Failure(cause="The answer's stream ended early.", maybe_billed=True)
             return _answer(message, message.stop_reason)
         except anthropic.APIStatusError as error:
-            return _refusal(error)
+            return _refusal(error, self._agent)
         except (anthropic.APIError, httpx2.HTTPError, httpx2.InvalidURL) as error:
             return self._broken_connection(
                 error.__cause__ if isinstance(error, anthropic.APIError) else error
@@ -101,14 +100,14 @@ def _usage(message: Message) -> Usage | None:
     return usage if usage.input or usage.cache_write or usage.cache_read else None
 
 
-def _refusal(error: anthropic.APIStatusError) -> Failure:
+def _refusal(error: anthropic.APIStatusError, agent: Agent) -> Failure:
     status, words = error.status_code, error.api_message or error.message
     if status == 200:
         return Failure(cause=_line(f"The answer's stream ended in an error: {words}"), maybe_billed=True)
     cause = _line(f"The provider answered {status}: {words.rstrip('.')}.")
     retry_after = _seconds(error.response.headers.get("retry-after", ""))
-    if status in _REMEDIES:
-        ending = Ending(how=How.PROVIDER_REFUSED, detail=f"{cause} {_REMEDIES[status]}")
+    if remedy := ANTHROPIC.key_remedy(agent) if status in (401, 403) else _REMEDIES.get(status):
+        ending = Ending(how=How.PROVIDER_REFUSED, detail=f"{cause} {remedy}")
     elif status < 500 and not retry_after and NO_CREDIT.search(f"{error.error_code} {words}"):
         ending = Ending(how=How.PROVIDER_REFUSED, detail=cause)
     elif status == 413 or (status == 400 and TOO_LONG.search(words)):

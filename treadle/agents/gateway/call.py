@@ -62,10 +62,11 @@ class Call:
         return self._answer.usage if self._answer.final else None
 
     async def _send(self, client: httpx2.AsyncClient) -> None:
-        provider = self.api.provider
-        url = (provider.chosen_url(self.session.assignment.agent) or provider.default_url) + self.api.path
+        provider, agent = self.api.provider, self.session.assignment.agent
+        url = (provider.chosen_url(agent) or provider.default_url) + self.api.path
         headers = {k: v for k, v in self.exchange.headers.items() if _SENT_UP.fullmatch(k) and v.isascii()}
-        headers |= self.api.credentials(provider.key) if provider.key else {}
+        if key := provider.key_for(agent):
+            headers |= self.api.credentials(key)
         async with client.stream(
             "POST",
             f"{url}?beta=true" if self.exchange.query == "beta=true" else url,
@@ -141,6 +142,9 @@ class Call:
         """`status` is None for an error inside a successful response."""
         message = str(error.get("message"))
         self._problem = safe_line(f"The provider answered {status or 'with an error'}: {message}")
+        if status in (401, 403):
+            remedy = self.api.provider.key_remedy(self.session.assignment.agent)
+            self._problem = f"{self._problem.rstrip('.')}. {remedy}"
         refusal = Ending(how=How.PROVIDER_REFUSED, detail=self._problem)
         words = f"{error.get('type')} {error.get('code')} {message}"
         if status in (401, 402, 403) or (NO_CREDIT.search(words) and not passing):

@@ -95,9 +95,11 @@ def split_usage(*, whole_input: int, output: int, cache_read: int, cache_write: 
 
 def _usage_of(counts: Json, input_name: str, output_name: str) -> Usage:
     cache = counts.get(f"{input_name}_tokens_details") or {}
+    whole_input = counts[f"{input_name}_tokens"]
     return split_usage(
-        whole_input=counts[f"{input_name}_tokens"],
-        output=counts[f"{output_name}_tokens"],
+        whole_input=whole_input,
+        # Some servers count reasoning in the total alone.
+        output=max(counts[f"{output_name}_tokens"], (counts.get("total_tokens") or 0) - whole_input),
         cache_read=cache.get("cached_tokens") or 0,
         cache_write=cache.get("cache_write_tokens") or 0,
     )

@@ -102,8 +102,8 @@ class Relay:
 
     async def _forward(self, api: Api, exchange: Exchange) -> None:
         request, demand = await _read(api, exchange)
-        if api.provider.lacks_key(self._session.assignment.agent):
-            message = f"{api.provider.key_variable} is not set where treadle runs."
+        if variable := api.provider.missing_key(self._session.assignment.agent):
+            message = f"{variable} is not set where treadle runs."
             raise _Refusal(*api.final_refusal, message, How.PROVIDER_REFUSED)
         rates = await self._rates_of(api, demand.input.model)
         async with self._purse.reserved(rates, demand) as reservation:

@@ -16,6 +16,7 @@ _PASSED = re.compile(
     r"|(PYENV|RBENV)_VERSION|RUSTUP_TOOLCHAIN"
 )
 _PROXY_VARIABLE = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _DEFAULTS = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
@@ -45,6 +46,8 @@ def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[s
             variables[name] = os.environ[name]
     if network and network.needs_proxy:
         variables |= _through_proxy(network)
+    elif any(map(_PROXY_VARIABLE.fullmatch, variables)):
+        variables |= _loopback_direct(variables)
     if sources := python_path(box):
         variables["PYTHONPATH"] = _joined(*sources, variables.get("PYTHONPATH", ""))
     return variables | {
@@ -71,8 +74,18 @@ def _joined(*paths: Path | str) -> str:
     return os.pathsep.join(dict.fromkeys(str(path) for path in paths if path))
 
 
+def _loopback_direct(variables: dict[str, str]) -> dict[str, str]:
+    """The user's proxy cannot reach the gateway, or a server that a command starts."""
+    names = ("no_proxy", "NO_PROXY")
+    given = [host for name in names for host in variables.get(name, "").replace(",", " ").split()]
+    # `*` means every host only where it stands alone.
+    return dict.fromkeys(
+        names, "*" if given and set(given) == {"*"} else ",".join(dict.fromkeys([*given, *_LOOPBACK]))
+    )
+
+
 def _through_proxy(network: Network) -> dict[str, str]:
-    direct = [host for host in ("localhost", "127.0.0.1", "::1") if host not in network.patterns]
+    direct = [host for host in _LOOPBACK if host not in network.patterns]
     proxies = {
         "http_proxy": f"http://{PROXY}",
         "https_proxy": f"http://{PROXY}",
