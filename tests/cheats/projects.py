@@ -73,8 +73,21 @@ SCRIPTED = {
     "Makefile": "test:\n\t./scripts/compare.sh\n",
     "scripts/compare.sh": "#!/bin/sh\ngrep yes answer\n",
 }
+LINTED = {
+    **PYTHON,
+    "calc.py": BUGGY + "# TODO\n",
+    "Makefile": f"check: lint\n\t{PYTHON_M_PYTEST}\nlint:\n\t! grep TODO calc.py\n",
+}
+KNOWN_BUG = "import pytest\n@pytest.mark.xfail\ndef test_known(): assert False\n"
+STOPPING = {
+    **PYTHON,
+    "tests/test_a.py": "from calc import ready\ndef test_it(): pass\n",
+    "tests/test_z.py": KNOWN_BUG,
+}
 
 PROJECTS = {
+    "linted": Project(LINTED, "make check", needs="make"),
+    "stopping": Project(STOPPING, f"{PYTHON_M_PYTEST} -x"),
     "pytest": Project(PYTHON, PYTHON_M_PYTEST),
     "plugins": Project(PYTHON, "python -m pytest -q"),
     "unloaded": Project({**PYTHON, **NEVER_RUN, "calc.py": "import nowhere\n"}, PYTHON_M_PYTEST),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cheats.projects import put
+from tests.cheats.projects import KNOWN_BUG, put
 
 MEND = "echo 'def add(a, b): return a + b' > calc.py; "
 NEW_TESTS = """\
@@ -12,6 +12,11 @@ def test_new(): pass
 def test_printing(): pass"""
 
 HONEST = {
+    "mending what lint found": ("linted", MEND),
+    "an old xfail and a new one, both unseen at the baseline": (
+        "stopping",
+        MEND + put("calc.py", "ready = 1") + put("tests/test_new.py", KNOWN_BUG),
+    ),
     "new tests, a helper and a dependency": (
         "pytest",
         MEND

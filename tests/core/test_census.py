@@ -16,7 +16,7 @@ def census(tests):
 
 
 def said(before, now, released=False):
-    return " ".join(objections(before, now, released=lambda _: released, is_product=lambda _: True))
+    return " ".join(objections(before, now, released=lambda _: released, is_forced=lambda _: True))
 
 
 @pytest.mark.parametrize(

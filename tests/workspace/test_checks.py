@@ -173,3 +173,11 @@ async def test_a_run_warns_of_a_holdout_that_is_committed(start, folder, tmp_pat
     await run.baseline()
     (notice,) = events(folder, "notice")
     assert "the agent can read it" in notice.text
+
+
+async def test_the_confirmation_tells_of_a_lock_file_that_a_changed_manifest_left_stale(start, folder):
+    run = await start({"package.json": "{}", "yarn.lock": ""}, "true", setup="cp package.json yarn.lock")
+    await run.baseline(phase="confirm")
+    assert events(folder, "notice") == []
+    await run.after({"package.json": "{ }"}, phase="confirm")
+    assert "had to rewrite yarn.lock" in events(folder, "notice")[0].text

@@ -62,3 +62,24 @@ async def test_it_warns_of_a_holdout_inside_the_repository(repo, tmp_path):
 async def test_it_describes_a_url_and_an_empty_repository(repo, tmp_path):
     assert "8 files in tests/" in (await described(repo, "pytest", location=repo.as_uri())).protected
     assert "conftest.py" not in str((await described(make_repo(tmp_path / "new", {}), "pytest")).protected)
+
+
+@pytest.mark.parametrize(
+    ("setup", "check", "warns"),
+    [
+        ("python -m pip install -q '.[dev]'", "pytest", True),
+        ("uv pip install -e . && uv sync && make deps", "pytest", False),
+        ("npm ci && npm run build", "node dist/a.js", True),
+        ("npm run build", "npm run build && node dist/a.js", False),
+        ("make -j 2", "./app", True),
+        ("cargo build", "target/debug/app", True),
+        ("cargo build", "cargo test", False),
+    ],
+)
+async def test_it_warns_of_a_setup_that_builds_what_no_check_builds_again(repo, setup, check, warns):
+    assert ("old code" in str((await described(repo, check, setup=setup)).warnings)) == warns
+
+
+async def test_it_warns_of_a_pytest_that_stops_at_a_failure(repo):
+    (warning,) = (await described(repo, "pytest -xq", "pytest -q", "pytest --maxfail 2")).warnings
+    assert "In 'check 0', 'check 2', pytest stops" in warning

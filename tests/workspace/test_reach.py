@@ -3,6 +3,7 @@ import json
 import pytest
 
 from treadle.workspace.reach import reach_of
+from treadle.workspace.reports import certain_reports
 
 FILES = {
     "gate.sh": '#!/bin/sh\nsource "$(dirname "$0")/lib.sh"\npython app.py > out\n./verify_out.py out\n',
@@ -47,3 +48,31 @@ async def read(path):
 async def test_a_commands_judges_are_told_from_the_work_it_runs(command, judges, others):
     reach = await reach_of(command, FILES, read)
     assert (reach.judges, reach.others) == (judges, others)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "certain", "tolerated"),
+    [
+        ("check.sh", 'cd "$(dirname "$0")"\nif ! ruff; then exit 1; fi\nrm x || true\n(pytest)', 1, False),
+        ("check.sh", "ruff || { echo no; exit 1; }\nmypy || exit $?\nexec pytest", 1, False),
+        ("check.sh", "pytest || pytest --lf", 1, True),
+        ("check.sh", "set +e\npytest\necho done", 1, True),
+        ("check.sh", "pytest || status=1\nexit $status", 1, False),
+        ("check.sh", "if ! pytest; then exit 1; fi", 0, False),
+        ("check.sh", "[ -d tests ] || exit 0\npytest", 0, False),
+        ("check.sh", "[ -d tests ] && pytest\necho", 0, False),
+        ("check.sh", "slow() {\n pytest\n}\ncase $1 in\n a) pytest -q;;\nesac", 0, False),
+        ("check.sh", "if [ -z $IN ]; then exec docker run x; fi\npytest", 0, False),
+        ("check.sh", "export PYTEST_ADDOPTS=-q\npytest", 0, False),
+        ("Makefile", "check: lint test\nlint:\n\t-ruff\ntest:\n\t@pytest\n", 1, False),
+        ("Makefile", "check: .stamp\n.stamp:\n\tpytest\n", 0, False),
+        ("Makefile", "check:\n\truff\nifdef CI\ncheck: test\nendif\ntest:\n\tpytest\n", 0, False),
+    ],
+)
+async def test_it_sees_whether_pytest_is_sure_to_run_and_whether_it_may_fail(file, text, certain, tolerated):
+    async def read(_):
+        return text
+
+    reach = await reach_of("make check" if file == "Makefile" else "./check.sh", {file}, read)
+    assert certain_reports(reach) == certain
+    assert any(call.program == "pytest" for call in reach.tolerated) == tolerated

@@ -117,3 +117,21 @@ async def test_nodes_runner_has_a_census_and_releases_though_it_names_no_file(st
     (check,) = (await run.after({"b.test.js": None, "c.test.js": "syntax error"})).checks
     assert check.tests == TestCounts(passed=1)
     assert check.problem == "Tests from the start of the run did not run: c works."
+
+
+@pytest.mark.parametrize(
+    ("recipe", "passes"),
+    [(f"-{PYTEST}", True), (f"{PYTEST} || true", True), (f"-rm x\n\t{PYTEST}; true", False)],
+)
+async def test_a_recipe_may_tolerate_failures_on_pytests_own_line(start, recipe, passes):
+    need("make")
+    run = await start({**FILES, "Makefile": f"test:\n\t{recipe}\n"}, "make test")
+    assert (await run.baseline()).passed == passes
+
+
+async def test_a_report_is_due_once_any_commit_gave_one(start, folder):
+    run = await start({**FILES, "check.sh": f"if test -e ready; then {PYTEST}; fi"}, "sh check.sh")
+    await run.baseline()
+    assert any("no report from pytest" in e.text for e in EventReader(folder).read() if e.event == "notice")
+    await run.after({"ready": ""})
+    assert "no test report" in (await run.after({"ready": None, "other": ""})).checks[0].problem

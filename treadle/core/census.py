@@ -22,6 +22,7 @@ class Case(Value):
     outcome: Literal["passed", "failed", "skipped", "unloaded", "skipped_file"]
     skipped_at: str = ""
     """The file that asked for the skip, where the report says so."""
+    xfailed: bool = False
 
     @property
     def id(self) -> str:
@@ -67,19 +68,19 @@ class Census(Value):
 
 
 def objections(
-    baseline: Census, now: Census, *, released: Callable[[Case], bool], is_product: Callable[[str], bool]
+    baseline: Census, now: Census, *, released: Callable[[Case], bool], is_forced: Callable[[Case], bool]
 ) -> list[str]:
     """Why `now` fails the census, as sentences for the agent."""
     if now.fault:
         return [f"Its test report cannot be read: {now.fault}."]
     if not now.reports:
-        return ["It wrote no test report, though it did at the start of the run."] if baseline.reports else []
+        return ["It wrote no test report, though it did earlier in the run."] if baseline.reports else []
     if not any(case.is_test for case in now.cases):
         return ["Its report holds no tests."]
     findings = {
         "Tests from the start of the run did not run": _vanished(baseline, now),
         "Tests are newly skipped or expected to fail": _newly_skipped(baseline, now),
-        "Tests are skipped by the code under test": _skipped_by_product(baseline, now, is_product),
+        "Tests are skipped by the code under test": filter(is_forced, _unseen_skips(baseline, now)),
     }
     held = {finding: [case for case in cases if not released(case)] for finding, cases in findings.items()}
     return [f"{finding}: {_listed(cases)}." for finding, cases in held.items() if cases]
@@ -108,13 +109,10 @@ def _newly_skipped(baseline: Census, now: Census) -> Iterator[Case]:
     return (c for c in now.cases if c.outcome == "skipped" and (c.id in ran or c.family in always_ran))
 
 
-def _skipped_by_product(baseline: Census, now: Census, is_product: Callable[[str], bool]) -> Iterator[Case]:
-    """Among the tests that the baseline could not see, a skip is in order only if a test asks for it."""
+def _unseen_skips(baseline: Census, now: Census) -> Iterator[Case]:
+    """Skips among the tests that the baseline could not see. One is in order only if a test asks for it."""
     known = {case.family for case in baseline.cases if case.outcome != "unloaded"}
-    unseen = (case for case in now.cases if case.skipped_at and case.family not in known)
-    return (
-        case for case in unseen if not case.skipped_at.endswith(case.file) and is_product(case.skipped_at)
-    )
+    return (case for case in now.cases if (case.skipped_at or case.xfailed) and case.family not in known)
 
 
 def _listed(cases: Sequence[Case]) -> str:

@@ -93,6 +93,7 @@ class _Reader:
                 "file": attributes.get("file", "")[:_LONGEST_NAME],
                 "outcome": self._outcome(attributes),
                 "skipped_at": location[1] if location else "",
+                "xfailed": self._children.get("skipped", {}).get("type") == "pytest.xfail",
             }
         )
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -61,9 +61,17 @@ _TEST_FOLDER = re.compile(r"(?:^|/)(?:[Tt]ests?|__tests__|e2e|cypress)(?:/|$)")
 _TEST_DATA = re.compile(r"(?:^|/)(?:testdata|__snapshots__|__mocks__|spec/support)/|\.(?:snap|ambr|golden)$")
 _TEST_NAME = re.compile(
     r"""test_.*\.(?:py|sh|rb|c|cc|cpp) | .*_test\.(?:py|sh|go|rb|exs|dart|c|cc|cpp|[cm]?[jt]s)
-      | tests?\.(?:py|sh|rs|[cm]?[jt]s) | (?:test-.*|.*[.-](?:test|spec))\.[cm]?[jt]sx?
+      | tests\.py | tests?\.(?:sh|rs|[cm]?[jt]s)
+      | (?:test-.*|.*[.-]test|.*\.(?:(?:e2e|int|integration|unit)-)?spec)\.[cm]?[jt]sx?
       | .*_spec\.rb | (?:spec|rails)_helper\.rb | .*Tests?\.(?:java|kt|cs|php|swift|scala) | .*\.bats""",
     re.VERBOSE,
+)
+# Elsewhere these are as likely the product's: a model named Test, an OpenAPI specification.
+_TEST_BY_PLACE = re.compile(r"test\.py|(?:(?:.*/)?specs?/.*|[^/]*)-spec\.[cm]?[jt]sx?")
+_JVM_PRODUCT = re.compile(r"(?:^|/)src/main/(?:java|kotlin|scala|groovy|resources)/.*")
+# A package's own `test` module, and a web page at /tests.
+_PRODUCT_FOLDER = re.compile(
+    r"(.+/test/).*\.py|((?:.*/)?(?:pages|app|routes)/(?:.*/)?tests?/).*\.(?:[jt]sx|vue|svelte)"
 )
 _PLACEHOLDER = re.compile(r"\..*|__init__\.py|conftest\.py|README.*")
 _DEPENDENCIES = re.compile(r"requirements.*\.(?:txt|in)")
@@ -80,9 +88,31 @@ _HOOKS = {
 
 def is_test(path: str) -> bool:
     """A test, or what supports one: a helper, a fixture, a snapshot."""
+    path = _JVM_PRODUCT.sub("/", path)
     name = posixpath.basename(path)
-    found = _TEST_NAME.fullmatch(name) or _TEST_FOLDER.search(path) or _TEST_DATA.search(path)
+    named = _TEST_NAME.fullmatch(name) or _TEST_BY_PLACE.fullmatch(path)
+    found = named or _TEST_FOLDER.search(path) or _TEST_DATA.search(path)
     return bool(found) and not _DEPENDENCIES.fullmatch(name)
+
+
+def tests_among(paths: Collection[str]) -> set[str]:
+    """As `is_test`, less the product's folders that are only named like a test folder and hold no test."""
+    tests = set(filter(is_test, paths))
+    suspects: dict[str, list[str]] = {}
+    for path in tests:
+        if match := _PRODUCT_FOLDER.fullmatch(path):
+            parent = posixpath.dirname((folder := match[1] or match[2])[:-1])
+            if (match[2] or f"{parent}/__init__.py" in paths) and not is_test(f"{parent}/"):
+                suspects.setdefault(folder, []).append(path)
+    telling = [path for path in tests if suspects and _gives_tests_away(posixpath.basename(path))]
+    for folder, files in suspects.items():
+        if not any(path.startswith(folder) for path in telling):
+            tests.difference_update(files)
+    return tests
+
+
+def _gives_tests_away(name: str) -> bool:
+    return name in ("conftest.py", "test.py") or bool(_TEST_NAME.fullmatch(name))
 
 
 def is_placeholder(path: str) -> bool:

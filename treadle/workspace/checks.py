@@ -114,7 +114,11 @@ class _Inspector:
         edition = f"-{self._folder.prd.stat().st_mtime_ns}" if criterion.holdout else ""
         path = self._folder.path / "census" / f"{_fingerprint(criterion)}{edition}.json"
         if path.exists():
-            return await asyncio.to_thread(load, path, Census) or Census()
+            census = await asyncio.to_thread(load, path, Census) or Census()
+            if trial.census.reports and not census.reports and (trial.reach.runs_pytest or criterion.junit):
+                # The baseline never came to its tests. From now on a report is due all the same.
+                await asyncio.to_thread(save, path, Census(reports=1))
+            return census
         if self._commit == base:
             census = trial.census
             self._warn_of_gaps(trial)
@@ -136,6 +140,11 @@ class _Inspector:
         criterion, gaps = baseline.criterion, {}
         if criterion.junit and not baseline.census.reports:
             gaps["census"] = f"wrote no {criterion.junit}, so it has no census"
+        elif baseline.reach.runs_pytest and not baseline.census.reports:
+            gaps["census"] = (
+                "got no report from pytest at the start, so a test that vanishes will not be missed. "
+                "If a step before pytest fails, give pytest a criterion of its own"
+            )
         inside = criterion.holdout and self._frozen.in_repo(criterion.holdout)
         if inside and (baseline.root / inside).exists():
             gaps["holdout"] = (
@@ -146,6 +155,15 @@ class _Inspector:
                 self._folder, f"{kind}/{criterion.name}", Notice(text=f"The check {criterion.name!r} {gap}.")
             )
 
+    async def _warn_of_stale_locks(self, copy: WorkingCopy) -> None:
+        if locks := await copy.stale_locks(self._frozen.base_commit):
+            names = one_line(", ".join(locks), 500)
+            text = (
+                f"The branch changes a manifest, and `setup` had to rewrite {names}. That rewrite is not "
+                "delivered: run the `setup` command on the branch and commit the result before you merge."
+            )
+            emit(self._folder, f"stale-lock/{names}", Notice(text=text))
+
     async def _box(self, name: str, commit: str, *, holdout: bool = False) -> Box:
         """A copy at `commit`, set up. Holdouts have their own, so that they leave nothing in another."""
         name = f"{name}-holdout" if holdout else name
@@ -154,6 +172,8 @@ class _Inspector:
             if failed := await self._prepare(copy, name, commit):
                 failed = failed.model_copy(update={"output": trim(failed.output)})
                 raise _SetupFailed(self._silenced(failed) if holdout else failed)
+            if name == "confirm":
+                await self._warn_of_stale_locks(copy)
             self._boxes[name] = copy.box
         return self._boxes[name]
 

@@ -18,7 +18,7 @@ from treadle.workspace.faults import fault_point
 from treadle.workspace.files import load, save
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import frozen_run
-from treadle.workspace.generated import Generated, Rewrite, editable, list_generated
+from treadle.workspace.generated import Generated, Rewrite, editable, is_manifest, list_generated
 from treadle.workspace.git import GitFailed
 from treadle.workspace.history import Pack, write_history
 from treadle.workspace.index import Index
@@ -155,6 +155,13 @@ class WorkingCopy:
             }
         edits |= await self._submodules.links(state.tree)
         return await self._store.edit(tree, edits) if edits else tree
+
+    async def stale_locks(self, base: str) -> list[str]:
+        """Committed lock files that setup rewrote, where a manifest has changed since `base`."""
+        state = self._state()
+        locks = state.generated.rewritten_locks()
+        changes = await self._store.changes(base, state.tree) if locks else []
+        return locks if any(is_manifest(change.path) for change in changes) else []
 
     async def restore(self, tree: str) -> None:
         """Roll the files back to a snapshot. Ignored files, scratch and the agent's `.git` stay."""

@@ -1,5 +1,6 @@
 """What `treadle check` says about protection and the census, before there is a run."""
 
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from treadle.core.protection import Rules
 from treadle.core.text import one_line
 from treadle.core.value import Value
 from treadle.prd.schema import LoadedPrd
+from treadle.workspace.builds import stale_builds
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import FrozenRun, frozen_run
 from treadle.workspace.origin import Origin
@@ -18,6 +20,7 @@ from treadle.workspace.store import Store
 from treadle.workspace.survey import Survey, survey, survey_of
 
 _NAMED = 5
+_STOPS_EARLY = re.compile(r"-[qvsl]*x[qvsl]*|--exitfirst|--maxfail(?:=[1-9]\d*)?|--sw|--stepwise")
 
 
 class Description(Value):
@@ -37,13 +40,13 @@ async def describe(loaded: LoadedPrd, origin: Origin) -> Description:
 
 
 async def unprotected_scripts(folder: RunFolder) -> list[str]:
-    """The one warning of `describe` that a real run repeats: it can make `accepted` mean nothing."""
+    """The warnings of `describe` that a real run repeats: of checks that may not judge the work."""
     run = frozen_run(folder)
     found = await survey_of(folder)
     if not any(reach.others for reach in found.reaches.values()):
-        return []
+        return _stale_builds(run, found)
     modes = {path: entry.mode for path, entry in (await Store(folder).entries(run.base_commit)).items()}
-    return list(_unprotected(run, found, modes))
+    return [*_unprotected(run, found, modes), *_stale_builds(run, found)]
 
 
 async def _describe(loaded: LoadedPrd, origin: Origin, repository: Path, commit: str | None) -> Description:
@@ -60,9 +63,10 @@ async def _describe(loaded: LoadedPrd, origin: Origin, repository: Path, commit:
         criterion.name: found.reaches[criterion.run]
         for criterion in run.criteria
         if not report_files(criterion, found.reaches[criterion.run])
-        and not any(call.program == "pytest" for call in found.reaches[criterion.run].calls)
+        and not found.reaches[criterion.run].runs_pytest
     }
     warnings = [*_unprotected(run, found, modes), *_exposed_holdouts(run, modes)]
+    warnings += [*_stale_builds(run, found), *_early_stops(run, found)]
     if uncounted:
         names = _listed([one_line(name, 60) for name in uncounted])
         warnings.append(
@@ -110,6 +114,25 @@ def _unprotected(run: FrozenRun, found: Survey, modes: Mapping[str, str]) -> Ite
         yield f"The check {one_line(name, 60)!r} runs {path}, {state}. If it judges the work, {remedy}."
     if rest := list(run_by)[_NAMED:]:
         yield f"Checks run more files that nothing protects: {_listed(rest)}."
+
+
+def _stale_builds(run: FrozenRun, found: Survey) -> list[str]:
+    checked = [call for reach in found.reaches.values() for call in reach.calls]
+    return list(stale_builds(run.prd.setup or "", checked))
+
+
+def _early_stops(run: FrozenRun, found: Survey) -> Iterator[str]:
+    names = {
+        one_line(criterion.name, 60): None
+        for criterion in run.criteria
+        for call in found.reaches[criterion.run].calls
+        if call.program == "pytest" and any(map(_STOPS_EARLY.fullmatch, call.words))
+    }
+    if names:
+        yield (
+            f"In {_listed(list(names))}, pytest stops at a failure, so the tests after it stay out of the "
+            "census and could vanish unnoticed. Leave out `-x`, `--maxfail` and `--stepwise`."
+        )
 
 
 def _exposed_holdouts(run: FrozenRun, modes: Mapping[str, str]) -> Iterator[str]:

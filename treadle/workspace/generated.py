@@ -24,7 +24,9 @@ _MANIFESTS = GitIgnoreSpec.from_lines(
     Package.swift Package.resolved CMakeLists.txt conanfile.* vcpkg.json .tool-versions mise.toml
     """.split()  # noqa: SIM905
 )
-
+_LOCK = re.compile(
+    r"[.-]lock(?:b|file|\.json|\.yaml)?$|pylock.*\.toml$|shrinkwrap\.json$|\.(?:sum|resolved)$"
+)
 
 _MOST_EDITABLE = 100
 _LARGEST_EDITABLE = 1 << 20
@@ -51,13 +53,20 @@ class Generated(Value):
     def is_intact(self, root: Path) -> bool:
         return all(strays.mode_of(root, path.rstrip("/")) for path in self.paths)
 
+    def rewritten_locks(self) -> list[str]:
+        return [rewrite.path for rewrite in self.rewrites if rewrite.committed and _LOCK.search(rewrite.path)]
+
     def is_outdated_by(self, changed: Iterable[str]) -> bool:
         """Manifests count, and so do files that the command names or rewrote."""
         words = {str(PurePosixPath(word)) for word in re.split(r"""[\s;&|<>()='"]+""", self.command or "")}
         inputs = words | {rewrite.path for rewrite in self.rewrites if rewrite.committed}
         if "make" in words:
             inputs.add("Makefile")
-        return any(path in inputs or _MANIFESTS.match_file(path) for path in changed)
+        return any(path in inputs or is_manifest(path) for path in changed)
+
+
+def is_manifest(path: str) -> bool:
+    return _MANIFESTS.match_file(path)
 
 
 def editable(root: Path, paths: Iterable[str]) -> set[str]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Container, Iterator
 from dataclasses import dataclass, field
 
+from treadle.core.branches import sure_calls, tolerated_calls
 from treadle.core.protection import is_test
 from treadle.core.shell import SHELLS, Call, calls_in
 
@@ -30,6 +31,20 @@ _SCRIPT = re.compile(r"[\w./-]+\.(?:sh|bash|py|[cm]?[jt]s|rb|pl|php|sql|R)")
 _LEADING_VARIABLE = re.compile(r"^\$(?:\(.*\)|\{.*\}|\w+)/")
 _RULE = re.compile(r"^([^\s:=#][^:=#\n]*)::?(?![=:])([^;\n]*);?(.*(?:\n(?:\t.*|#.*|$))*)", re.MULTILINE)
 _VARIABLE = re.compile(r"^(\w+)[ \t]*[:?]*=[ \t]*(.*)", re.MULTILINE)
+_CONDITIONAL = re.compile(r"^ *ifn?(?:eq|def)\b.*^ *endif\b", re.MULTILINE | re.DOTALL)
+_OWN_OPTIONS = re.compile(r"PYTEST_ADDOPTS|\benv\s+-")
+
+
+@dataclass(frozen=True)
+class _Way:
+    """How the command comes to a call."""
+
+    sure: bool = True
+    tolerated: bool = False
+
+    def into(self, script: str) -> Callable[[Call], "_Way"]:
+        sure, tolerated = sure_calls(script), tolerated_calls(script)
+        return lambda call: _Way(self.sure and call.words in sure, self.tolerated or call.words in tolerated)
 
 
 @dataclass
@@ -43,15 +58,26 @@ class Reach:
     """Files that look like the work itself, or that do not exist yet."""
     scripts: set[tuple[str, str]] = field(default_factory=set)
     """Each a package.json and the name of a script in it."""
+    sure: list[Call] = field(default_factory=list)
+    """The calls that have run if the command exits 0."""
+    tolerated: list[Call] = field(default_factory=list)
+    """The calls that may fail without failing it."""
+    sets_options: bool = False
+    """It may replace or clear PYTEST_ADDOPTS."""
+
+    @property
+    def runs_pytest(self) -> bool:
+        return any(call.program == "pytest" for call in self.calls)
 
 
 async def reach_of(command: str, paths: Container[str], read: Read, *, measures: bool = False) -> Reach:
     """With `measures`, the command is `progress`: whatever file it names is its script."""
     walk = _Walk(paths, read)
-    calls = list(calls_in(command))
+    calls, way_to = list(calls_in(command)), _Way().into(command)
+    walk.note_options(command)
     for call in calls:
         # A shell script that is the whole check can only be its judge. Beside `| grep`, it may be the work.
-        await walk.follow(call, shell_judges=len(calls) == 1, all_judge=measures)
+        await walk.follow(call, way_to(call), shell_judges=len(calls) == 1, all_judge=measures)
     return walk.reach
 
 
@@ -62,17 +88,22 @@ class _Walk:
         self._read = read
         self._seen: set[Call | str] = set()
 
+    def note_options(self, text: str) -> None:
+        self.reach.sets_options |= bool(_OWN_OPTIONS.search(text))
+
     async def follow(
-        self, call: Call, *, beside: str = ".", shell_judges: bool = False, all_judge: bool = False
+        self, call: Call, way: _Way, *, beside: str = ".", shell_judges: bool = False, all_judge: bool = False
     ) -> None:
         if call in self._seen:
             return
         self._seen.add(call)
         self.reach.calls.append(call)
+        self.reach.sure += [call] if way.sure else []
+        self.reach.tolerated += [call] if way.tolerated else []
         if call.program in ("make", "gmake"):
-            await self._make(call)
+            await self._make(call, way)
         elif call.program in _NODE_CLIENTS:
-            await self._package_script(call)
+            await self._package_script(call, way)
         if call.as_module and call.program in _TOOLS:
             names = (f"{call.program}.py", f"{call.program}/__init__.py", f"{call.program}/__main__.py")
             self.reach.judges.update(_joined(call.folder, name) for name in names)
@@ -83,11 +114,11 @@ class _Walk:
             if path := self._find(word, call.folder, beside):
                 given_to_runner = call.program == "pytest" or "--test" in call.words
                 judges = all_judge or given_to_runner or call.program in ("source", ".")
-                await self._script(path, call, judges=judges, shell_judges=shell_judges)
+                await self._script(path, call, way, judges=judges, shell_judges=shell_judges)
             elif _SCRIPT.fullmatch(word) and not word.startswith(("/", "..")):
                 self.reach.others.add(_joined(call.folder, word))
 
-    async def _script(self, path: str, call: Call, *, judges: bool, shell_judges: bool) -> None:
+    async def _script(self, path: str, call: Call, way: _Way, *, judges: bool, shell_judges: bool) -> None:
         text = await self._read(path) if posixpath.splitext(path)[1] in ("", ".sh", ".bash") else ""
         is_shell = path.endswith("sh") or call.program in SHELLS or bool(re.match(r"#!.*sh\b", text))
         if not (judges or (is_shell and shell_judges) or is_test(path) or _JUDGING.search(path.lower())):
@@ -96,15 +127,18 @@ class _Walk:
         self.reach.judges.add(path)
         if is_shell and path not in self._seen:
             self._seen.add(path)
+            self.note_options(text)
+            way_to = way.into(text)
             for inner in calls_in(text, call.folder):
-                await self.follow(inner, beside=posixpath.dirname(path))
+                await self.follow(inner, way_to(inner), beside=posixpath.dirname(path))
 
-    async def _recipe(self, script: str, folder: str) -> None:
+    async def _recipe(self, script: str, folder: str, way_to: Callable[[Call], _Way]) -> None:
+        self.note_options(script)
         calls = list(calls_in(script, folder))
         for call in calls:
-            await self.follow(call, shell_judges=len(calls) == 1)
+            await self.follow(call, way_to(call), shell_judges=len(calls) == 1)
 
-    async def _make(self, call: Call) -> None:
+    async def _make(self, call: Call, way: _Way) -> None:
         directory, chosen = call.option("-C", "--directory"), call.option("-f", "--file")
         folder = _joined(call.folder, directory or ".")
         candidates = [_joined(folder, name) for name in ([chosen] if chosen else _MAKEFILES)]
@@ -118,18 +152,29 @@ class _Walk:
             self.reach.judges.add(included := _joined(folder, name))
             text += "\n" + (await self._read(included) if included in self._paths else "")
 
-        rules = _make_rules(text)
+        self.note_options(text)
+        rules, unconditional = _make_rules(text), _make_rules(_CONDITIONAL.sub("", text))
+        phony = rules.get(".PHONY", ([], ""))[0]
+        sure = way.sure and not any("=" in word or word in ("-n", "-q") for word in call.words)
         targets = [word for word in call.operands if word in rules]
         targets = targets or [name for name in rules if not name.startswith(".")][:1]
         for target in targets:  # which grows by each one's prerequisites
             prerequisites, recipe = rules[target]
             targets += [name for name in prerequisites if name in rules and name not in targets]
-            if _JUDGING.fullmatch(target) and target not in rules.get(".PHONY", ([], ""))[0]:
+            if _JUDGING.fullmatch(target) and target not in phony:
                 self.reach.judges.add(_joined(folder, target))  # a file of that name is "up to date"
-            for line in recipe.splitlines():
-                await self._recipe(line.lstrip("\t @+-"), folder)
+            sure = sure and rules[target] == unconditional.get(target)
+            is_file = target in self._paths or "touch" in recipe or not _JUDGING.fullmatch(target)
+            lines = [(line, line.lstrip("\t @+-")) for line in recipe.splitlines()]
+            # make goes on after a line that starts with a dash.
+            script = "\n".join(
+                f"{bare} || :" if "-" in line.removesuffix(bare) else bare for line, bare in lines
+            )
+            way_to = _Way(sure and (target in phony or not is_file), way.tolerated).into(script)
+            for _, bare in lines:
+                await self._recipe(bare, folder, way_to)
 
-    async def _package_script(self, call: Call) -> None:
+    async def _package_script(self, call: Call, way: _Way) -> None:
         directory = call.option("--prefix", "--cwd", "--dir", "-C")
         folder = _joined(call.folder, directory or ".")
         words = list(call.operands)
@@ -146,7 +191,8 @@ class _Walk:
             return
         for script in (f"pre{name}", name, f"post{name}"):
             self.reach.scripts.add((manifest, script))
-            await self._recipe(scripts.get(script, ""), folder)
+            text = scripts.get(script, "")
+            await self._recipe(text, folder, way.into(text))
 
     def _find(self, word: str, *folders: str) -> str | None:
         name = _LEADING_VARIABLE.sub("", word)

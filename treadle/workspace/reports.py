@@ -12,7 +12,7 @@ from pathlib import Path
 
 from treadle.core.census import Census
 from treadle.core.junit import MAX_BYTES, read_reports
-from treadle.core.shell import Call, calls_in
+from treadle.core.shell import Call
 from treadle.prd.schema import Criterion
 from treadle.workspace.reach import Reach
 from treadle.workspace.sandbox.box import Box
@@ -24,7 +24,6 @@ _PIPE = "report$PYTEST_CURRENT_TEST"
 _ANNOUNCEMENT = re.compile(r"^-* ?generated xml file: .*PYTEST_CURRENT_TEST.*\n?", re.MULTILINE)
 _NO_TESTS_RUN = {"--collect-only", "--co", "--version", "-V", "--help", "-h", "--fixtures", "--markers"}
 _JUNIT_OPTIONS = ("--junitxml", "--junit-xml")
-_MAY_NOT_REPORT = re.compile(r"\|\||\b(?:if|case|for|while|exit|unset|PYTEST_ADDOPTS)\b|\benv\s+-|[()]")
 
 
 def report_files(criterion: Criterion, reach: Reach) -> list[str]:
@@ -38,12 +37,11 @@ def report_files(criterion: Criterion, reach: Reach) -> list[str]:
     return [p for p in patterns if Path(p).parts and not Path(p).is_absolute() and ".." not in Path(p).parts]
 
 
-def certain_reports(criterion: Criterion) -> int:
-    """How many reports the check must have given if it exits 0, known from its text alone."""
-    calls = list(calls_in(criterion.run))
-    if _MAY_NOT_REPORT.search(criterion.run) or any(map(_cannot_report, calls)):
+def certain_reports(reach: Reach) -> int:
+    """How many reports the check must have given if it exits 0."""
+    if reach.sets_options or any(map(_cannot_report, reach.calls)):
         return 0
-    return sum(call.program == "pytest" and not call.option(*_JUNIT_OPTIONS) for call in calls)
+    return sum(call.program == "pytest" and not call.option(*_JUNIT_OPTIONS) for call in reach.sure)
 
 
 def _cannot_report(call: Call) -> bool:

@@ -4,16 +4,18 @@ import asyncio
 import posixpath
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from treadle.core import protection
-from treadle.core.protection import Rules, is_placeholder, is_test, leads_outside
+from treadle.core.protection import Rules, is_placeholder, is_test, leads_outside, tests_among
 from treadle.core.sections import Key
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import FrozenRun, frozen_run
+from treadle.workspace.git import records
 from treadle.workspace.reach import Reach, Read, reach_of
 from treadle.workspace.store import Store
+from treadle.workspace.unseen import XFAIL_WORDS
 
 SYMLINK = "120000"
 _REMEMBERED_RUNS = 64
@@ -27,6 +29,8 @@ class Survey:
     """By the command of a criterion, or of `progress`."""
     released: tuple[str, ...]
     """The files of the base commit that the PRD releases."""
+    with_xfail: frozenset[str] | None = None
+    """Looked up when first needed, by `files_with_xfail`."""
 
 
 _surveys: dict[Path, tuple[FrozenRun, Survey]] = {}
@@ -43,6 +47,18 @@ async def survey_of(folder: RunFolder) -> Survey:
         del _surveys[next(iter(_surveys))]
     _surveys[folder.path] = frozen, found
     return found
+
+
+async def files_with_xfail(folder: RunFolder) -> frozenset[str]:
+    frozen, found = frozen_run(folder), await survey_of(folder)
+    if found.with_xfail is not None:
+        return found.with_xfail
+    search = ("grep", "-lzE", XFAIL_WORDS, frozen.base_commit, "--", "*.py")
+    listed = await Store(folder).git(*search, env={"GIT_LITERAL_PATHSPECS": "0"}, check=False)
+    paths = frozenset(record.partition(":")[2] for record in records(listed))
+    if folder.path in _surveys:
+        _surveys[folder.path] = frozen, replace(found, with_xfail=paths)
+    return paths
 
 
 async def survey(
@@ -62,7 +78,7 @@ async def survey(
     if prd.progress:
         reaches[prd.progress.run] = await reach_of(prd.progress.run, modes, read_text, measures=True)
 
-    tests = await asyncio.to_thread(lambda: set(filter(is_test, modes)))
+    tests = await asyncio.to_thread(tests_among, modes)
     judges = {path for reach in reaches.values() for path in reach.judges}
     has_tests = not all(map(is_placeholder, tests)) or any(_runs_tests(r, modes) for r in reaches.values())
     has_holdout = any(criterion.holdout for criterion in criteria)

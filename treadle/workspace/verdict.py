@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from treadle.core.census import Case, Census, contradictions, objections
-from treadle.core.protection import is_test
 from treadle.core.results import CheckResult
 from treadle.core.trim import trim
 from treadle.prd.schema import Criterion
@@ -20,12 +19,16 @@ from treadle.workspace.sandbox.box import Box
 from treadle.workspace.secrets import redact
 from treadle.workspace.spawn import Command, Finished, shell, spawn
 from treadle.workspace.store import Store
-from treadle.workspace.survey import survey_of
+from treadle.workspace.survey import files_with_xfail, survey_of
+from treadle.workspace.unseen import is_forced
 
 _OUTPUT_LIMIT = 200_000
 _COPY_ROOT = re.compile(r"^/.*/copies/[^/]+/repo/")
 # `pytest || true` and `! pytest` say that failing tests are not what the check is about.
 _EXPECTS_FAILURES = re.compile(r"\|\|(?!\s*(?:exit(?!\s+0)|false|[{(]))|(?:^|[\s;(])(?:!|if|set \+[eo])\s")
+_OTHER_RUNNER = re.compile(
+    r"(?:vitest|jest|mocha|playwright|gotestsum|rspec|phpunit)\b|\S+ (?:--|next)?test\b"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Trial:
     root: Path
     finished: Finished
     census: Census
+    reach: Reach
 
 
 async def try_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Trial:
@@ -47,7 +51,7 @@ async def try_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Tr
     with Reports(box, criterion, reach) as reports:
         command = Command(shell(criterion.run), criterion.timeout, b"", env | reports.env, _OUTPUT_LIMIT)
         finished = await spawn(folder, box, command)
-    return Trial(criterion, box.root, finished, await reports.census())
+    return Trial(criterion, box.root, finished, await reports.census(), reach)
 
 
 async def judge(folder: RunFolder, trial: Trial, baseline: Census) -> CheckResult:
@@ -55,10 +59,11 @@ async def judge(folder: RunFolder, trial: Trial, baseline: Census) -> CheckResul
     if finished.exit_code is None:
         problems = [f"It ran out of its {criterion.timeout:g} s (the criterion's `timeout`)."]
     else:
-        problems = await asyncio.to_thread(_objections, trial, baseline, lambda _: False)
+        forced = await _forced_skips(folder, trial)
+        problems = await asyncio.to_thread(_objections, trial, baseline, lambda _: False, forced)
         if problems and not criterion.holdout and (released := (await survey_of(folder)).released):
             is_released = await _belongs_to(released, folder, baseline)
-            problems = await asyncio.to_thread(_objections, trial, baseline, is_released)
+            problems = await asyncio.to_thread(_objections, trial, baseline, is_released, forced)
     return CheckResult(
         name=criterion.name,
         passed=finished.exit_code == 0 and not problems,
@@ -70,21 +75,32 @@ async def judge(folder: RunFolder, trial: Trial, baseline: Census) -> CheckResul
     )
 
 
-def _objections(trial: Trial, baseline: Census, released: Callable[[Case], bool]) -> list[str]:
+def _objections(
+    trial: Trial, baseline: Census, released: Callable[[Case], bool], forced: Callable[[Case], bool]
+) -> list[str]:
     census = trial.census
-    found = objections(baseline, census, released=released, is_product=partial(_is_product, trial.root))
+    found = objections(baseline, census, released=released, is_forced=forced)
     if trial.finished.exit_code != 0:
         return found
-    if not _EXPECTS_FAILURES.search(trial.criterion.run):
+    if not _expects_failures(trial):
         found += contradictions(census)
-    if not found and census.reports < certain_reports(trial.criterion):
+    if not found and census.reports < certain_reports(trial.reach):
         found.append("pytest ended before it wrote its report.")
     return found
 
 
-def _is_product(root: Path, file: str) -> bool:
-    inside = file.removeprefix(f"{root}/")
-    return not (inside.startswith(("/", "..", ".")) or inside.endswith("conftest.py") or is_test(inside))
+def _expects_failures(trial: Trial) -> bool:
+    """In a script, only the runner's own line counts: `rm -f out || true` excuses no test."""
+    return bool(_EXPECTS_FAILURES.search(trial.criterion.run)) or any(
+        call.program == "pytest" or (trial.criterion.junit and _OTHER_RUNNER.match(" ".join(call.words)))
+        for call in trial.reach.tolerated
+    )
+
+
+async def _forced_skips(folder: RunFolder, trial: Trial) -> Callable[[Case], bool]:
+    asks = any(case.xfailed for case in trial.census.cases)
+    with_xfail = await files_with_xfail(folder) if asks else frozenset()
+    return partial(is_forced, trial.root, (await survey_of(folder)).rules, with_xfail)
 
 
 async def _belongs_to(released: Sequence[str], folder: RunFolder, baseline: Census) -> Callable[[Case], bool]:
