@@ -42,7 +42,9 @@ def test_the_built_in_agent_survives_a_crash_at_every_fault_point(treadle):
         commands = ["run", "prd.md", "--id", treadle.id, "--json", "--", "resume", treadle.id, "--json"]
         halt = treadle.start(*commands, program=RESTARTER, env=env).finish().halted("accepted", 0)
 
-    assert points_in(crash_log) >= points_in(calm_log) >= {"tool:ran", "push:done", "close_run:finished"}
+    # The watch may or may not see the run close before the worker leaves.
+    expected = points_in(calm_log) - {"watch_run:finished"}
+    assert points_in(crash_log) >= expected >= {"tool:ran", "push:done", "close_run:finished"}
     trees = [git(treadle.repo, "rev-parse", f"{treadle.branch}{which}^{{tree}}") for which in ("", "-calm")]
     assert trees[0] == trees[1] and treadle.delivered("count.txt") == "a\nb\na\nb"
     # One crash fell between the provider's answer and the journal.

@@ -79,3 +79,16 @@ def test_acceptance_with_no_change_is_flagged(treadle):
     result = treadle.project(agent="true", checks=["true"], tasks=tasks).run()
     assert result.halted("accepted", 0)["diff"]["files"] == 0
     assert any("no change to any file" in notice["text"] for notice in result.of("notice"))
+
+
+def test_a_changed_manifest_is_delivered_with_the_lock_file_that_setup_wrote(treadle):
+    files = {"requirements.in": "six\n", "requirements.lock": "six\n"}
+    treadle.project(
+        files,
+        agent="echo attrs >> requirements.in",
+        setup="sort requirements.in > requirements.lock",
+        checks=["grep -q attrs requirements.lock"],
+    )
+    result = treadle.run()
+    assert result.halted("accepted", 0)["iter"] == 1 and result.of("notice") == []
+    assert treadle.delivered("requirements.lock") == "attrs\nsix"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from treadle.activities.digest import digest
-from treadle.activities.lanes import Landing, Work, commit_work, files_with_markers, harvest
+from treadle.activities.lanes import Landing, Work, commit_work, files_with_markers, harvest, with_fresh_locks
 from treadle.activities.prepare import CONFIRMATION_FAILED
 from treadle.activities.reporting import leave_handoff, report_landing
 from treadle.agents.preflight import describe_agent
@@ -41,7 +41,7 @@ async def land_iteration(folder: RunFolder, call: Land) -> Landed:
     """The judgement is made once. What follows it can be repeated to no further effect."""
     lane, before = call.lane, call.state
     raise_if_stopped(folder)
-    work = await harvest(folder, lane)
+    work = await with_fresh_locks(folder, lane, await harvest(folder, lane))
     key = "landing/reviewed" if call.review else "landing/checked"
     landing = await journal_of(folder, lane.iteration).once(key, Landing, _Lander(folder, call, work).land)
     spend = iteration_spend(folder, lane.iteration)

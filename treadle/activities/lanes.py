@@ -12,6 +12,7 @@ from treadle.core.value import Value
 from treadle.workspace.copies import CopyLost, WorkingCopy
 from treadle.workspace.folder import RunFolder
 from treadle.workspace.frozen import frozen_run
+from treadle.workspace.generated import is_manifest
 from treadle.workspace.git import records
 from treadle.workspace.journal import journal_of
 from treadle.workspace.protection import protect
@@ -79,6 +80,24 @@ async def harvest(folder: RunFolder, lane: Lane) -> Work:
         )
 
     return await journal.once("work", Work, collect)
+
+
+async def with_fresh_locks(folder: RunFolder, lane: Lane, work: Work) -> Work:
+    """An agent with no network can change a manifest but not its lock file, so `setup` does that for it."""
+    store, copy = Store(folder), copy_of(folder, lane.slot)
+    if frozen_run(folder).prd.setup is None or not work.diff.files:
+        return work
+    if not any(is_manifest(change.path) for change in await store.changes(lane.base, work.tree)):
+        return work
+
+    async def relock() -> Work:
+        await copy.reset(lane.base, work.tree)
+        if await copy.set_up(lane.iteration) or not (locks := copy.fresh_locks()):
+            return work
+        tree = (await protect(folder, lane.base, await store.edit(work.tree, locks))).tree
+        return work.but(tree=tree, diff=await store.diff_stat(lane.base, tree))
+
+    return await journal_of(folder, lane.iteration).once("locks", Work, relock)
 
 
 async def files_with_markers(store: Store, base: str, tree: str) -> list[str]:

@@ -14,7 +14,7 @@ from treadle.core.state import RunState
 from treadle.errors import TreadleError
 from treadle.workspace.checkpoint import save_checkpoint
 from treadle.workspace.checks import inspect
-from treadle.workspace.description import unprotected_scripts
+from treadle.workspace.description import start_warnings
 from treadle.workspace.emit import emit
 from treadle.workspace.files import save
 from treadle.workspace.folder import RunFolder
@@ -99,7 +99,7 @@ async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool) -> None:
     """Raises where this host lacks a key, a program or the sandbox."""
     warnings = [*await asyncio.to_thread(preflight, frozen.prd), await sandbox_warning(frozen.prd.sandbox)]
     if is_new:
-        warnings += [*frozen.loaded.warnings, *frozen.origin.warnings, *await unprotected_scripts(folder)]
+        warnings += [*frozen.loaded.warnings, *frozen.origin.warnings, *await start_warnings(folder)]
     for warning in filter(None, warnings):
         emit(folder, f"warning/{warning}", Notice(text=warning))
 

@@ -27,7 +27,7 @@ from treadle.workspace.verdict import Trial, judge, try_criterion
 
 Phase = Literal["check", "confirm"]
 
-_TEST_COMMAND = re.compile(r"pytest|(?:make|just|run) (?:test|check)")
+_TEST_COMMAND = re.compile(r"(?:make|just|run) (?:test|check)")
 
 # The inspections of one run share its copies, so they take turns.
 _turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
@@ -124,7 +124,8 @@ class _Inspector:
             self._warn_of_gaps(trial)
         else:
             # A second run is worth its time only if it could fail a check that would pass.
-            counts_tests = trial.census.reports or criterion.junit or _TEST_COMMAND.search(criterion.run)
+            runs_tests = trial.reach.runs_pytest or _TEST_COMMAND.search(criterion.run)
+            counts_tests = trial.census.reports or criterion.junit or runs_tests
             if trial.finished.exit_code != 0 or (of_task and not counts_tests):
                 return Census()
             try:

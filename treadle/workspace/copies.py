@@ -156,6 +156,12 @@ class WorkingCopy:
         edits |= await self._submodules.links(state.tree)
         return await self._store.edit(tree, edits) if edits else tree
 
+    def fresh_locks(self) -> dict[str, Entry | None]:
+        """The committed lock files that setup rewrote, as it left them."""
+        generated = self._state().generated
+        locks = generated.rewritten_locks()
+        return {rewrite.path: rewrite.generated for rewrite in generated.rewrites if rewrite.path in locks}
+
     async def stale_locks(self, base: str) -> list[str]:
         """Committed lock files that setup rewrote, where a manifest has changed since `base`."""
         state = self._state()

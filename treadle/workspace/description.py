@@ -39,7 +39,7 @@ async def describe(loaded: LoadedPrd, origin: Origin) -> Description:
         return await _describe(loaded, origin, folder.store, await Store(folder).create(origin))
 
 
-async def unprotected_scripts(folder: RunFolder) -> list[str]:
+async def start_warnings(folder: RunFolder) -> list[str]:
     """The warnings of `describe` that a real run repeats: of checks that may not judge the work."""
     run = frozen_run(folder)
     found = await survey_of(folder)
