@@ -17,7 +17,7 @@ from treadle.workflows.controls import Controls
 from treadle.workflows.effects import halt_for, perform
 
 # Temporal suggests continue-as-new at 4,096 events. Sooner keeps the replay after a crash short.
-_MOST_EVENTS = 1_500
+_MOST_EVENTS = 1_000
 
 
 class Run:
