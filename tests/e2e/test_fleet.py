@@ -52,8 +52,9 @@ def test_temporals_own_command_line_starts_a_run_from_a_path_and_kills_it(treadl
 
     treadle("logs", treadle.id, "-f", "--json").halted("killed", 0)
     assert treadle.delivered("count.txt") == "1" and not treadle.sleepers()
-    found = treadle.temporal("workflow", "list", "--query", "TreadleReason = 'killed'").out
-    assert treadle.id in found
+    # Temporal's lists lag a moment behind.
+    search = ["workflow", "list", "--query", "TreadleReason = 'killed'"]
+    wait_for(lambda: treadle.id in treadle.temporal(*search).out)
     treadle.prd("quick.md")
     assert treadle.resume("--prd", "quick.md").halted("accepted", 0)["iter"] == 2
     lost = treadle.temporal("workflow", "execute", *start, "--workflow-id", "lost", "--input", '"/no/prd.md"')
