@@ -25,7 +25,7 @@ from treadle.prd.loader import load_prd
 from treadle.workspace.capped import under_caps
 from treadle.workspace.checkpoint import load_checkpoint, open_iterations, save_checkpoint
 from treadle.workspace.emit import copy_events, emit
-from treadle.workspace.folder import RunFolder, branch_of
+from treadle.workspace.folder import RunFolder, branch_of, id_in_use
 from treadle.workspace.frozen import freeze
 from treadle.workspace.lease import Luggage, fetch_luggage, take_lease
 from treadle.workspace.notebook import Notebook
@@ -176,7 +176,4 @@ async def _move_here(folder: RunFolder, luggage: Luggage | None) -> RunState:
 
 
 def _id_in_use(folder: RunFolder) -> ApplicationError:
-    message = (
-        f"The id {folder.run_id} is in use. Choose another, or go on with `treadle resume {folder.run_id}`."
-    )
-    return ApplicationError(message, type=ID_IN_USE, non_retryable=True)
+    return ApplicationError(str(id_in_use(folder.run_id)), type=ID_IN_USE, non_retryable=True)

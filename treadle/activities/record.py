@@ -9,11 +9,11 @@ from treadle.core.spend import Spend
 from treadle.core.state import RunState
 from treadle.core.text import plain
 from treadle.errors import TreadleError
-from treadle.workspace.checkpoint import load_checkpoint, open_iterations
+from treadle.workspace.checkpoint import live_spend, load_checkpoint
 from treadle.workspace.emit import emit
 from treadle.workspace.folder import RunFolder
-from treadle.workspace.journal import journal_of
 from treadle.workspace.lease import share_steering
+from treadle.workspace.meter import settled_spend_of
 from treadle.workspace.notebook import Notebook
 from treadle.workspace.secrets import redact
 from treadle.workspace.stop import Stopped
@@ -52,9 +52,4 @@ def warn_near_caps(folder: RunFolder, state: RunState, spent: Spend) -> None:
 def warn_after_model_calls(folder: RunFolder, event: Event) -> None:
     """An event listener, so that the warning does not wait for the end of the iteration."""
     if isinstance(event, ModelCall) and (state := load_checkpoint(folder)):
-        journals = [journal_of(folder, n, role) for n in open_iterations(folder, state) for role in _ROLES]
-        charges = [charge for journal in journals for charge in journal.all("spend/", Spend).values()]
-        warn_near_caps(folder, state, sum((c for c in charges if not c.estimated), state.ledger.spent))
-
-
-_ROLES = ("work", "review")
+        warn_near_caps(folder, state, live_spend(folder, state, settled_spend_of))

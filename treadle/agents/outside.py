@@ -15,7 +15,7 @@ from treadle.agents.handoff_file import BadHandoff, read_handoff
 from treadle.agents.program import CutShort, Program
 from treadle.agents.session import Session
 from treadle.agents.trace import Trace, transcript
-from treadle.core.ending import Ending, How
+from treadle.core.ending import OUT_OF_TIME, Ending, How
 from treadle.core.note import Note
 from treadle.workspace.faults import fault_point
 from treadle.workspace.spawn import Command, Finished, spawn
@@ -24,13 +24,12 @@ from treadle.workspace.stop import POLL_SECONDS, raise_if_stopped
 __all__ = ["run_outside", "transcript"]
 
 _PROGRAMS: dict[str, type[Program]] = {"command": ShellCommand, "claude-code": ClaudeCode, "codex": Codex}
-_OUT_OF_TIME = Ending(how=How.LIMIT, detail="The iteration's time ran out.")
 
 
 async def run_outside(session: Session) -> Ending:
     """One attempt, from start to end. What the agent said is kept, also when the run is stopped."""
     if session.seconds_left <= 0:
-        return _OUT_OF_TIME
+        return OUT_OF_TIME
     scratch = session.copy.box.scratch
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     desk = Path(tempfile.mkdtemp(prefix="treadle-", dir=scratch))
@@ -52,7 +51,7 @@ async def run_outside(session: Session) -> Ending:
     if isinstance(outcome, Ending):
         return outcome
     if outcome.exit_code is None:
-        return _OUT_OF_TIME
+        return OUT_OF_TIME
     return gateway.verdict.overrule(ending) if gateway and ending.how is not How.USAGE_LIMIT else ending
 
 

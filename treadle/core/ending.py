@@ -33,3 +33,6 @@ class Ending(Value):
     """What ran out, with `ALLOWANCE`."""
     until: datetime | None = None
     """When the limit resets, with `USAGE_LIMIT`."""
+
+
+OUT_OF_TIME = Ending(how=How.LIMIT, detail="The iteration's time ran out.")

@@ -22,7 +22,6 @@ from treadle.core.status import MEMO_KEY, Status
 from treadle.errors import TreadleError
 from treadle.runtime.connect import connect
 from treadle.runtime.detach import host_in_background
-from treadle.runtime.intake import id_in_use
 from treadle.runtime.kill_switch import stop_here
 from treadle.runtime.outage import explaining_outages
 from treadle.runtime.ownership import has_standing_worker, host_queue, is_local, is_served, private_queue
@@ -30,7 +29,7 @@ from treadle.runtime.statuses import status_of, status_without_temporal
 from treadle.workflows.effects import WORKFLOW_TASK_TIMEOUT, as_markdown
 from treadle.workspace.checkpoint import load_checkpoint
 from treadle.workspace.emit import EventReader
-from treadle.workspace.folder import RunFolder
+from treadle.workspace.folder import RunFolder, id_in_use
 from treadle.workspace.frozen import frozen_run
 from treadle.workspace.notebook import Notebook, check_steering
 from treadle.workspace.secrets import redact

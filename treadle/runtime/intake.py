@@ -16,7 +16,7 @@ from treadle.errors import TreadleError
 from treadle.prd.loader import load_prd
 from treadle.prd.schema import LoadedPrd, Prd
 from treadle.workspace.capped import under_caps
-from treadle.workspace.folder import RunFolder, branch_of
+from treadle.workspace.folder import RunFolder, branch_of, id_in_use
 from treadle.workspace.origin import Origin, find_origin, has_branch
 from treadle.workspace.secrets import redact
 
@@ -88,12 +88,6 @@ async def require_means(prd: Prd) -> None:
     from treadle.workspace.sandbox.box import sandbox_warning
 
     await asyncio.gather(asyncio.to_thread(preflight, prd), sandbox_warning(prd.sandbox))
-
-
-def id_in_use(run_id: str) -> TreadleError:
-    return TreadleError(
-        f"The id {run_id} is in use. Choose another, or go on with `treadle resume {run_id}`."
-    )
 
 
 def _new_id(goal: str) -> str:

@@ -1,12 +1,14 @@
 """The run's state as last saved, and what the journals add to it."""
 
+from collections.abc import Callable
+
 from treadle.core.spend import Spend
 from treadle.core.state import FORMAT, RunState
 from treadle.errors import TreadleError
 from treadle.workspace.faults import fault_point
 from treadle.workspace.files import load, save
 from treadle.workspace.folder import RunFolder
-from treadle.workspace.journal import journal_of
+from treadle.workspace.journal import Journal, journal_of
 from treadle.workspace.meter import spend_of
 
 
@@ -32,10 +34,10 @@ def open_iterations(folder: RunFolder, state: RunState) -> list[int]:
     return found
 
 
-def iteration_spend(folder: RunFolder, iteration: int) -> Spend:
-    return spend_of(journal_of(folder, iteration)) + spend_of(journal_of(folder, iteration, "review"))
+def iteration_spend(folder: RunFolder, iteration: int, read: Callable[[Journal], Spend] = spend_of) -> Spend:
+    return read(journal_of(folder, iteration)) + read(journal_of(folder, iteration, "review"))
 
 
-def live_spend(folder: RunFolder, state: RunState) -> Spend:
-    """The whole run's, with calls in flight at their worst case."""
-    return sum((iteration_spend(folder, n) for n in open_iterations(folder, state)), state.ledger.spent)
+def live_spend(folder: RunFolder, state: RunState, read: Callable[[Journal], Spend] = spend_of) -> Spend:
+    """The whole run's. By default, calls in flight count at their worst case."""
+    return sum((iteration_spend(folder, n, read) for n in open_iterations(folder, state)), state.ledger.spent)

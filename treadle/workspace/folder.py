@@ -26,6 +26,12 @@ def branch_of(run_id: str) -> str:
     return f"treadle/{run_id}"
 
 
+def id_in_use(run_id: str) -> TreadleError:
+    return TreadleError(
+        f"The id {run_id} is in use. Choose another, or go on with `treadle resume {run_id}`."
+    )
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path

@@ -130,6 +130,11 @@ def spend_of(journal: Journal) -> Spend:
     return sum(journal.all(_PREFIX, Spend).values(), Spend())
 
 
+def settled_spend_of(journal: Journal) -> Spend:
+    """The part of `spend_of` that is known for certain."""
+    return sum((charge for charge in journal.all(_PREFIX, Spend).values() if not charge.estimated), Spend())
+
+
 def _priced(rates: Rates | None, usage: Usage, *, estimated: bool = False) -> Spend:
     return Spend(
         tokens=usage.tokens,

@@ -11,7 +11,7 @@ from treadle.agents.builtin.record import Answer, Attempt, Failure, Turn, attemp
 from treadle.agents.builtin.snapshots import ensure_copy
 from treadle.agents.builtin.toolbox import label_of
 from treadle.agents.session import Session
-from treadle.core.ending import Ending, How
+from treadle.core.ending import OUT_OF_TIME, Ending, How
 from treadle.core.events import ModelCall, Step
 from treadle.core.prices import model_of, rates_for
 from treadle.core.spend import Usage
@@ -23,7 +23,6 @@ from treadle.workspace.meter import OutOfAllowance
 from treadle.workspace.secrets import redact
 from treadle.workspace.stop import unless_stopped
 
-OUT_OF_TIME = Ending(how=How.LIMIT, detail="The iteration's time ran out.")
 _CONTEXT_FULL = Ending(how=How.LIMIT, detail="The context is full.")
 # With less room than this, a call would pay for its input and get nothing done.
 _SHORTEST_ANSWER = 128

@@ -4,11 +4,11 @@ from functools import partial
 
 from treadle.agents.builtin.commands import run_command
 from treadle.agents.builtin.gate import Admitted, Held, admit
-from treadle.agents.builtin.model import OUT_OF_TIME
 from treadle.agents.builtin.record import ToolResult, ToolUse, answer_to, result_key
 from treadle.agents.builtin.snapshots import ensure_copy, once_in_effect
 from treadle.agents.builtin.toolbox import Editor, Handoff, label_of
 from treadle.agents.session import Session
+from treadle.core.ending import OUT_OF_TIME
 from treadle.core.events import ApprovalRequested, Step, ToolCall
 from treadle.core.steps import ApprovalRequest, Decision, ToolStep
 from treadle.core.text import one_line
