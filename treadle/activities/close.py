@@ -13,19 +13,18 @@ from treadle.git.lease import deliver_at_the_halt
 from treadle.git.store import Store
 from treadle.git.whereabouts import whereabouts_of
 from treadle.protocol.activities import Advanced, WithState
-from treadle.protocol.events import ChangesDropped, Intervention, LoopHalt, Notice
+from treadle.protocol.events import Intervention, LoopHalt, Notice
 from treadle.protocol.halts import EXIT_CODES, Halt, Reason
 from treadle.protocol.state import RunState
 from treadle.protocol.status import Whereabouts
 from treadle.reporting.pull_request import open_pull_request
 from treadle.storage.checkpoint import open_iterations, save_checkpoint
-from treadle.storage.event_log import EventReader, emit
+from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import iteration_spend
 
 _MOST_FLAKES = 20
-_MOST_DROPPED = 100
 
 
 async def close_run(held: HeldRuns, folder: RunFolder, call: WithState) -> Advanced:
@@ -108,7 +107,5 @@ async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
     halt = _bare_halt_event(state)
     if state.standing.head:
         halt = halt.but(diff=await Store(folder).diff_stat(state.base_commit, state.standing.head))
-    events = EventReader(folder).read(only="changes_dropped")
-    dropped = sorted({path for event in events if isinstance(event, ChangesDropped) for path in event.paths})
     flaky = flakes_among(folder, frozen_run(folder).criteria)[:_MOST_FLAKES]
-    return halt.but(dropped=tuple(dropped[:_MOST_DROPPED]), flaky=flaky)
+    return halt.but(flaky=flaky)

@@ -5,7 +5,15 @@ from datetime import UTC, datetime
 from treadle.activities.digest import digest
 from treadle.activities.evaluate import evaluate_iteration
 from treadle.activities.record import warn_near_caps
-from treadle.activities.work import Landing, Work, journal_for, landing_in, work_of
+from treadle.activities.work import (
+    Landing,
+    Work,
+    dropped_ref,
+    journal_for,
+    landing_in,
+    refs_beside_the_branch,
+    work_of,
+)
 from treadle.core.plan import task_at
 from treadle.git.lease import deliver
 from treadle.protocol.activities import Land, Landed, LandedInOneStep
@@ -29,8 +37,9 @@ async def deliver_iteration(folder: RunFolder, call: Land) -> Landed:
     assert landing, "it was evaluated first"
     spend = iteration_spend(folder, iteration.number)
     after = before.settled(iteration.number, spend, landing.standing, (call.review or call.ending).short_of)
-    if after.published or landing.ref or after.standing.head != before.standing.head:
-        await deliver(folder, after, {landing.ref: landing.commit} if landing.ref else {})
+    refs = refs_beside_the_branch(journal_for(folder, iteration))
+    if after.published or refs or after.standing.head != before.standing.head:
+        await deliver(folder, after, refs)
     report_landing(folder, before, after, iteration, await work_of(folder, iteration), landing, call.ending)
     events, logged = digest(folder, before.logged)
     save_checkpoint(folder, after.but(logged=logged))
@@ -55,9 +64,12 @@ def report_landing(
     ending: Ending,
 ) -> None:
     number, now, standing = iteration.number, datetime.now(UTC), after.standing
-    if work.dropped:
+    if why := {drop.path: drop.why for drop in work.drops[:_MOST_PATHS]}:
+        ref = f"refs/treadle/{folder.run_id}/{dropped_ref(iteration)}" if work.with_dropped else None
         emit(
-            folder, f"{iteration.key}/dropped", ChangesDropped(iter=number, paths=work.dropped[:_MOST_PATHS])
+            folder,
+            f"{iteration.key}/dropped",
+            ChangesDropped(iter=number, paths=tuple(why), why=why, ref=ref),
         )
     spend, status = iteration_spend(folder, number), after.status(now)
     task = task_at(frozen_run(folder).prd, iteration.task)
@@ -77,6 +89,7 @@ def report_landing(
         diff=work.diff,
         checks=() if ending.how is How.STOPPED and landing.result == "unchecked" else status.checks,
         handoff=work.handoff,
+        recovered=tuple(path for path in before.standing.dropped if path not in standing.dropped),
     )
     emit(folder, f"{iteration.key}/completed", completed)
     for position, notice in enumerate(landing.notices):

@@ -127,7 +127,7 @@ def _brief(event: Event) -> Event:
         case kinds.AcceptanceCheck():
             return event.but(problem=shorten(event.problem, 200))
         case kinds.ChangesDropped():
-            return event.but(paths=event.paths[:20])
+            return event.but(paths=event.paths[:20], why=dict(islice(event.why.items(), 20)))
         case kinds.ApprovalRequested():
             return event.cut_to(500)
         case kinds.LoopStarted():

@@ -3,7 +3,7 @@
 import asyncio
 from functools import cached_property
 
-from treadle.activities.next_handoff import leave_handoff
+from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.prepare import CONFIRMATION_FAILED
 from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import Evaluation, Landing, ReadyForReview, Start, Work, journal_for, work_of
@@ -159,7 +159,7 @@ class _Evaluator:
         return None if merged.conflicts else merged.tree
 
     async def _commit(self, tree: str, parent: str) -> str:
-        return await commit_work(self.store, self.iteration, self.work.handoff.summary, tree, parent)
+        return await commit_work(self.store, self.iteration, self.work.account, tree, parent)
 
     async def _check_with_ticks(self, outcome: Outcome, tree: str) -> CheckResults:
         """The tick belongs in the commit that is checked: so guess, and check again after a wrong guess."""
@@ -227,7 +227,7 @@ class _Evaluator:
         Handoffs(self.folder).first_sight(await self.store.tree_of(commit), self.iteration.number)
         standing = leave_handoff(
             self.folder,
-            judgement.standing,
+            await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work),
             self.iteration,
             self.work,
             judgement.feedback,

@@ -6,13 +6,19 @@ from treadle.activities.work import Work, journal_for
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.plan import task_at
 from treadle.core.results import CheckResult, CheckResults
+from treadle.git.store import Store
+from treadle.protocol.drops import described
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import Iteration
 from treadle.protocol.tasks import status_of
-from treadle.protocol.text import one_line, shorten
+from treadle.protocol.text import one_line, plain, shorten
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs
+from treadle.storage.secrets import redact
+
+_MOST_QUESTIONS = 6
+_MOST_DROPPED = 100
 
 
 def leave_handoff(
@@ -53,15 +59,29 @@ def leave_handoff(
     handoffs.write_handoff(name, record)
     if iteration.task in standing.efforts:
         standing = standing.with_effort(iteration.task, handoff=name)
-    return standing.but(handoff=name, last_summary=one_line(work.handoff.summary, 500))
+    return standing.but(
+        handoff=name,
+        last_summary=one_line(work.handoff.summary, 500),
+        questions=_each_once(*standing.questions, *work.handoff.questions)[-_MOST_QUESTIONS:],
+    )
+
+
+async def with_drops_listed(store: Store, head_before: str, standing: Standing, work: Work) -> Standing:
+    """A path leaves the list once a change to it has reached the branch."""
+    earlier = standing.dropped
+    if earlier:
+        delivered = {change.path for change in await store.changes(head_before, standing.head)}
+        earlier = tuple(path for path in earlier if path not in delivered)
+    # A name that is not UTF-8 cannot travel as JSON.
+    new = [plain(redact(path)) for path in work.dropped[:_MOST_DROPPED]]
+    return standing.but(dropped=tuple(sorted(_each_once(*earlier, *new)[:_MOST_DROPPED])))
 
 
 def _remarks_on(work: Work, checked: CheckResults | None) -> Iterator[str]:
     if work.lost:
         yield "The last iteration's changes were lost: its working copy was deleted."
     if work.dropped:
-        paths = one_line(", ".join(work.dropped[:20]), 2_000)
-        yield f"Changes to these protected files were dropped: {paths}"
+        yield f"The changes to these files were dropped: {described(work.drops)}."
     if checked and checked.number_problem:
         yield shorten(checked.number_problem, 2_000)
 

@@ -1,6 +1,6 @@
 """Keeping work that no check will judge: a halt cut it short, or an amendment took its task away."""
 
-from treadle.activities.next_handoff import leave_handoff
+from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.work import Landing, Work
 from treadle.checks.undone import undone_tasks
 from treadle.git.commits import commit_work
@@ -18,10 +18,9 @@ async def land_unchecked(
 ) -> Landing:
     """One lane's work goes on the branch. With several, each waits under a ref for its task's next turn."""
     standing, store = state.standing, Store(folder)
-    commit = await commit_work(
-        store, iteration, work.handoff.summary, work.tree, iteration.base, unchecked=True
-    )
+    commit = await commit_work(store, iteration, work.account, work.tree, iteration.base, unchecked=True)
     if commit == iteration.base:
+        standing = await with_drops_listed(store, standing.head, standing, work)
         return Landing(commit=commit, standing=standing)
     aside = f"unchecked/{iteration.key}"
     if iteration.task == REMOVED or standing.accepted:
@@ -39,5 +38,6 @@ async def land_unchecked(
         effort, ref = effort.but(unmerged=commit), aside
     await store.keep(ref or "head", commit)
     standing = standing.but(efforts={**standing.efforts, iteration.task: effort})
+    standing = await with_drops_listed(store, state.standing.head, standing, work)
     standing = leave_handoff(folder, standing, iteration, work, [_CUT_SHORT], None)
     return Landing(commit=commit, standing=standing, ref=ref)

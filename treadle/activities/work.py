@@ -1,5 +1,7 @@
 """What the journal holds of an iteration: how it started, what work it left, and how that landed."""
 
+from collections.abc import Sequence
+
 from pydantic import Field, RootModel
 
 from treadle.agents.session import handoff_of
@@ -11,6 +13,7 @@ from treadle.git.copies.setup_output import is_manifest
 from treadle.git.copies.working_copy import CopyLost, WorkingCopy
 from treadle.git.store import Store
 from treadle.prd.schema import Prd
+from treadle.protocol.drops import PROTECTED, Drop, described
 from treadle.protocol.events import DiffStat, IterationResult, Notice
 from treadle.protocol.handoff import Handoff
 from treadle.protocol.keys import RoleName
@@ -44,8 +47,29 @@ class Work(Value):
     handoff: Handoff = Field(alias="note")
     diff: DiffStat = DiffStat()
     dropped: tuple[str, ...] = ()
+    why_dropped: dict[str, str] = {}
+    with_dropped: str | None = None
+    """A commit of the work with its changes to protected files. It holds nothing that was held back."""
     lost: bool = False
     """The working copy was deleted under the agent."""
+
+    @property
+    def drops(self) -> list[Drop]:
+        return [Drop(path=path, why=self.why_dropped.get(path, PROTECTED)) for path in self.dropped]
+
+    def dropping(self, drops: Sequence[Drop]) -> "Work":
+        """With these on its list too. The caller has taken them out of `tree`."""
+        why = {drop.path: drop.why for drop in (*self.drops, *drops)}
+        return self.but(dropped=tuple(why), why_dropped=why)
+
+    @property
+    def account(self) -> str:
+        """For its commit. The agent's own summary may claim what was dropped."""
+        if not self.dropped:
+            return self.handoff.summary
+        more = f" and {self.diff.files - 3:,} more" if self.diff.files > 3 else ""
+        changed = f"Change {', '.join(self.diff.paths[:3])}{more}" if self.diff.files else ""
+        return redact(f"{changed}\n\nLeft out: {described(self.drops)}.").strip()
 
 
 class Landing(Value):
@@ -101,9 +125,31 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
         kept = await protect(folder, iteration.base, tree)
         diff = await store.diff_stat(base, kept.tree)
         handoff = tidy(handoff_of(journal), diff, redact)
-        return Work(tree=kept.tree, handoff=handoff, diff=diff, dropped=kept.dropped, lost=lost)
+        work = Work(tree=kept.tree, handoff=handoff, diff=diff, lost=lost).dropping(kept.drops)
+        return work.but(with_dropped=await keep_dropped(store, iteration, tree)) if kept.drops else work
 
     return await journal.once("work", Work, collect)
+
+
+def dropped_ref(iteration: Iteration) -> str:
+    return f"dropped/{iteration.key}"
+
+
+async def keep_dropped(store: Store, iteration: Iteration, tree: str) -> str:
+    """This is pushed, so `tree` must be without what may be in no ref."""
+    message = f"Iteration {iteration.number}, with the changes that were dropped"
+    commit = await store.commit(tree, iteration.base, message, iteration.started_at)
+    await store.keep(dropped_ref(iteration), commit)
+    return commit
+
+
+def refs_beside_the_branch(journal: Journal) -> dict[str, str]:
+    """What a landed iteration keeps under refs of its own."""
+    landing, start, work = landing_in(journal), journal.get("start", Start), journal.get("work", Work)
+    refs = {landing.ref: landing.commit} if landing and landing.ref else {}
+    if start and work and work.with_dropped:
+        refs[dropped_ref(start.iteration)] = work.with_dropped
+    return refs
 
 
 async def work_of(folder: RunFolder, iteration: Iteration) -> Work:

@@ -2,7 +2,7 @@
 
 from treadle.activities.deliver import report_landing
 from treadle.activities.unchecked import land_unchecked
-from treadle.activities.work import Landing, Start, harvest, journal_for, landing_in
+from treadle.activities.work import Landing, Start, harvest, journal_for, landing_in, refs_beside_the_branch
 from treadle.core.assignment import Assignment
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.handoff import Handoff
@@ -29,8 +29,8 @@ async def wrap_up(folder: RunFolder, state: RunState) -> RunState:
 
 def refs_of(folder: RunFolder, iterations: list[int]) -> dict[str, str]:
     """The work of these that is not on the branch."""
-    landings = [landing_in(journal_of(folder, number)) for number in iterations]
-    return {landing.ref: landing.commit for landing in landings if landing and landing.ref}
+    each = [refs_beside_the_branch(journal_of(folder, number)) for number in iterations]
+    return {name: commit for refs in each for name, commit in refs.items()}
 
 
 async def _keep(folder: RunFolder, before: RunState, after: RunState, start: Start) -> RunState:

@@ -6,6 +6,7 @@ from rich.text import Text
 from treadle.cli.folding import fold, terminal_width
 from treadle.prompts.roles import ROLES
 from treadle.protocol import events as e
+from treadle.protocol.drops import described
 from treadle.protocol.ending import How
 from treadle.protocol.halts import Reason
 from treadle.protocol.standing import CheckMark
@@ -63,7 +64,8 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             why = f" ({event.why})" if event.why else ""
             return _note(f"Task {event.task_id} is {event.status.replace('_', ' ')}: {event.title}{why}")
         case e.ChangesDropped():
-            return _warning(f"Dropped changes to protected files: {', '.join(event.paths[:10])}")
+            kept = f" They are kept under {event.ref}." if event.ref else ""
+            return _warning(f"Dropped changes to {described(event.drops, 10)}.{kept}")
         case e.BudgetWarning():
             return _warning(f"{number(event.used)} of {event.cap} ({number(event.limit)}) is used.")
         case e.ApprovalRequested():
@@ -125,7 +127,8 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
         ("flaky", one_line(", ".join(flake.label for flake in halt.flaky), 500) if halt else None),
         ("tasks", tasks),
         ("last", one_line(status.last_summary, 300)),
-        ("dropped", one_line(", ".join(halt.dropped), 500) if halt else None),
+        ("dropped", one_line(", ".join(status.dropped), 500)),
+        *(("question", one_line(question, 400)) for question in status.questions),
         ("spent", f"{spend(status)}, {counted(status.iter, 'iteration')}, {duration(status.elapsed_s)}"),
         ("branch", _branch(status, halt)),
         ("work", work_beyond_the_branch(status)),

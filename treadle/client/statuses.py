@@ -22,6 +22,8 @@ _KNOWN_HERE = (
     "goal",
     "last_summary",
     "checks",
+    "dropped",
+    "questions",
     "tokens_used",
     "cache_read_tokens",
     "cost_usd",

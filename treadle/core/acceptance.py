@@ -53,6 +53,8 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         },
         handoff=standing.handoff,
         last_summary=standing.last_summary,
+        dropped=standing.dropped,
+        questions=standing.questions,
     )
 
 

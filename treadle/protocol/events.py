@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
+from treadle.protocol.drops import PROTECTED, Drop
 from treadle.protocol.ending import How
 from treadle.protocol.handoff import Handoff
 from treadle.protocol.keys import RoleName
@@ -162,6 +163,14 @@ class ChangesDropped(BaseEvent):
     event: Literal["changes_dropped"] = "changes_dropped"
     iter: int
     paths: tuple[str, ...]
+    why: dict[str, str] = {}
+    """By path."""
+    ref: str | None = None
+    """Where the work is kept with its changes to protected files."""
+
+    @property
+    def drops(self) -> list[Drop]:
+        return [Drop(path=path, why=self.why.get(path, PROTECTED)) for path in self.paths]
 
 
 class TaskChanged(BaseEvent):
@@ -191,6 +200,8 @@ class IterCompleted(BaseEvent):
     diff: DiffStat = DiffStat()
     checks: tuple[CheckMark, ...] = ()
     handoff: Handoff = Handoff()
+    recovered: tuple[str, ...] = ()
+    """Paths that were dropped earlier, and have now been delivered."""
 
 
 class BudgetWarning(BaseEvent):
@@ -229,8 +240,6 @@ class LoopHalt(Status, BaseEvent):
     loop_id: str = ""
     exit_code: int
     diff: DiffStat = DiffStat()
-    dropped: tuple[str, ...] = ()
-    """Protected paths whose changes were left out, over the whole run."""
     flaky: tuple[Flake, ...] = ()
     pull_request: str | None = None
 

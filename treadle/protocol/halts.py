@@ -27,6 +27,7 @@ class Reason(StrEnum):
     PROVIDER_ERROR = "provider_error"
     BLOCKED = "blocked"
     ALREADY_PASSING = "already_passing"
+    NEEDS_REVIEW = "needs_review"
 
 
 EXIT_CODES = {
@@ -45,6 +46,7 @@ EXIT_CODES = {
     Reason.PROVIDER_ERROR: 7,
     Reason.BLOCKED: 8,
     Reason.ALREADY_PASSING: 9,
+    Reason.NEEDS_REVIEW: 10,
 }
 
 
@@ -73,6 +75,7 @@ def next_halt(standing: Standing, ledger: Ledger, iteration: int, elapsed: float
             "The checks pass before any work, so they cannot tell when the goal is met. "
             "Add a check that fails today, or a task.",
         ),
+        (Reason.NEEDS_REVIEW, idle and standing.needs_review, standing.needs_review),
         (
             Reason.PROVIDER_ERROR,
             standing.provider_refused or standing.provider_failures >= PROVIDER_FAILURES_THAT_HALT,

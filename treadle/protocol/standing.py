@@ -50,6 +50,8 @@ class Standing(Value):
     """False until the baseline is checked, and again when a halt or an amendment calls for a new one."""
     accepted: bool = False
     already_passing: bool = False
+    needs_review: str = ""
+    """What waits for a person. While it is set, no iteration starts. A `resume` clears it."""
 
     best: float | None = None
     best_commit: str = ""
@@ -77,6 +79,10 @@ class Standing(Value):
     handoff: str | None = None
     """The name of the latest one, in the run's folder."""
     last_summary: str = ""
+    dropped: tuple[str, ...] = ()
+    """The first few paths whose latest change is not on the branch."""
+    questions: tuple[str, ...] = ()
+    """The latest few that agents have left for a person."""
 
     def effort(self, task: int) -> Effort:
         return self.efforts.get(task, Effort())

@@ -179,6 +179,8 @@ class RunState(Value):
             whereabouts=self.whereabouts if self.halt else None,
             checks=tuple(CheckMark(name=check.name, passed=check.passed) for check in standing.checks),
             tasks=counts(standing.tasks),
+            dropped=standing.dropped,
+            questions=standing.questions,
             labels=self.labels,
             started_at=self.started_at,
             shown_at=now,
@@ -188,6 +190,8 @@ class RunState(Value):
 
 def next_iteration(state: RunState, turns: Collection[OpenTurn], now: datetime) -> Iteration | None:
     """The iteration to start now, if a lane, a task and some budget are all free."""
+    if state.standing.needs_review:
+        return None
     taken = {turn.iteration.task for turn in turns}
     waiting = [task for task in state.standing.ready if task not in taken]
     waiting.sort(key=lambda task: not state.standing.effort(task).awaits_review)

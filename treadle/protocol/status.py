@@ -58,6 +58,9 @@ class Status(Value):
     checks: tuple[CheckMark, ...] = ()
     tasks: TaskCounts = TaskCounts()
     approvals: tuple[ApprovalRequest, ...] = ()
+    dropped: tuple[str, ...] = ()
+    """Paths whose changes are not on the branch."""
+    questions: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     started_at: datetime | None = None
     shown_at: datetime | None = None
@@ -76,6 +79,8 @@ class Status(Value):
                 detail=shorten(self.detail, text),
                 last_summary=shorten(self.last_summary, text),
                 checks=tuple(check.but(name=shorten(check.name, text)) for check in self.checks[:items]),
+                dropped=tuple(shorten(path, text) for path in self.dropped[:items]),
+                questions=tuple(shorten(question, text) for question in self.questions[-items:]),
                 approvals=tuple(
                     ask.cut_to(0).but(label=shorten(ask.label, text), turn="")
                     for ask in self.approvals[:items]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from treadle.core.plan import TaskLine
+from treadle.protocol.drops import PROTECTED
 from treadle.protocol.events import Event
 from treadle.protocol.status import Status
 from treadle.protocol.text import counted, one_line
@@ -156,8 +157,10 @@ def _changes(story: Story, rows: int) -> Iterator[str]:
         yield _list([_text(path) for path in diff.paths], rows, diff.files)
     if story.dropped:
         yield "## Dropped changes"
-        yield "The agent changed these protected files. The changes were left out."
-        yield _list([_text(path) for path in story.dropped], rows)
+        yield "The agent changed these files. The changes were left out."
+        yield _list(
+            [f"{_text(p)}: {_text(story.why_dropped.get(p, PROTECTED))}" for p in story.dropped], rows
+        )
 
 
 def _timeline(story: Story, rows: int) -> Iterator[str]:

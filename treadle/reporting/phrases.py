@@ -37,6 +37,7 @@ HALTS: dict[Reason, Headline] = {
         (Reason.PROVIDER_ERROR, "Provider failed", "bad", _RESUME),
         (Reason.BLOCKED, "Blocked", "bad", _RESUME),
         (Reason.ALREADY_PASSING, "Already passing", "plain", None),
+        (Reason.NEEDS_REVIEW, "Needs review", "warn", _RESUME),
     ]
 }
 _UNFINISHED: dict[State, Headline] = {

@@ -93,7 +93,8 @@ class Story:
     tasks: dict[str, list[TaskRow]] = field(default_factory=dict)
     """By status; those that need a person come first."""
     dropped: dict[str, list[int]] = field(default_factory=dict)
-    """Protected paths, with the iterations that changed each."""
+    """Paths whose changes are not on the branch, with the iterations that changed each."""
+    why_dropped: dict[str, str] = field(default_factory=dict)
     flaky: dict[str, ev.Flake] = field(default_factory=dict)
     """By the check's name, the run's or a task's."""
     happenings: list[Happening] = field(default_factory=list)
@@ -175,11 +176,13 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
             case ev.IterCompleted():
                 iteration(event.iter).done = event
                 story.finished.append(event)
+                story.dropped = {p: by for p, by in story.dropped.items() if p not in event.recovered}
             case ev.AcceptanceCheck():
                 checks |= {event.name: event} if event.task_id is None else {}
                 story.flaky |= {event.name: event.flaky} if event.flaky else {}
             case ev.ChangesDropped():
                 iteration(event.iter).dropped += event.paths
+                story.why_dropped |= {drop.path: drop.why for drop in event.drops}
                 for path in event.paths:
                     story.dropped.setdefault(path, []).append(event.iter)
             case ev.TaskChanged():

@@ -59,6 +59,7 @@ class RunFolder:
     checkpoint = _within("checkpoint.json")
     ceiling = _within("ceiling.json")
     """The budget, once it has changed under open iterations."""
+    test_record = _within("tests.json")
     stop_marker = _within("stop.json")
 
     @classmethod

@@ -1,12 +1,13 @@
-"""What treadle tells the model between steps: to go on, to stop repeating itself, or to hand off."""
+"""What treadle tells the model between steps: what will be dropped, to go on, to stop, or to hand off."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from treadle.agents.builtin.record import AnsweredStep
 from treadle.agents.models.token_bound import Size
 from treadle.agents.session import Session
 from treadle.core.prices import Rates
+from treadle.protocol.drops import Drop, described
 from treadle.protocol.steps import MOST_STEPS
 from treadle.storage.meter import spend_of
 
@@ -22,8 +23,24 @@ _LATE_STEP = MOST_STEPS - 5
 
 
 def guidance(steps: Sequence[AnsweredStep]) -> str:
-    if not steps:
-        return ""
+    return "\n".join(filter(None, [_news_of_drops(steps), _nudge(steps)])) if steps else ""
+
+
+def _news_of_drops(steps: Sequence[AnsweredStep]) -> str:
+    known = set(drops_heard_of(steps))
+    latest = [result.drops for result in steps[-1].results if result.tree]
+    new = [drop for drop in latest[-1] if drop not in known] if latest else []
+    return f"As they stand, your changes to these files will be dropped: {described(new)}." if new else ""
+
+
+def drops_heard_of(steps: Sequence[AnsweredStep]) -> Iterator[Drop]:
+    """The model hears of a step's drops with the next request, so not yet of the last step's."""
+    for answered in steps[:-1]:
+        for result in [result for result in answered.results if result.tree][-1:]:
+            yield from result.drops
+
+
+def _nudge(steps: Sequence[AnsweredStep]) -> str:
     if not (last := _calls(steps[-1])):
         return GO_ON.get(steps[-1].answer.stop_reason, "Go on.")
     repeats = len(list(takewhile(lambda answered: _calls(answered) == last, reversed(steps))))

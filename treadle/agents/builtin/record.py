@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue
 
 from treadle.agents.models.failures import Failure
 from treadle.core.prices import Terms
+from treadle.protocol.drops import Drop
 from treadle.protocol.spend import Usage
 from treadle.protocol.value import Value
 from treadle.storage.journal import Journal
@@ -81,6 +82,8 @@ class ToolResult(Value):
     duration_s: float = 0
     tree: str | None = None
     """The files as the call left them, where it could have changed any."""
+    drops: tuple[Drop, ...] = ()
+    """The first few changes in `tree` that will not reach the branch."""
 
 
 class AnsweredStep(Value):

@@ -3,6 +3,7 @@
 from functools import partial
 
 from treadle.agents.builtin.commands import run_command
+from treadle.agents.builtin.drops import drops_in
 from treadle.agents.builtin.gate import Admitted, Held, admit
 from treadle.agents.builtin.record import ToolResult, ToolUse, answer_to, result_key
 from treadle.agents.builtin.snapshots import ensure_copy, once_in_effect
@@ -81,6 +82,7 @@ async def _carry_out(
         result = await run()
     else:
         result = await once_in_effect(session, key, run)
+        result = result.but(drops=await drops_in(session, result.tree))
     return result.model_copy(
         update={"gate": admission.gate, "rule": admission.rule, "actor": admission.actor}
     )

@@ -10,16 +10,22 @@ from treadle.git.command import records
 from treadle.git.copies.cleanup import parents
 from treadle.git.store import Store
 from treadle.git.trees import EXECUTABLE, FILE, Change, Entry
+from treadle.protocol.drops import Drop
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
+from treadle.storage.pins import load_record
 
 Replacement = Entry | bytes | None
 
 
 class Protected(Value):
     tree: str
-    dropped: tuple[str, ...] = ()
-    """The paths whose changes were undone, wholly or in part."""
+    drops: tuple[Drop, ...] = ()
+    """The changes that were undone, wholly or in part."""
+
+    @property
+    def dropped(self) -> tuple[str, ...]:
+        return tuple(drop.path for drop in self.drops)
 
 
 async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
@@ -29,18 +35,23 @@ async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
     if not changes:
         return Protected(tree=tree)
     rules = (await protection_of(folder)).rules
+    pins = load_record(folder).pins
     suspects = await _mentioning_hooks(
         store, start, tree, [c.path for c in changes if rules.may_hold_hook(c.path)]
     )
     edits: dict[str, Replacement] = {}
     for change in changes:
-        if (allowed := await _allowed(change, rules, store, start, tree, suspects)) != change.new:
+        if change.path in pins and not rules.releases(change.path):
+            edits[change.path] = change.old
+        elif (allowed := await _allowed(change, rules, store, start, tree, suspects)) != change.new:
             edits[change.path] = allowed
         await asyncio.sleep(0)  # an agent can add a hundred thousand files
     if not edits:
         return Protected(tree=tree)
     edits |= dict.fromkeys(_in_the_way({path for path, kept in edits.items() if kept is not None}, changes))
-    return Protected(tree=await store.edit(tree, edits), dropped=tuple(sorted(edits)))
+    return Protected(
+        tree=await store.edit(tree, edits), drops=tuple(Drop(path=path) for path in sorted(edits))
+    )
 
 
 async def _mentioning_hooks(store: Store, start: str, tree: str, paths: list[str]) -> set[str]:
