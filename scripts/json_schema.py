@@ -44,7 +44,7 @@ def json_schema() -> Schema:
 
 
 def _object(model: type[Section], sections: dict[str, Schema]) -> Schema:
-    fields = model.model_fields | (Agent.model_fields if model is Review else {})
+    fields = model.fields_by_key() | (Agent.model_fields if model is Review else {})
     implied = model.completed({})
     return {
         "type": "object",

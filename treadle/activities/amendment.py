@@ -93,7 +93,7 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
     state = state.but(ledger=state.ledger.under(caps_of(prd)))
     if caps_only or not amendment.packed_prd:
         return _Amended(state=state, loaded=_with_budget(old, budget), changes=tuple(changes))
-    keys = [key for key in Prd.model_fields if getattr(old.prd, key) != getattr(prd, key)]
+    keys = [Prd.model_fields[name].alias or name for name, value in prd if getattr(old.prd, name) != value]
     keys += ["the text"] if old.body != new.body else []
     changes.append(f"the PRD is now {new.path}, which changes {', '.join(keys) or 'nothing'}")
     standing, moves = with_a_clean_slate(state.standing), plan.moves(old.prd.tasks, prd.tasks)

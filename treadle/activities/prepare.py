@@ -4,12 +4,13 @@ import asyncio
 
 from treadle.activities.digest import digest
 from treadle.agents.preflight import describe_agent, preflight
-from treadle.checks.preview import start_warnings
+from treadle.checks.preview import require_workdir, start_warnings
 from treadle.checks.runner import run_checks
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.results import CheckResults
 from treadle.errors import TreadleError
+from treadle.git.copies.ignored_files import freeze_copied
 from treadle.git.lease import deliver, take_lease
 from treadle.git.store import Store
 from treadle.process.sandbox.box import sandbox_warning
@@ -60,6 +61,9 @@ async def clone(folder: RunFolder) -> FrozenRun:
     if not frozen.base_commit:
         # Read again: a cap may have been changed during the clone.
         save(folder.prd, frozen_run(folder).but(base_commit=base))
+    if frozen.prd.workdir != "." and not frozen.edition:
+        require_workdir(frozen.prd, await Store(folder).entries(frozen_run(folder).base_commit))
+    await freeze_copied(folder)
     return frozen_run(folder)
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from treadle.checks.census import Case, Census, contradictions, objections
+from treadle.checks.lacking import with_hint
 from treadle.checks.protection.command_tree import CommandTree
 from treadle.checks.protection.discovery import files_with_xfail, protection_of
 from treadle.checks.protection.rules import Rules, is_test
@@ -65,7 +66,7 @@ async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census) ->
         if problems and not criterion.holdout and (released := (await protection_of(folder)).released):
             is_released = await _belongs_to(released, folder, baseline)
             problems = await asyncio.to_thread(_objections, check_run, baseline, is_released, forced)
-    return CheckResult(
+    result = CheckResult(
         name=criterion.name,
         passed=finished.exit_code == 0 and not problems,
         exit_code=finished.exit_code,
@@ -74,6 +75,9 @@ async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census) ->
         output=trim(without_announcement(finished.output)),
         problem=redact(" ".join([*problems, finished.hint]).strip()),
     )
+    words = [criterion.run, *(word for call in check_run.commands.calls for word in call.words)]
+    # What a holdout lacks would tell of its text.
+    return result if criterion.holdout else await with_hint(folder, check_run.root, result, words)
 
 
 def _objections(
@@ -101,7 +105,8 @@ def _expects_failures(check_run: CheckRun) -> bool:
 async def _forced_skips(folder: RunFolder, check_run: CheckRun) -> Callable[[Case], bool]:
     asks = any(case.xfailed for case in check_run.census.cases)
     with_xfail = await files_with_xfail(folder) if asks else frozenset()
-    return partial(_is_forced, check_run.root, (await protection_of(folder)).rules, with_xfail)
+    rules, workdir = (await protection_of(folder)).rules, frozen_run(folder).prd.workdir
+    return partial(_is_forced, check_run.root, workdir, rules, with_xfail)
 
 
 async def _belongs_to(released: Sequence[str], folder: RunFolder, baseline: Census) -> Callable[[Case], bool]:
@@ -134,9 +139,9 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _is_forced(root: Path, rules: Rules, with_xfail: frozenset[str], case: Case) -> bool:
+def _is_forced(root: Path, workdir: str, rules: Rules, with_xfail: frozenset[str], case: Case) -> bool:
     """Judges a skip or xfail that the baseline never reached, by who can have asked for it."""
-    own = _protected_files(root, rules, case)
+    own = _protected_files(root, workdir, rules, case)
     if case.xfailed:
         # The report does not say who asked. Any file but another test's might lend this one a marker.
         return bool(own) and not any(path in own or not _TEST_MODULE.fullmatch(path) for path in with_xfail)
@@ -148,11 +153,12 @@ def _is_forced(root: Path, rules: Rules, with_xfail: frozenset[str], case: Case)
     return not is_test(asker) or (bool(own) and os.path.lexists(root / asker) and not rules.protects(asker))
 
 
-def _protected_files(root: Path, rules: Rules, case: Case) -> list[str]:
+def _protected_files(root: Path, workdir: str, rules: Rules, case: Case) -> list[str]:
     """A report's paths start at its runner's folder, which may lie below the repository's root."""
-    if case.file in rules.files:
-        return [case.file]
-    # Path.exists raises for a name that is too long, and a report may hold any name.
-    if os.path.lexists(root / case.file):
-        return []
+    for path in (os.path.normpath(f"{workdir}/{case.file}"), case.file):
+        if path in rules.files:
+            return [path]
+        # Path.exists raises for a name that is too long, and a report may hold any name.
+        if os.path.lexists(root / path):
+            return []
     return [path for path in rules.files if path.endswith(f"/{case.file}")]

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from treadle.checks.protection.discovery import Protection, discover, protection_of
@@ -11,9 +11,11 @@ from treadle.checks.protection.rules import Rules
 from treadle.checks.reports import report_files
 from treadle.checks.shell.commands import SimpleCommand
 from treadle.checks.shell.parser import commands_in
+from treadle.errors import TreadleError
+from treadle.git.copies.ignored_files import files_to_copy
 from treadle.git.store import Store
 from treadle.git.trees import entries_in
-from treadle.prd.schema import LoadedPrd
+from treadle.prd.schema import LoadedPrd, Prd
 from treadle.process.supervise import run_own
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
@@ -61,6 +63,14 @@ async def start_warnings(folder: RunFolder) -> list[str]:
     return [*_unprotected(run, found, modes), *_stale_builds(run, found)]
 
 
+def require_workdir(prd: Prd, committed: Iterable[str]) -> None:
+    if prd.workdir != "." and not any(path.startswith(f"{prd.workdir}/") for path in committed):
+        raise TreadleError(
+            f"`workdir`: no file is committed in {prd.workdir}. Give the folder from the repository's root, "
+            "and commit something in it."
+        )
+
+
 async def _describe(loaded: LoadedPrd, origin: Origin, repository: Path, commit: str | None) -> Preview:
     async def read(path: str) -> bytes:
         return (await run_own(["git", "-C", repository, "cat-file", "blob", f"{commit}:{path}"])).stdout
@@ -73,9 +83,14 @@ async def _describe(loaded: LoadedPrd, origin: Origin, repository: Path, commit:
     uncounted = {
         criterion.name: found.commands_by_run[criterion.run]
         for criterion in run.criteria
-        if not report_files(criterion, found.commands_by_run[criterion.run])
+        if not report_files(criterion, found.commands_by_run[criterion.run], run.prd.workdir)
         and not found.commands_by_run[criterion.run].runs_pytest
     }
+    try:
+        require_workdir(loaded.prd, modes)
+        await files_to_copy(loaded.prd, origin)
+    except TreadleError as refusal:
+        return Preview(warnings=(f"A run would be refused. {refusal}",))
     warnings = [*_unprotected(run, found, modes), *_exposed_holdouts(run, modes)]
     warnings += [*_stale_builds(run, found), *_early_stops(run, found)]
     if uncounted:

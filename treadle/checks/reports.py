@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import glob
 import os
 import re
 import shlex
@@ -26,14 +27,14 @@ _NO_TESTS_RUN = {"--collect-only", "--co", "--version", "-V", "--help", "-h", "-
 _JUNIT_OPTIONS = ("--junitxml", "--junit-xml")
 
 
-def report_files(criterion: Criterion, commands: CommandTree) -> list[str]:
-    """Patterns for the reports that the check writes of its own accord."""
+def report_files(criterion: Criterion, commands: CommandTree, workdir: str) -> list[str]:
+    """Patterns for the reports that the check writes of its own accord, from the repository's root."""
     own = [
         os.path.normpath(Path(call.folder, path))
         for call in commands.calls
         if call.program == "pytest" and (path := call.option(*_JUNIT_OPTIONS))
     ]
-    patterns = [criterion.junit, *own] if criterion.junit else own
+    patterns = [str(Path(glob.escape(workdir), criterion.junit)), *own] if criterion.junit else own
     return [p for p in patterns if Path(p).parts and not Path(p).is_absolute() and ".." not in Path(p).parts]
 
 
@@ -57,7 +58,7 @@ class Reports:
 
     def __init__(self, box: Box, criterion: Criterion, commands: CommandTree) -> None:
         self._box = box
-        self._patterns = report_files(criterion, commands)
+        self._patterns = report_files(criterion, commands, box.workdir)
         self._asks_pytest = not any(map(_cannot_report, commands.calls))
         self._piped = bytearray()
         self._cleanup = contextlib.ExitStack()

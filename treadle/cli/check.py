@@ -98,6 +98,8 @@ def _as_json(loaded: "LoadedPrd", description: "Preview", warnings: list[str]) -
 def _summary(loaded: "LoadedPrd", description: "Preview") -> Iterator[tuple[str, Sequence[str]]]:
     prd = loaded.prd
     yield "Goal", [prd.goal]
+    yield "Workdir", [] if prd.workdir == "." else [prd.workdir]
+    yield "Copy", prd.copied
     yield "Setup", (prd.setup or "").splitlines()
     yield "Checks", [_criterion(criterion) for criterion in prd.acceptance_criteria]
     if prd.progress:

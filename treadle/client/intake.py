@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from treadle.errors import TreadleError
+from treadle.git.copies.ignored_files import files_to_copy
 from treadle.git.origin import find_origin, has_branch
 from treadle.prd.loader import load_prd, pack, under_caps
 from treadle.prd.schema import LoadedPrd, Prd
@@ -51,6 +52,7 @@ class Intake:
         loaded = under_caps(load_prd(prd), caps)
         folder = RunFolder.of(_new_id(loaded.prd.goal) if run_id is None else run_id)
         origin = await find_origin(repo, base, around=Path.cwd(), ignoring=loaded.files)
+        await files_to_copy(loaded.prd, origin)
         if folder.checkpoint.exists():
             raise id_in_use(folder.run_id)
         if await has_branch(origin, folder.run_id):

@@ -69,7 +69,7 @@ def explain(model: type[Section], error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         return f"unknown key `{dotted(path)}`. {_suggestion(model, path)}"
     if error["type"] == "missing":
-        about = _section_at(model, path[:-1]).model_fields[str(path[-1])].description
+        about = _section_at(model, path[:-1]).fields_by_key()[str(path[-1])].description
         return f"`{dotted(path)}` is missing. {about}"
     given = error["input"]
     value = {list: "a list", dict: "keys with values", type(None): "null"}.get(type(given), repr(given)[:60])
@@ -107,7 +107,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 def _suggestion(model: type[Section], path: KeyPath) -> str:
     key, section = str(path[-1]), _section_at(model, path[:-1])
-    known: Sequence[str] = [*section.model_fields, *(Agent.model_fields if section is Review else ())]
+    known: Sequence[str] = [*section.fields_by_key(), *(Agent.model_fields if section is Review else ())]
     elsewhere = {inner[-1]: inner for inner in reversed(list(key_paths(Prd))) if len(inner) <= 2}
     if key in known:
         return "Put it under `agent`."
@@ -123,7 +123,7 @@ def _suggestion(model: type[Section], path: KeyPath) -> str:
 
 
 def key_paths(model: type[Section]) -> Iterator[tuple[str, ...]]:
-    for key, field in model.model_fields.items():
+    for key, field in model.fields_by_key().items():
         yield (key,)
         if inner := section_in(field.annotation):
             yield from ((key, *path) for path in key_paths(inner))
@@ -137,6 +137,6 @@ def section_in(annotation: object) -> type[Section] | None:
 
 def _section_at(model: type[Section], path: KeyPath) -> type[Section]:
     for step in path:
-        if isinstance(step, str):
-            model = section_in(model.model_fields[step].annotation) or model
+        if isinstance(step, str) and (field := model.fields_by_key().get(step)):
+            model = section_in(field.annotation) or model
     return model

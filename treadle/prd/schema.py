@@ -2,10 +2,11 @@
 
 import shlex
 from decimal import Decimal
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic.fields import FieldInfo
 
 from treadle.agents.kinds import KINDS, Kind
 from treadle.prd.spellings import (
@@ -17,6 +18,7 @@ from treadle.prd.spellings import (
     Fraction,
     Hosts,
     Hours,
+    InnerPath,
     Minutes,
     Money,
     MoneyOrNone,
@@ -57,6 +59,11 @@ class Section(Value):
     def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
         """The keys with what they imply."""
         return keys
+
+    @classmethod
+    def fields_by_key(cls) -> dict[str, FieldInfo]:
+        """As a PRD spells them."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
 
 
 class Criterion(Section):
@@ -271,6 +278,11 @@ class Prd(Section):
     setup: Annotated[Script | None, EMPTY_IS_NONE] = Field(
         default=None, description="A shell command that prepares each new working copy."
     )
+    workdir: InnerPath = Field(default=".", description="The folder where commands run and the agent starts.")
+    # pydantic has a method called `copy`.
+    copied: Annotated[tuple[InnerPath, ...], ONE_OR_MANY] = Field(
+        default=(), alias="copy", description="Ignored files of the checkout that every copy needs."
+    )
     budget: Budget = Field(default=Budget(), description="Hard caps.")
     progress: Annotated[Progress | None, EMPTY_IS_NONE] = Field(
         default=None, description="A number that measures the work. By default, the count of what passes."
@@ -296,6 +308,18 @@ class Prd(Section):
     deliver: Annotated[Literal["branch", "pull-request"], ANY_CASE] = Field(
         default="branch", description="`pull-request` also opens one for the branch."
     )
+
+    @field_validator("copied")
+    @classmethod
+    def _not_everything(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        if "." in paths:
+            raise ValueError("name each file, such as .env")
+        return paths
+
+    @property
+    def workdirs(self) -> list[str]:
+        """`workdir`, then each folder around it up to the root, where a workspace may have its tools."""
+        return [self.workdir, *map(str, PurePosixPath(self.workdir).parents)]
 
 
 class LoadedPrd(Section):

@@ -3,6 +3,7 @@
 A PRD's values arrive as the text that was typed, so YAML never decides what `off` or `8e6` means.
 """
 
+import posixpath
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -141,6 +142,16 @@ def _script(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+def _inner_path(value: Any) -> Any:
+    if value is not None and not isinstance(value, str):
+        return value
+    path = posixpath.normpath((value or "").strip().replace("\\", "/"))
+    steps = path.split("/")
+    if steps[0] in ("", "..", "~") or ".git" in steps or not path.isprintable():
+        raise _refuse(value or "", "a path inside the repository, from its root, such as services/pay")
+    return path
+
+
 def _hosts(value: Any) -> Any:
     if isinstance(value, str) and _tidy(value) in SWITCHES:
         return _switch(value)
@@ -164,5 +175,6 @@ Switch = Annotated[bool, _from_text(_switch)]
 Text = Annotated[str, _from_text(str.strip)]
 OptionalText = Annotated[Text | None, EMPTY_IS_NONE]
 Texts = Annotated[tuple[Text, ...], ONE_OR_MANY]
+InnerPath = Annotated[str, BeforeValidator(_inner_path)]
 Script = Annotated[str, BeforeValidator(_script)]
 Hosts = Annotated[bool | tuple[str, ...], BeforeValidator(_hosts)]

@@ -4,7 +4,7 @@ import errno
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from treadle.process.capture import Excerpt, Lines
 from treadle.process.sandbox.box import Box
@@ -63,6 +63,10 @@ async def _spawn(
         return Finished(126, "The command holds a NUL or a broken character, so it cannot run.", 0)
     if not box.root.is_dir():
         return Finished(126, f"The working copy {box.root} is gone.", 0)
+    if not box.start.is_dir():
+        if box.phase != "agent" or box.setup:
+            return Finished(126, f"The folder {box.workdir}, where commands run, is gone.", 0)
+        box = replace(box, workdir=".")  # so that the agent can put it back
     try:
         async with launch(box, command.argv, command.env) as how:
             # One pipe keeps the order of stdout and stderr; only a reader of lines needs them apart.

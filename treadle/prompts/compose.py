@@ -20,6 +20,10 @@ from treadle.protocol.value import Value
 _FAILURE_CHARACTERS = 16_000
 _MOST_FAILURES = 12
 
+_WORKDIR = (
+    "You start in {} of the repository, and the checks run there. The loop names files from the "
+    "repository's root."
+)
 _REVERTS = "An iteration that leaves things worse than at their best is taken back whole."
 _FLAKY = (
     "These have both passed and failed on the same files. So one failure need not be your doing, and one "
@@ -90,6 +94,7 @@ def _pinned(loaded: LoadedPrd) -> str:
     return _join(
         [
             _section("Goal", prd.goal),
+            _section("Working folder", "" if prd.workdir == "." else _WORKDIR.format(prd.workdir)),
             _section("Acceptance criteria", _criteria(prd.acceptance_criteria)),
             _section("Measure", f"`{progress.run}` prints it; {better} is better." if progress else ""),
             _section("Regressions", _REVERTS if prd.on_regression == "revert" else ""),

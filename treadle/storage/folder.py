@@ -51,6 +51,8 @@ class RunFolder:
 
     prd = _within("prd.json")
     holdouts = _within("holdouts")
+    copied = _within("copied")
+    """The files of `copy`."""
     store = _within("store.git")
     """treadle's own git folder, which no agent can write."""
     copies = _within("copies")

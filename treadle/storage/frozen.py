@@ -9,6 +9,7 @@ from pathlib import Path
 from treadle.errors import TreadleError
 from treadle.prd.schema import Criterion, LoadedPrd, Prd
 from treadle.protocol.value import Value
+from treadle.storage.copied import copied_of
 from treadle.storage.deep_folders import discard
 from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
@@ -82,7 +83,10 @@ def frozen_run(folder: RunFolder) -> FrozenRun:
         raise TreadleError(
             f"The run {folder.run_id} has no PRD at {folder.prd}. See `treadle list`."
         ) from None
-    return _read(folder.prd, (stat.st_ino, stat.st_ctime_ns, stat.st_size))
+    run = _read(folder.prd, (stat.st_ino, stat.st_ctime_ns, stat.st_size))
+    if run.prd.copied:
+        copied_of(folder)  # whoever works on the run masks their values
+    return run
 
 
 def holdout_copy(folder: RunFolder, criterion: Criterion) -> Path:

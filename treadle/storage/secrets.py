@@ -7,7 +7,7 @@ value that is plainly no secret stays, whatever its variable is called.
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
@@ -62,9 +62,22 @@ _KEY_SHAPES = [
     )
 ]
 
+_ORDINARY_SETTING = re.compile(
+    r"(?i:development|production|staging|critical|verbose)|(?:\w+://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::\d+)?/?"
+)
+_from_files: frozenset[str] = frozenset()
+
+
+def mask_too(settings: Iterable[tuple[str, str]]) -> None:
+    """From now on, mask the values of these settings, whatever they are called."""
+    global _from_files
+    for name, value in settings:
+        if not _ORDINARY_SETTING.fullmatch(value):
+            _from_files |= {value, *_secrets_in(name, value)}
+
 
 def redact(text: str) -> str:
-    for secret in _secret_values(tuple(os.environ.items())):
+    for secret in _secret_values(tuple(os.environ.items()), _from_files):
         text = text.replace(secret, MASK)
     for shape in _KEY_SHAPES:
         text = shape.sub(MASK, text)
@@ -76,12 +89,12 @@ def names_a_secret(variable: str) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _secret_values(variables: tuple[tuple[str, str], ...]) -> list[str]:
+def _secret_values(variables: tuple[tuple[str, str], ...], others: frozenset[str]) -> list[str]:
     """Longest first, so that a secret which holds another is masked whole."""
+    secrets = others.union(*(_secrets_in(name, value.strip()) for name, value in variables))
     spellings = {
         spelling
-        for name, value in variables
-        for secret in _secrets_in(name, value.strip())
+        for secret in secrets
         if len(secret) >= _SHORTEST_SECRET and secret not in MASK and not _is_ordinary(secret)
         for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
     }

@@ -19,7 +19,7 @@ from treadle.storage.secrets import redact
 
 
 class Bash(Value):
-    """Run a command in the root of the repository. Each call is a fresh shell with no terminal or input:
+    """Run a command in the working folder. Each call is a fresh shell with no terminal or input:
     cd and variables do not carry over, and every process ends with the call, so start a server and use it
     in one call. Files in $TMPDIR last for this iteration. Long output loses its middle."""
 
@@ -33,7 +33,7 @@ class Editor(Value):
     insert_text after line insert_line (0 is the top)."""
 
     command: Literal["view", "create", "str_replace", "insert"]
-    path: str = Field(min_length=1, description="Absolute, or relative to the root of the repository.")
+    path: str = Field(min_length=1, description="Absolute, or relative to the working folder.")
     view_range: list[int] | None = Field(
         default=None, min_length=2, max_length=2, description="First and last line, from 1; -1 is the end."
     )

@@ -59,17 +59,18 @@ class CommandTree:
 
 
 async def command_tree_of(
-    command: str, paths: Container[str], read: Read, *, measures: bool = False
+    command: str, paths: Container[str], read: Read, *, measures: bool = False, workdir: str = "."
 ) -> CommandTree:
     """With `measures`, the command is `progress`: whatever file it names is its script."""
-    walk = _Walk(paths, read)
-    await walk.recipe(command, SimpleCommand(), all_judge=measures)
+    walk = _Walk(paths, read, workdir)
+    await walk.recipe(command, SimpleCommand(folder=workdir), all_judge=measures)
     return walk.commands
 
 
 class _Walk:
-    def __init__(self, paths: Container[str], read: Read) -> None:
+    def __init__(self, paths: Container[str], read: Read, workdir: str) -> None:
         self.commands = CommandTree()
+        self._tops = (workdir, ".")
         self._paths = paths
         self._read = read
         self._seen: set[SimpleCommand | str] = set()
@@ -176,7 +177,7 @@ class _Walk:
 
     def _find(self, word: str, *folders: str) -> str | None:
         name = _LEADING_VARIABLE.sub("", word)
-        return next((path for f in (*folders, ".") if (path := _joined(f, name)) in self._paths), None)
+        return next((path for f in (*folders, *self._tops) if (path := _joined(f, name)) in self._paths), None)
 
 
 def _files_run_by(call: SimpleCommand) -> Iterator[str]:

@@ -3,8 +3,9 @@
 import asyncio
 import posixpath
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from treadle.checks.protection import rules as defaults
@@ -75,11 +76,10 @@ async def discover(
         return texts[path]
 
     commands = dict.fromkeys(criterion.run for criterion in criteria)
-    commands_by_run = {command: await command_tree_of(command, modes, read_text) for command in commands}
+    follow = partial(command_tree_of, paths=modes, read=read_text, workdir=prd.workdir)
+    commands_by_run = {command: await follow(command) for command in commands}
     if prd.progress:
-        commands_by_run[prd.progress.run] = await command_tree_of(
-            prd.progress.run, modes, read_text, measures=True
-        )
+        commands_by_run[prd.progress.run] = await follow(prd.progress.run, measures=True)
 
     tests = await asyncio.to_thread(tests_among, modes)
     judges = {path for commands in commands_by_run.values() for path in commands.judges}
@@ -91,9 +91,9 @@ async def discover(
     files |= {path for own in (run.loaded.path, run.loaded.task_file) if own and (path := run.in_repo(own))}
     files |= await _link_targets(files, modes, read_text)
     if has_tests:
-        files |= await _plugins(modes, read_text)
+        files |= {path for top in prd.workdirs for path in await _plugins(top, modes, read_text)}
 
-    patterns = [*defaults.CI, *defaults.SHADOWS]
+    patterns = [*defaults.CI, *_in_each(prd.workdirs, defaults.SHADOWS)]
     patterns += [ignore_pattern(path) for c in criteria if c.holdout and (path := run.in_repo(c.holdout))]
     parts: dict[str, list[Key]] = {}
     for applies, more_patterns, more_parts in [
@@ -101,7 +101,7 @@ async def discover(
         (has_tests, defaults.RUNNER_SETTINGS, defaults.RUNNER_PARTS),
     ]:
         if applies:
-            patterns += more_patterns
+            patterns += _in_each(prd.workdirs, more_patterns)
             for name, keys in more_parts.items():
                 parts.setdefault(name, []).extend(keys)
     for manifest, script in sorted(
@@ -109,14 +109,15 @@ async def discover(
     ):
         parts.setdefault(f"/{manifest}", []).append(("scripts", script))
 
-    test_folders = {posixpath.dirname(path) for path in tests if path.endswith(".py")} - {"", "src"}
+    test_folders = {posixpath.dirname(path) for path in tests if path.endswith(".py")} - {""}
+    test_folders -= {posixpath.normpath(f"{top}/{name}") for top in prd.workdirs for name in (".", "src")}
     rules = Rules(
         own=prd.protected,
         files=frozenset(files),
         patterns=patterns,
         parts=parts,
         has_tests=has_tests,
-        modules=frozenset(_top_modules(path for path in modes if path not in tests)),
+        modules=frozenset(_top_modules(prd.workdir, (path for path in modes if path not in tests))),
         import_roots=frozenset(f for f in test_folders if f"{f}/__init__.py" not in modes),
     )
     releasing = any(pattern.startswith("!") for pattern in prd.protected)
@@ -124,12 +125,22 @@ async def discover(
     return Protection(rules, commands_by_run, released)
 
 
+def _in_each(tops: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """A pattern that is tied to the root holds as well in each folder that a command may take for it."""
+    inner = [ignore_pattern(top) for top in tops if top != "."]
+    return [*patterns, *(top + pattern for top in inner for pattern in patterns if pattern.startswith("/"))]
+
+
 def _runs_tests(commands: CommandTree, modes: Mapping[str, str]) -> bool:
     """Of tests that no name gives away: files handed to pytest, and Rust's, which sit in the source."""
+
+    def has_crate(folder: str) -> bool:
+        return "Cargo.toml" in modes or f"{folder}/Cargo.toml" in modes
+
     handed = any(path.endswith(".py") and path in modes for path in commands.judges)
     return any(
         (call.program == "pytest" and handed)
-        or (call.program == "cargo" and "Cargo.toml" in modes and bool({"test", "nextest"} & {*call.words}))
+        or (call.program == "cargo" and bool({"test", "nextest"} & {*call.words}) and has_crate(call.folder))
         for call in commands.calls
     )
 
@@ -149,15 +160,19 @@ async def _link_targets(files: Iterable[str], modes: Mapping[str, str], read: Re
     return targets
 
 
-async def _plugins(modes: Mapping[str, str], read: Read) -> set[str]:
+async def _plugins(top: str, modes: Mapping[str, str], read: Read) -> set[str]:
     """The repository's own modules that a top conftest.py loads into pytest."""
-    conftests = [path for path in ("conftest.py", "tests/conftest.py", "test/conftest.py") if path in modes]
+
+    def existing(*names: str) -> list[str]:
+        return [path for name in names if (path := posixpath.normpath(f"{top}/{name}")) in modes]
+
+    conftests = existing("conftest.py", "tests/conftest.py", "test/conftest.py")
     listed = " ".join([names for path in conftests for names in _PLUGIN_LIST.findall(await read(path))])
     modules = (name.replace(".", "/") for name in re.findall(r"""["']([\w.]+)["']""", listed))
-    return {path for module in modules for path in (f"{module}.py", f"src/{module}.py") if path in modes}
+    return {path for module in modules for path in existing(f"{module}.py", f"src/{module}.py")}
 
 
-def _top_modules(paths: Iterable[str]) -> Iterator[str]:
+def _top_modules(workdir: str, paths: Iterable[str]) -> Iterator[str]:
     for path in paths:
-        if module := re.fullmatch(r"(?:src/)?(\w+)(?:/__init__)?\.py", path):
+        if module := re.fullmatch(r"(?:src/)?(\w+)(?:/__init__)?\.py", path.removeprefix(f"{workdir}/")):
             yield module[1]

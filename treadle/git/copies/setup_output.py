@@ -58,12 +58,13 @@ class SetupOutput(Value):
     def rewritten_locks(self) -> list[str]:
         return [rewrite.path for rewrite in self.rewrites if rewrite.committed and _LOCK.search(rewrite.path)]
 
-    def is_outdated_by(self, changed: Iterable[str]) -> bool:
+    def is_outdated_by(self, changed: Iterable[str], workdir: str = ".") -> bool:
         """Manifests count, and so do files that the command names or rewrote."""
         words = {str(PurePosixPath(word)) for word in re.split(r"""[\s;&|<>()='"]+""", self.command or "")}
-        inputs = words | {rewrite.path for rewrite in self.rewrites if rewrite.committed}
         if "make" in words:
-            inputs.add("Makefile")
+            words.add("Makefile")
+        inputs = words | {os.path.normpath(f"{workdir}/{word}") for word in words}
+        inputs |= {rewrite.path for rewrite in self.rewrites if rewrite.committed}
         return any(path in inputs or is_manifest(path) for path in changed)
 
 

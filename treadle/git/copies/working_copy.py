@@ -13,6 +13,7 @@ from treadle.errors import TreadleError
 from treadle.git.command import GitFailed
 from treadle.git.copies import cleanup
 from treadle.git.copies.dot_git import Pack, add_branch, write_history
+from treadle.git.copies.ignored_files import put_copied
 from treadle.git.copies.index import Index
 from treadle.git.copies.setup_output import Rewrite, SetupOutput, editable, is_manifest, list_generated
 from treadle.git.store import Store
@@ -22,6 +23,7 @@ from treadle.process.sandbox.box import Box
 from treadle.process.spawn import Command, shell, spawn
 from treadle.protocol.events import Step
 from treadle.protocol.value import Value
+from treadle.storage.copied import copied_of
 from treadle.storage.event_log import emit
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import load, save
@@ -75,6 +77,7 @@ class WorkingCopy:
             home=self._path / "home",
             phase=self._phase,
             hidden=tuple(map(Path, hidden)),
+            workdir=run.prd.workdir,
         )
 
     async def reset(self, commit: str, tree: str | None = None) -> None:
@@ -139,7 +142,7 @@ class WorkingCopy:
             return state.tree
         if not self._is_whole(state):
             raise self._lost()
-        tree = await self._index.capture(state.generated.paths, self._reports)
+        tree = await self._index.capture(state.generated.paths, self._kept_out)
         rewrites = state.generated.rewrites
         edits: dict[str, Entry | None] = {}
         if rewrites:
@@ -215,7 +218,7 @@ class WorkingCopy:
 
     async def _restore(self, state: _State, tree: str) -> None:
         # Files that are new since the snapshot go only if the index knows of them.
-        now = await self._index.capture(state.generated.paths, self._reports)
+        now = await self._index.capture(state.generated.paths, self._kept_out)
         changes = await self._store.changes(now, await self._lay_out(tree, state.generated.rewrites))
         await asyncio.to_thread(self._tidy_after, changes)
         if tree != state.tree:
@@ -253,6 +256,7 @@ class WorkingCopy:
             for step in reversed([path, *cleanup.parents(path)]):
                 if not cleanup.is_folder(self.root / step):
                     cleanup.empty(self.root / step)
+        put_copied(self._folder, self.root)
         return laid
 
     async def _is_set_up(self, state: _State, command: str) -> bool:
@@ -261,7 +265,8 @@ class WorkingCopy:
             return False
         if generated.tree != state.tree:
             changes = await self._store.changes(generated.tree, state.tree)
-            if await asyncio.to_thread(generated.is_outdated_by, [change.path for change in changes]):
+            paths, workdir = [change.path for change in changes], frozen_run(self._folder).prd.workdir
+            if await asyncio.to_thread(generated.is_outdated_by, paths, workdir):
                 return False
             generated = generated.but(tree=state.tree)
             save(self._state_file, state.but(generated=generated))
@@ -272,9 +277,10 @@ class WorkingCopy:
         self._index.attach(state.commit, self._excluded(SetupOutput()))
         ignored = await self._index.ignored()
         paths = await asyncio.to_thread(list_generated, self.root, await self._index.untracked(), ignored)
+        paths -= {*copied_of(self._folder).paths}
         # Those that an agent may take over are tracked, so that a change to one shows.
         paths -= await asyncio.to_thread(editable, self.root, paths - ignored)
-        changes = await self._store.changes(before, await self._index.capture(paths, ()))
+        changes = await self._store.changes(before, await self._index.capture(paths, copied_of(self._folder).paths))
         links = await self._submodules.links(state.tree)
         return SetupOutput(
             command=command,
@@ -290,7 +296,13 @@ class WorkingCopy:
 
     @property
     def _reports(self) -> set[str]:
-        return {os.path.normpath(check.junit) for check in frozen_run(self._folder).criteria if check.junit}
+        run = frozen_run(self._folder)
+        return {os.path.normpath(f"{run.prd.workdir}/{check.junit}") for check in run.criteria if check.junit}
+
+    @property
+    def _kept_out(self) -> set[str]:
+        """Files that no snapshot takes in, even against a `!pattern` in a .gitignore."""
+        return {*self._reports, *copied_of(self._folder).paths}
 
     def _excluded(self, generated: SetupOutput) -> bytes:
         """What is never delivered, as gitignore lines."""
@@ -300,7 +312,7 @@ class WorkingCopy:
         lines = [
             *cleanup.NEVER_DELIVERED,
             *(f"/{report}" for report in sorted(self._reports)),
-            *map(cleanup.ignore_pattern, made),
+            *map(cleanup.ignore_pattern, [*made, *copied_of(self._folder).paths]),
         ]
         return os.fsencode("\n".join(lines) + "\n")
 

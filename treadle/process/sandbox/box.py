@@ -20,7 +20,7 @@ class Box:
     """`root`, `scratch`, `home`, `read` and `write` have the same paths inside and outside."""
 
     settings: Sandbox
-    root: Path  # the working copy, where commands start
+    root: Path  # the working copy
     scratch: Path  # also /tmp
     home: Path  # HOME in the sandbox, for caches
     phase: Literal["agent", "check", "confirm"]
@@ -30,6 +30,17 @@ class Box:
     hosts: tuple[str, ...] = ()  # further network entries
     hidden: tuple[Path, ...] = ()  # out of reach even under a readable path: the checkout, holdouts
     read_only: bool = False  # of `root`
+    workdir: str = "."  # within `root`
+
+    @property
+    def start(self) -> Path:
+        """Where commands start."""
+        return self.root / self.workdir
+
+    @property
+    def tool_folders(self) -> list[Path]:
+        """Where the project's environments may be: `start`, then each folder around it up to `root`."""
+        return [self.start, *(self.root / parent for parent in Path(self.workdir).parents)]
 
 
 async def sandbox_warning(settings: Sandbox) -> str | None:

@@ -65,7 +65,7 @@ def python_path(box: Box) -> list[Path]:
 
 
 def _has_own_environment(box: Box) -> bool:
-    return os.path.lexists(box.root / ".venv/pyvenv.cfg")
+    return any(os.path.lexists(folder / ".venv/pyvenv.cfg") for folder in box.tool_folders)
 
 
 def _user_path() -> list[str]:

@@ -35,6 +35,9 @@ _DEFAULTS = {
 def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[str, str]:
     """`network` is None where the command shares the machine's."""
     variables = {**_DEFAULTS, **registries().variables, **{n: str(path) for n, path in installs().items()}}
+    # Not for `setup`: under CI, pnpm and yarn refuse to bring a lock file up to date.
+    if box.phase != "agent" and not box.setup:
+        variables["CI"] = "true"
     if sandboxed:
         variables["TAR_OPTIONS"] = "--no-same-owner"  # root cannot give files away there
     for name in os.environ:
@@ -61,8 +64,7 @@ def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[s
 def _path(box: Box, *, sandboxed: bool) -> str:
     given = os.get_exec_path()
     return _joined(
-        box.root / ".venv/bin",
-        box.root / "node_modules/.bin",
+        *(folder / tools for folder in box.tool_folders for tools in (".venv/bin", "node_modules/.bin")),
         *(moved for entry in given if (moved := in_copy(box, entry)) != entry),
         # Where pip and cargo install programs when the toolchain itself is read-only.
         *((box.home / ".local/bin", box.home / ".cargo/bin") if sandboxed else ()),

@@ -69,7 +69,7 @@ def _reaped(box: Box, argv: Sequence[str], env: Mapping[str, str], resources: _R
     return Launch(
         [*script_command("reaper"), str(resources.inherit(lifeline.fileno())), *argv],
         variables,
-        box.root,
+        box.start,
         end=lambda pid: our_end.close(),
         descriptors=resources.inherited,
         reaper=True,
@@ -85,7 +85,7 @@ async def _enclosed(
     files = {path: resources.file_holding(text) for path, text in _files_for(box, network).items()}
     info, their_end = resources.pipe()
     os.set_blocking(info.fileno(), False)
-    options = [*ISOLATION, *mounts.arguments(files), "--chdir", str(box.root)]
+    options = [*ISOLATION, *mounts.arguments(files), "--chdir", str(box.start)]
     options += ["--info-fd", str(resources.inherit(their_end.fileno()))]
     inside = [*_INIT, *argv]
     proxy = network and Proxy(network)
