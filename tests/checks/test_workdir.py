@@ -26,7 +26,8 @@ async def test_setup_checks_and_progress_run_there_with_the_tools_of_every_folde
         'test -z "${CI:-}"',
         "mkdir -p .venv/bin ../../node_modules/.bin",
         "printf '#!/bin/sh\\necho far\\n' > ../../node_modules/.bin/far",
-        "chmod +x ../../node_modules/.bin/far; printf '#!/bin/sh\\npwd\\n' > .venv/bin/here; chmod +x .venv/bin/here",
+        "chmod +x ../../node_modules/.bin/far",
+        "printf '#!/bin/sh\\npwd\\n' > .venv/bin/here; chmod +x .venv/bin/here",
     ]
     check = {"run": 'echo "$CI $(far) $(here)"; bash check.sh', "junit": "out.xml"}
     settings = {"workdir": "services/pay", "setup": setup, "progress": "ls *.py | wc -l", "sandbox": mode}

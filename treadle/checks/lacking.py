@@ -36,13 +36,17 @@ async def with_hint(folder: RunFolder, root: Path, result: CheckResult, words: I
     run = frozen_run(folder)
     if result.passed or not run.origin.local:
         return result
-    ignored = await journal_of(folder, 0).once("ignored", _Ignored, lambda: _survey(Path(run.origin.location)))
+    ignored = await journal_of(folder, 0).once(
+        "ignored", _Ignored, lambda: _survey(Path(run.origin.location))
+    )
     complaints = "\n".join(filter(_ABSENT.search, result.output.splitlines()))
     command = " ".join(words)
     for path, variables in ignored.variables.items():
         name = posixpath.basename(path)
         near = posixpath.dirname(path) in run.prd.workdirs or "/" not in path
-        named = _mentions(complaints, name if near else path) or (bool(variables) and _mentions(command, name))
+        named = _mentions(complaints, name if near else path) or (
+            bool(variables) and _mentions(command, name)
+        )
         wanted = named or (near and any(_mentions(result.output, variable) for variable in variables))
         if wanted and not os.path.lexists(root / path):
             hint = (

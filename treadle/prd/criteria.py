@@ -41,7 +41,8 @@ def resolved_criteria(criteria: Sequence[Criterion], owner: Node, folder: Path) 
         report = PurePosixPath(criterion.junit or "")
         if report.is_absolute() or ".." in report.parts:
             raise Mistake(
-                node.line_of("junit"), "`junit` must be a path inside the repository, from its root or `workdir`."
+                node.line_of("junit"),
+                "`junit` must be a path inside the repository, from its root or `workdir`.",
             )
         holdout = criterion.holdout and str(
             beside(folder, criterion.holdout, "folder", key="holdout", line=node.line_of("holdout"))

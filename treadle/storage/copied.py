@@ -13,8 +13,10 @@ from treadle.storage.secrets import mask_too
 
 # A larger file is data, not settings.
 _LARGEST_READ = 256 * 1024
-_SETTING = re.compile(r"""(?:export\s+|-\s+)?["']?([\w.@/-]+|//\S+?)["']?\s*(?:=|:(?!//))\s*(.*)""")
-_QUOTED = re.compile(r'''(?:"([\w.-]+)"\s*:\s*)?(?:"((?:[^"\\]|\\.)*+)"|'([^']*)'|`([^`]*)`)(?!\s*:)''')
+_SETTING = re.compile(
+    r"""(?:export\s+|-\s+)?["']?(//[^\s=]+(?=\s*=)|[\w.@/-]+)["']?\s*(?:=|:(?!//))\s*(.*)"""
+)
+_QUOTED = re.compile(r"""(?:"([\w.-]+)"\s*:\s*)?(?:"((?:[^"\\]|\\.)*+)"|'([^']*)'|`([^`]*)`)(?!\s*:)""")
 
 
 class Copied(Value):

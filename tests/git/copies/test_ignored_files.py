@@ -32,7 +32,9 @@ async def test_setup_and_checks_get_the_files_as_they_were_at_the_start_and_thei
 ):
     ignored = {".env": ENV, "app/db.local": "x", "app/certs/deep/a.pem": "y"}
     settings = {"copy": [".env", "*.local", "certs"], "workdir": "app", "setup": "test -f ../.env"}
-    run = await started(folder, tmp_path, "cat ../.env db.local certs/deep/a.pem", ignored=ignored, **settings)
+    run = await started(
+        folder, tmp_path, "cat ../.env db.local certs/deep/a.pem", ignored=ignored, **settings
+    )
     (tmp_path / ".env").write_text("GREETING=later")
     await clone(folder)
     for phase in ("check", "confirm"):

@@ -177,7 +177,9 @@ class _Walk:
 
     def _find(self, word: str, *folders: str) -> str | None:
         name = _LEADING_VARIABLE.sub("", word)
-        return next((path for f in (*folders, *self._tops) if (path := _joined(f, name)) in self._paths), None)
+        return next(
+            (path for f in (*folders, *self._tops) if (path := _joined(f, name)) in self._paths), None
+        )
 
 
 def _files_run_by(call: SimpleCommand) -> Iterator[str]:

@@ -38,7 +38,9 @@ async def files_to_copy(prd: Prd, origin: Origin) -> list[str]:
             raise TreadleError(f"`copy`: git tracks {pattern}, so every copy has it. Take it out of `copy`.")
         if not found:
             where = top if prd.workdir == "." else f"{top} or {top / prd.workdir}"
-            raise TreadleError(f"`copy`: there is no {pattern} in {where}. Make it, or take it out of `copy`.")
+            raise TreadleError(
+                f"`copy`: there is no {pattern} in {where}. Make it, or take it out of `copy`."
+            )
         paths.update(found)
     if len(paths) > _MOST_FILES or sum((top / path).stat().st_size for path in paths) > _MOST_BYTES:
         raise TreadleError(

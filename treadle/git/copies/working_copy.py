@@ -280,7 +280,9 @@ class WorkingCopy:
         paths -= {*copied_of(self._folder).paths}
         # Those that an agent may take over are tracked, so that a change to one shows.
         paths -= await asyncio.to_thread(editable, self.root, paths - ignored)
-        changes = await self._store.changes(before, await self._index.capture(paths, copied_of(self._folder).paths))
+        changes = await self._store.changes(
+            before, await self._index.capture(paths, copied_of(self._folder).paths)
+        )
         links = await self._submodules.links(state.tree)
         return SetupOutput(
             command=command,
