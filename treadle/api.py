@@ -5,11 +5,14 @@ from pathlib import Path
 
 from treadle.client import follow
 from treadle.client.control import opened
+from treadle.client.follow_ups import following_up
 from treadle.client.intake import Intake
 from treadle.client.kill_switch import local_actor
 from treadle.protocol.cap_changes import CapChanges
 from treadle.protocol.events import Event
+from treadle.protocol.request import Resumption
 from treadle.protocol.status import Status
+from treadle.storage.folder import RunFolder
 
 
 class Run:
@@ -42,10 +45,13 @@ class Run:
         async with opened() as control:
             await control.pause(self.id, local_actor())
 
-    async def resume(self) -> None:
-        """Go on after a pause, a crash or a halt, in the background."""
+    async def resume(self, tasks: Sequence[str] = (), note: str = "") -> None:
+        """Go on after a pause, a crash or a halt, in the background. It can ask for more."""
+        asked = following_up(
+            RunFolder.of(self.id), Resumption(actor=local_actor()), tasks, [note] if note else []
+        )
         async with opened() as control:
-            await control.resume(self.id, local_actor())
+            await control.resume(self.id, asked.actor, asked)
 
     async def kill(self, reason: str = "") -> None:
         async with opened() as control:

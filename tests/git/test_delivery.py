@@ -11,6 +11,7 @@ import pytest
 from tests.core.judging import prd_of, state_of
 from tests.git.repos import NOON, Run, commit_files, fingerprint
 from tests.support import git, make_repo, wait_for, write_files
+from treadle.git.adoption import adopt
 from treadle.git.origin import find_origin
 from treadle.git.remote import DeliveryFailed
 from treadle.git.store import Fenced, Store
@@ -114,21 +115,37 @@ async def test_commits_that_people_add_are_never_overwritten_and_can_be_adopted(
     await run.store.push(first)
     theirs = add_to_branch(run, {"theirs": "1"})
     await run.store.push(first)
-    assert await run.store.adopt(first) == theirs
+    assert await adopt(run.store, first) == theirs
     ours = await run.commit({"ours": b""}, first)
     with pytest.raises(DeliveryFailed, match="adopts them"):
         await run.store.push(ours)
-    joined = await run.store.adopt(ours)
-    assert await run.store.adopt(ours) == joined == await run.store.adopt(joined)
+    joined = await adopt(run.store, ours)
+    assert await adopt(run.store, ours) == joined == await adopt(run.store, joined)
     await run.store.push(joined)
     assert git(run.repo, "ls-tree", "--name-only", BRANCH).split() == ["a", "b", "ours", "theirs"]
+
+
+@pytest.mark.parametrize("how", ["squashed", "reset"])
+async def test_what_people_took_off_the_branch_does_not_come_back(run, how):
+    kept = await run.commit({"kept": b"1"})
+    delivered = await run.commit({"removed": b"2"}, kept)
+    await run.store.push(delivered)
+    squashed = git(run.repo, "commit-tree", f"{kept}^{{tree}}", "-p", run.base, "-m", "Squashed")
+    theirs = squashed if how == "squashed" else kept
+    git(run.repo, "branch", "-f", BRANCH, theirs)
+    assert await adopt(run.store, delivered, delivered) == theirs
+
+    head = await adopt(run.store, await run.commit({"undelivered": b"3"}, delivered), delivered)
+    await run.store.push(head)
+    assert git(run.repo, "ls-tree", "--name-only", BRANCH).split() == ["a", "kept", "undelivered"]
+    assert git(run.repo, "rev-parse", f"{BRANCH}^") == theirs
 
 
 async def test_added_commits_that_conflict_are_explained(run):
     await run.store.push(run.base)
     add_to_branch(run, {"a": "theirs"})
     with pytest.raises(DeliveryFailed, match=r"conflict with the run's in a\. Move them aside"):
-        await run.store.adopt(await run.commit({"a": b"ours"}))
+        await adopt(run.store, await run.commit({"a": b"ours"}))
 
 
 async def second_host(run, tmp_path):

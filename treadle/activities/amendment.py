@@ -1,37 +1,47 @@
-"""A run's caps, and the recorded ways to change them or the PRD."""
+"""A run's caps, and the recorded ways to change them, the PRD or the plan."""
 
 import asyncio
+import hashlib
 from decimal import Decimal
 from functools import partial
 
 from treadle.core import plan
-from treadle.core.acceptance import with_a_clean_slate
+from treadle.core.acceptance import checks_alike, with_a_clean_slate
+from treadle.core.judge import ready_tasks
 from treadle.core.prices import model_of, rates_for
+from treadle.prd.added_tasks import keeping_added, task_from, with_added
 from treadle.prd.loader import agents_of, under_caps, unpack
-from treadle.prd.schema import Budget, LoadedPrd, Prd
+from treadle.prd.schema import Budget, LoadedPrd, Prd, Task
 from treadle.protocol.activities import Amend, Amended
 from treadle.protocol.events import LoopResumed
+from treadle.protocol.halts import Reason
 from treadle.protocol.ledger import REVIEW_SHARE, Caps
 from treadle.protocol.request import Resumption
 from treadle.protocol.state import RunState
+from treadle.protocol.tasks import is_closed
+from treadle.protocol.text import plain
 from treadle.protocol.value import Value
 from treadle.storage.checkpoint import save_checkpoint
 from treadle.storage.event_log import emit
 from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import freeze, frozen_run
+from treadle.storage.handoffs import Handoffs
 from treadle.storage.journal import journal_of
-from treadle.storage.secrets import safe_line
+from treadle.storage.secrets import redact, safe_line
 
 # For an agent that picks its own model: USD a token, about the dearest on sale.
 _ANY_MODEL = Decimal(75) / 1_000_000
 
 
-class _Amended(Value):
+class Revision(Value):
+    """A run's state and its PRD, which change together."""
+
     state: RunState
     loaded: LoadedPrd
-    changes: tuple[str, ...]
+    changes: tuple[str, ...] = ()
     moves: dict[int, int] = {}
+    """The new index of each task that is still in the plan."""
 
 
 def caps_of(prd: Prd) -> Caps:
@@ -66,24 +76,48 @@ async def amend_run(folder: RunFolder, call: Amend) -> Amended:
 
 async def amend(
     folder: RunFolder, state: RunState, amendment: Resumption, key: str, *, caps_only: bool = False
-) -> _Amended:
+) -> Revision:
     """It is worked out once, while the old PRD is still in place."""
     frozen = frozen_run(folder)
     work_out = partial(asyncio.to_thread, _amended, frozen.loaded, state, amendment, caps_only)
-    amended = await journal_of(folder, 0).once(f"amendment/{key}", _Amended, work_out)
-    if amendment.packed_prd and not caps_only:
-        edition = amended.state.edition
-        await asyncio.to_thread(freeze, folder, amended.loaded, frozen.origin, frozen.base_commit, edition)
-    else:
+    amended = await journal_of(folder, 0).once(f"amendment/{key}", Revision, work_out)
+    if caps_only or not amendment.changes_the_work:
         # Read again: the clone may have finished since, and named the base commit.
         frozen = frozen_run(folder)
         save(folder.prd, frozen.but(loaded=_with_budget(frozen.loaded, amended.loaded.prd.budget)))
+        return amended
+    for note in amendment.notes:
+        Handoffs(folder).steer(f"note/{hashlib.sha256(note.encode()).hexdigest()[:16]}", redact(plain(note)))
+    if amendment.packed_prd:
+        edition = amended.state.edition
+        await asyncio.to_thread(freeze, folder, amended.loaded, frozen.origin, frozen.base_commit, edition)
+    else:
+        put_in_force(folder, amended)
     return amended
 
 
-def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: bool) -> _Amended:
+def replanned(state: RunState, old: LoadedPrd, new: LoadedPrd) -> Revision:
+    """The run under the tasks of `new`. Closed tasks stay closed, and open ones keep their work, by id."""
+    prd, standing = new.prd, state.standing
+    standing = standing.but(
+        tasks=plan.carry_over(old.prd.tasks, standing.tasks, prd.tasks),
+        efforts=plan.carry_efforts(old.prd, standing.efforts, prd),
+        accepted=False,
+    )
+    standing = standing.but(ready=ready_tasks(prd, standing))
+    state = state.but(standing=standing, edition=state.edition + 1)
+    return Revision(state=state, loaded=new, moves=plan.moves(old.prd.tasks, prd.tasks))
+
+
+def put_in_force(folder: RunFolder, revision: Revision) -> None:
+    """The holdouts stay as they were frozen."""
+    save(folder.prd, frozen_run(folder).but(loaded=revision.loaded, edition=revision.state.edition))
+
+
+def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: bool) -> Revision:
     state = state.but(cap_changes=state.cap_changes.then(amendment.caps))
-    new = under_caps(unpack(amendment.packed_prd) if amendment.packed_prd else old, state.cap_changes)
+    new = keeping_added(old, unpack(amendment.packed_prd)) if amendment.packed_prd else old
+    new = under_caps(new, state.cap_changes)
     prd, budget = new.prd, new.prd.budget
     changes = [
         f"{name}: {getattr(old.prd.budget, name)} to {getattr(budget, name)}"
@@ -91,20 +125,43 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
         if getattr(old.prd.budget, name) != getattr(budget, name)
     ]
     state = state.but(ledger=state.ledger.under(caps_of(prd)))
-    if caps_only or not amendment.packed_prd:
-        return _Amended(state=state, loaded=_with_budget(old, budget), changes=tuple(changes))
-    keys = [Prd.model_fields[name].alias or name for name, value in prd if getattr(old.prd, name) != value]
-    keys += ["the text"] if old.body != new.body else []
-    changes.append(f"the PRD is now {new.path}, which changes {', '.join(keys) or 'nothing'}")
-    standing, moves = with_a_clean_slate(state.standing), plan.moves(old.prd.tasks, prd.tasks)
+    if caps_only or not amendment.changes_the_work:
+        return Revision(state=state, loaded=_with_budget(old, budget), changes=tuple(changes))
+    if amendment.packed_prd:
+        keys = [
+            Prd.model_fields[name].alias or name for name, value in prd if getattr(old.prd, name) != value
+        ]
+        keys += ["the text"] if old.body != new.body else []
+        changes.append(f"the PRD is now {new.path}, which changes {', '.join(keys) or 'nothing'}")
+    tasks = _tasks_to_add(old.prd, state, amendment)
+    changes += [f"a new task: {safe_line(task.title)}" for task in tasks]
+    changes += [f"a note: {safe_line(note)}" for note in amendment.notes]
+
+    new, standing = with_added(new, tasks), with_a_clean_slate(state.standing)
+    on_the_goal = standing.goal_first or not (old.prd.tasks or standing.accepted)
     standing = standing.but(
-        tasks=plan.carry_over(old.prd.tasks, standing.tasks, prd.tasks),
-        efforts=plan.carry_efforts(old.prd, standing.efforts, prd),
-        accepted=False,
+        goal_first=on_the_goal and len(new.added) == len(new.prd.tasks) > 0,
+        noted_after=state.iteration if amendment.notes else standing.noted_after,
     )
-    goal = safe_line(prd.goal)
-    state = state.but(standing=standing, parallel=prd.parallel, goal=goal, edition=state.edition + 1)
-    return _Amended(state=state, loaded=new, changes=tuple(changes), moves=moves)
+    state = state.but(standing=standing, parallel=prd.parallel, goal=safe_line(prd.goal))
+    revision = replanned(state, old, new)
+    after = revision.state.standing
+    if amendment.packed_prd and not checks_alike(old.prd, standing, new.prd, after):
+        after = after.but(known_head="")
+    return revision.but(state=revision.state.but(standing=after), changes=tuple(changes))
+
+
+def _tasks_to_add(prd: Prd, state: RunState, amendment: Resumption) -> list[Task]:
+    """A note to a run that has nothing left to do is its next task. Asking twice adds no second one."""
+    is_over = state.standing.accepted or (state.halt and state.halt.reason is Reason.ALREADY_PASSING)
+    texts = amendment.tasks or (amendment.notes if is_over and not amendment.packed_prd else ())
+    pending = {
+        (task.title, task.description)
+        for index, task in enumerate(prd.tasks)
+        if not is_closed(state.standing.tasks, index)
+    }
+    asked = dict.fromkeys(task_from(plain(text)) for text in texts if plain(text).strip())
+    return [task for task in asked if (task.title, task.description) not in pending]
 
 
 def _with_budget(loaded: LoadedPrd, budget: Budget) -> LoadedPrd:

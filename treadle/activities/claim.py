@@ -22,6 +22,7 @@ from treadle.prd.loader import load_prd, under_caps, unpack
 from treadle.prd.schema import Prd
 from treadle.protocol.activities import ID_IN_USE, Advanced, Claim
 from treadle.protocol.events import LoopResumed
+from treadle.protocol.halts import Reason
 from treadle.protocol.ledger import Ledger
 from treadle.protocol.request import RunRequest
 from treadle.protocol.standing import Standing
@@ -134,7 +135,16 @@ def first_state(run_id: str, prd: Prd, origin: Origin, host: Host) -> RunState:
 async def _after_a_halt(folder: RunFolder, state: RunState) -> RunState:
     """A new cap is in the frozen PRD before it is in the checkpoint."""
     ledger = state.ledger.under(await asyncio.to_thread(caps_of, frozen_run(folder).prd))
+    if state.halt and not state.standing.delivered and _says_it_was_pushed(state):
+        state = state.delivered()
     return state.but(ledger=ledger, standing=with_a_clean_slate(state.standing))
+
+
+def _says_it_was_pushed(state: RunState) -> bool:
+    """A checkpoint from before `Standing.delivered`."""
+    if found := state.whereabouts:
+        return not (found.undelivered or found.uncommitted)
+    return state.halt is not None and state.halt.reason is Reason.ACCEPTED
 
 
 async def _wrap_up_here(folder: RunFolder, state: RunState) -> RunState:

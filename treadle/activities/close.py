@@ -64,8 +64,10 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
     pull_request = None
     if state.standing.head and not state.standing.already_passing:
         try:
-            await deliver_at_the_halt(folder, state, refs_of(folder, cut_short))
-            state = state.but(whereabouts=found)
+            # Until it is prepared, a resumed run does not know what people have made of its branch.
+            if state.standing.measured or state.standing.head != state.standing.delivered or cut_short:
+                await deliver_at_the_halt(folder, state.delivered(), refs_of(folder, cut_short))
+            state = state.delivered().but(whereabouts=found)
             if frozen_run(folder).prd.deliver == "pull-request":
                 pull_request = await open_pull_request(folder, await _halt_event(folder, state))
         except TreadleError as error:

@@ -39,6 +39,7 @@ async def deliver_iteration(folder: RunFolder, call: Land) -> Landed:
     after = before.settled(iteration.number, spend, landing.standing, (call.review or call.ending).short_of)
     refs = refs_beside_the_branch(journal_for(folder, iteration))
     if after.published or refs or after.standing.head != before.standing.head:
+        after = after.delivered()
         await deliver(folder, after, refs)
     report_landing(folder, before, after, iteration, await work_of(folder, iteration), landing, call.ending)
     events, logged = digest(folder, before.logged)

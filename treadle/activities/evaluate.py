@@ -62,6 +62,8 @@ class _Evaluator:
         self.folder, self.call, self.work = folder, call, work
         frozen, self.store = frozen_run(folder), Store(folder)
         self.prd, self.iteration, self.standing = frozen.prd, call.iteration, call.state.standing
+        if call.ending.how in (How.FINISHED, How.LIMIT) and not call.ending.waits:
+            self.standing = self.standing.heard_by(self.iteration.number)
         self.task = task_at(self.prd, self.iteration.task)
         self.task_file = frozen.task_file
         self.undone: tuple[int, ...] = ()

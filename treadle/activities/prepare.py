@@ -10,6 +10,7 @@ from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.results import CheckResults
 from treadle.errors import TreadleError
+from treadle.git.adoption import adopt
 from treadle.git.copies.ignored_files import freeze_copied
 from treadle.git.lease import deliver, take_lease
 from treadle.git.store import Store
@@ -40,14 +41,19 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     if is_new:
         emit(folder, "started", _started(frozen, state))
     raise_if_stopped(folder)
-    await _warn(folder, frozen, is_new=is_new)
+    # Checking an accepted run again takes no agent, and so no key, unless something is found to mend.
+    only_checks = state.standing.accepted
+    await _warn(folder, frozen, is_new=is_new, with_agents=not only_checks)
 
     head = frozen.base_commit if is_new else await _adopt(folder, state)
     if head != state.standing.head or not state.standing.measured:
         state = state.but(standing=await check_baseline(folder, state, head))
+    if only_checks and state.next_halt(0) is None:
+        await _warn(folder, frozen, is_new=False, with_agents=True)
     if state.published and is_new:
         await take_lease(folder, state)
     if not state.standing.already_passing:
+        state = state.delivered()
         await deliver(folder, state)
     events, logged = digest(folder, state.logged)
     state = state.but(logged=logged)
@@ -71,22 +77,29 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
     frozen, before = frozen_run(folder), state.standing
     prd, key = frozen.prd, f"baseline-{state.host.claim}" + (f"-{state.edition}" if state.edition else "")
     verified = acceptance.verified_tasks(prd, before)
-    checked = await run_checks(folder, head, iteration=state.iteration, key=key, tasks=verified)
-    if checked.setup_failed and head == frozen.base_commit:
-        raise TreadleError(_setup_failure(checked))
-    standing = acceptance.at_baseline(prd, before.but(accepted=False), checked)
-    marks = state.but(standing=standing).status(state.started_at).checks
-    emit(folder, key, Baseline(commit=head, progress_metric=standing.measure, checks=marks))
+    checked: CheckResults | None = None
+    if head == before.known_head:
+        standing = acceptance.at_known_head(prd, before)
+    else:
+        checked = await run_checks(folder, head, iteration=state.iteration, key=key, tasks=verified)
+        if checked.setup_failed and head == frozen.base_commit:
+            raise TreadleError(_setup_failure(checked))
+        standing = acceptance.at_baseline(prd, before.but(accepted=False), checked)
+        marks = state.but(standing=standing).status(state.started_at).checks
+        emit(folder, key, Baseline(commit=head, progress_metric=standing.measure, checks=marks))
 
     remarks: tuple[str, ...] = ()
-    if acceptance.looks_done(standing):
+    if acceptance.looks_done(standing) and not standing.accepted:
         if state.iteration == 0 and head == frozen.base_commit:
             standing = standing.but(already_passing=True)
         elif prd.review is None or before.accepted:
             checked = await run_checks(
                 folder, head, iteration=state.iteration, key=f"{key}-confirm", tasks=verified, phase="confirm"
             )
-            standing, remarks = acceptance.confirmed(prd, standing, checked), (CONFIRMATION_FAILED,)
+            standing = acceptance.confirmed(prd, standing, checked)
+            remarks = () if checked.passed else (CONFIRMATION_FAILED,)
+    if checked is None:
+        return standing
 
     handoffs = Handoffs(folder)
     handoffs.first_sight(await Store(folder).tree_of(head), 0)
@@ -101,9 +114,10 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
     return standing.but(handoff=key, efforts=efforts)
 
 
-async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool) -> None:
+async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool, with_agents: bool) -> None:
     """Raises where this host lacks a key, a program or the sandbox."""
-    warnings = [*await asyncio.to_thread(preflight, frozen.prd), await sandbox_warning(frozen.prd.sandbox)]
+    of_agents = await asyncio.to_thread(preflight, frozen.prd) if with_agents else ()
+    warnings = [*of_agents, await sandbox_warning(frozen.prd.sandbox)]
     if is_new:
         warnings += [*frozen.loaded.warnings, *frozen.origin.warnings, *await start_warnings(folder)]
     for warning in filter(None, warnings):
@@ -111,9 +125,9 @@ async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool) -> None:
 
 
 async def _adopt(folder: RunFolder, state: RunState) -> str:
-    head = await unless_stopped(folder, Store(folder).adopt(state.standing.head))
+    head = await unless_stopped(folder, adopt(Store(folder), state.standing.head, state.standing.delivered))
     if head != state.standing.head:
-        text = f"Adopted the commits added to {state.branch}."
+        text = f"Adopted the commits made on {state.branch}, and going on from {head[:8]}."
         emit(folder, f"adopted/{head}", Notice(level="info", text=text))
     return head
 

@@ -49,7 +49,8 @@ class _History:
 
 
 @lru_cache(maxsize=128)
-def _history_of(folder: RunFolder, base: str) -> _History:
+def _history_of(folder: RunFolder, base: str, _claim: str) -> _History:
+    """Between two claims, people may have rewritten the branch."""
     return _History(base)
 
 
@@ -58,7 +59,7 @@ async def undone_tasks(store: Store, state: RunState, tree: str) -> tuple[int, .
     frozen, standing = frozen_run(store.folder), state.standing
     if not closed_count(standing.tasks) or not (changes := await store.changes(standing.head, tree)):
         return ()
-    history = _history_of(store.folder, state.base_commit)
+    history = _history_of(store.folder, state.base_commit, state.host.claim)
     await history.catch_up(store, standing.head)
     if not (
         put_back := {change.path: change.new for change in changes if history.is_old(change.path, change.new)}

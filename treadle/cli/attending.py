@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from treadle.cli.hang_up import outlive_the_terminal
 from treadle.cli.session import with_control
 from treadle.cli.view import View
 from treadle.client.ceiling import cap_here
+from treadle.client.follow_ups import following_up, is_settled
 from treadle.client.intake import Intake, require_means
 from treadle.client.kill_switch import local_actor, stop_here
 from treadle.host.ownership import has_live_owner, is_local, private_queue, worker_log
@@ -62,23 +63,34 @@ def submit(intake: Intake, *, as_json: bool) -> int:
     return with_control(go)
 
 
-def resume(run_id: str, prd: Path | None, caps: CapChanges, *, as_json: bool, detach: bool) -> int:
+def resume(
+    run_id: str,
+    prd: Path | None,
+    caps: CapChanges,
+    *,
+    tasks: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    as_json: bool,
+    detach: bool,
+) -> int:
     folder, loaded = RunFolder.of(run_id), load_prd(prd) if prd else None
     outlive_the_terminal(worker_log(run_id))
     budget = with_caps(Budget(), **caps.model_dump(exclude_none=True))
     resumption = Resumption(actor=local_actor(), caps=caps, packed_prd=pack(loaded) if loaded else None)
+    resumption = following_up(folder, resumption, tasks, notes)
 
     async def go(control: "Control") -> int:
         from treadle.client.follow import follow
 
         status = await control.status(run_id)
-        if status.reason is Reason.ACCEPTED and loaded is None:
+        if await is_settled(status, resumption):
             last = [event async for event in follow(control, run_id)][-1]
             with View(as_json=as_json) as view:
                 view.show(last)
             return 0
         queue = await control.queue_to_resume_on(run_id)
-        if is_local(queue) and not has_live_owner(queue) and folder.prd.exists():
+        needs_an_agent = resumption.changes_the_work or status.reason is not Reason.ACCEPTED
+        if needs_an_agent and is_local(queue) and not has_live_owner(queue) and folder.prd.exists():
             await require_means(under_caps(loaded or frozen_run(folder).loaded, caps).prd)
         cap_here(folder, resumption)
         if detach:

@@ -74,6 +74,13 @@ def resume(
     as_json: o.JsonEvents = False,
     detach: o.Detach = False,
     prd: Annotated[Path | None, typer.Option(metavar="FILE", help="Go on under this PRD instead.")] = None,
+    tasks: Annotated[
+        list[str] | None, typer.Option("--task", metavar="TEXT", help="Add a task. May be repeated.")
+    ] = None,
+    notes: Annotated[
+        list[str] | None,
+        typer.Option("--note", metavar="TEXT", help="Give an instruction, or answer the agent's questions."),
+    ] = None,
     max_iterations: o.MaxIterations = None,
     max_tokens_total: o.MaxTokens = None,
     max_cost_usd: o.MaxCost = None,
@@ -81,7 +88,7 @@ def resume(
     max_tokens_per_iteration: o.MaxIterationTokens = None,
     max_minutes_per_iteration: o.MaxIterationMinutes = None,
 ) -> None:
-    """Go on after a crash, a pause or a halt. What was spent stays spent.
+    """Go on after a crash, a pause or a halt, or ask for more. What was spent stays spent.
 
     It follows the run and exits like `treadle run`.
 
@@ -90,7 +97,11 @@ def resume(
     caps = _caps_among(locals())
     from treadle.cli import attending
 
-    raise typer.Exit(attending.resume(run_id, prd, caps, as_json=as_json, detach=detach))
+    raise typer.Exit(
+        attending.resume(
+            run_id, prd, caps, tasks=tasks or (), notes=notes or (), as_json=as_json, detach=detach
+        )
+    )
 
 
 def _caps_among(arguments: dict[str, object]) -> "CapChanges":

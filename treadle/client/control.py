@@ -16,6 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from treadle.activities.digest import DigestReader
 from treadle.client import approvals
 from treadle.client.detach import host_in_background
+from treadle.client.follow_ups import is_settled
 from treadle.client.kill_switch import stop_here
 from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
@@ -25,7 +26,6 @@ from treadle.host.connect import connect, embedded, keeping_the_server_up
 from treadle.host.database import damage_report
 from treadle.host.ownership import has_standing_worker, host_queue, is_local, is_served, private_queue
 from treadle.protocol.events import Event, TaskChanged
-from treadle.protocol.halts import Reason
 from treadle.protocol.request import SHARED_QUEUE, WORKFLOW, Resumption, RunRequest
 from treadle.protocol.status import MEMO_KEY, Status
 from treadle.protocol.steps import ApprovalRequest
@@ -195,8 +195,8 @@ class Control:
                 await self.signal(run_id, "amend", resumption)
             await self.signal(run_id, "resume", resumption.actor)
             return False
-        if status.reason is Reason.ACCEPTED and resumption.packed_prd is None:
-            raise TreadleError(f"The run {run_id} was accepted. To ask for more, resume it with --prd FILE.")
+        if await is_settled(status, resumption):
+            raise TreadleError(f"The run {run_id} was accepted. To ask for more, resume it with --task TEXT.")
         request = RunRequest(resume=resumption, repo=status.repo, base=status.base_commit)
         first = status.but(state="running", reason=None, detail="", acceptance_passed=False, shown_at=None)
         await self.start(request, first.but(queue="" if queue == host_queue() else queue))

@@ -4,8 +4,13 @@ from treadle.core import measure, plan
 from treadle.core.judge import ready_tasks
 from treadle.core.results import CheckResults
 from treadle.prd.schema import Prd, Task
-from treadle.protocol.standing import Standing
+from treadle.protocol.standing import FINISH, Standing
 from treadle.protocol.tasks import all_closed, bring_back, is_closed, mark, status_of
+
+_NO_PART_IN_CHECKS = {
+    *("goal", "budget", "stagnation", "drift", "on_regression", "out_of_scope", "escalation", "agent"),
+    *("policy", "review", "tasks", "parallel", "deliver"),
+}
 
 
 def verified_tasks(prd: Prd, standing: Standing) -> list[Task]:
@@ -13,13 +18,31 @@ def verified_tasks(prd: Prd, standing: Standing) -> list[Task]:
 
 
 def looks_done(standing: Standing) -> bool:
-    return all_closed(standing.tasks) and all(check.passed for check in standing.checks)
+    return all_closed(standing.tasks) and _all_pass(standing) and standing.noted_after is None
 
 
 def at_baseline(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
     """Start measuring from the checked commit."""
-    standing = measure.taken(prd, _reopen_broken(prd, standing, checked), checked)
-    return measure.as_best(standing.but(measured=True, ready=ready_tasks(prd, standing)))
+    return at_known_head(prd, measure.taken(prd, _reopen_broken(prd, standing, checked), checked))
+
+
+def at_known_head(prd: Prd, standing: Standing) -> Standing:
+    """Start measuring from what the head's last checks found."""
+    if _all_pass(standing) and not (prd.review and FINISH in standing.efforts):
+        standing = standing.but(goal_first=False)
+    standing = measure.recounted(prd, standing).but(measured=True, known_head="")
+    return measure.as_best(standing.but(ready=ready_tasks(prd, standing)))
+
+
+def checks_alike(old: Prd, before: Standing, new: Prd, after: Standing) -> bool:
+    """Whether a baseline would find under `new` what it found under `old`. Holdouts are frozen anew."""
+
+    def checked(prd: Prd, standing: Standing) -> object:
+        of_tasks = {task.id: task.acceptance_criteria for task in verified_tasks(prd, standing)}
+        return prd.model_dump(exclude=_NO_PART_IN_CHECKS), of_tasks
+
+    criteria = [*new.acceptance_criteria, *(c for task in new.tasks for c in task.acceptance_criteria)]
+    return checked(old, before) == checked(new, after) and not any(one.holdout for one in criteria)
 
 
 def confirmed(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
@@ -42,6 +65,10 @@ def with_a_clean_slate(standing: Standing) -> Standing:
     """After a halt: streaks are forgotten and set-aside tasks come back. The work so far is kept."""
     return Standing(
         head=standing.head,
+        known_head=standing.head if standing.measured else standing.known_head,
+        delivered=standing.delivered,
+        goal_first=standing.goal_first,
+        noted_after=standing.noted_after,
         checks=standing.checks,
         measure=standing.measure,
         best_commit=standing.best_commit,
@@ -56,6 +83,10 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         dropped=standing.dropped,
         questions=standing.questions,
     )
+
+
+def _all_pass(standing: Standing) -> bool:
+    return all(check.passed for check in standing.checks)
 
 
 def _reopen_broken(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:

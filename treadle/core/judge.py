@@ -68,6 +68,8 @@ def agent_for(prd: Prd, standing: Standing, task: int) -> Agent:
 
 
 def ready_tasks(prd: Prd, standing: Standing) -> tuple[int, ...]:
+    if standing.goal_first:
+        return (FINISH,)
     # Twice the lanes, because as many as there are lanes may be in hand already.
     return plan.ready(prd.tasks, standing.tasks, limit=2 * prd.parallel, begun=standing.efforts)
 
@@ -183,7 +185,11 @@ def _conclude(prd: Prd, judgement: Judgement, outcome: Outcome, *, stalls: bool)
             judgement = judgement.but(climbed=True).telling("The work has passed to you from another agent.")
     if stuck and task != FINISH:
         standing = _set_aside(prd, standing, task)
-    ready = () if stuck and task == FINISH else ready_tasks(prd, standing)
+    if task == FINISH and (stuck or judgement.closed):
+        standing = standing.but(goal_first=False)
+    ready = ready_tasks(prd, standing)
+    if stuck and task == FINISH and ready == (FINISH,):
+        ready = ()
     return judgement.but(standing=standing.but(ready=ready))
 
 

@@ -48,6 +48,12 @@ def taken(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
     return standing.but(head=checked.commit, checks=scores(prd, checked), measure=number)
 
 
+def recounted(prd: Prd, standing: Standing) -> Standing:
+    """After the plan has changed."""
+    count = sum(score.count for score in standing.checks) + closed_count(standing.tasks)
+    return standing if prd.progress else standing.but(measure=count)
+
+
 def is_fine_grained(prd: Prd, standing: Standing, checked: CheckResults) -> bool:
     """Whether the measure can show a step forward that does not yet make a check pass."""
     if prd.progress:

@@ -76,7 +76,7 @@ class Store(Trees):
             await remote.fetch(base, stoppable=True)
             await Submodules(self).fetch(base, remote)
         else:
-            base = await self._commit(
+            base = await self.write_commit(
                 await self.empty_tree(), [], "Start from an empty repository", _LONG_AGO
             )
         await self.keep("base", base)
@@ -87,7 +87,7 @@ class Store(Trees):
     async def commit(self, tree: str, parent: str, message: str, when: datetime) -> str:
         """The same arguments give the same commit."""
         fault_point("commit:before")
-        commit = await self._commit(tree, [parent], message, when)
+        commit = await self.write_commit(tree, [parent], message, when)
         fault_point("commit:done")
         return commit
 
@@ -107,7 +107,7 @@ class Store(Trees):
         others = {f"+{self._ref(name)}": other for name, other in also.items()}
         fault_point("push:before")
         if refused := await self._push(commit, others):
-            raise self._remote.refusal(branch_of(self.folder.run_id), refused)
+            raise self.remote.refusal(branch_of(self.folder.run_id), refused)
         fault_point("push:done")
 
     async def push_aside(self, refs: Mapping[str, str]) -> bool:
@@ -119,31 +119,9 @@ class Store(Trees):
     async def fetch_kept(self, commit: str) -> bool:
         """Bring in work that another host pushed aside. False if its ref is gone."""
         with suppress(DeliveryFailed):
-            await self._remote.fetch(commit)
+            await self.remote.fetch(commit)
             return True
         return False
-
-    async def adopt(self, head: str) -> str:
-        """`head` with the commits that people added to the delivered branch."""
-        theirs = await self._fetch_branch()
-        if theirs is None or await self._contains(head, theirs):
-            return head
-        await Submodules(self).fetch(theirs, self._remote)
-        if await self._contains(theirs, head):
-            return theirs
-        branch = branch_of(self.folder.run_id)
-        if (await self.git("merge-base", head, theirs, check=False)).returncode:
-            problem = "share no history with the run's"
-        elif (merged := await self.merge(head, theirs)).conflicts:
-            problem = f"conflict with the run's in {one_line(', '.join(merged.conflicts))}"
-        else:
-            when = int(line(await self.git("log", "-1", "--format=%ct", theirs)))
-            message = f"Adopt the commits added to {branch}"
-            return await self._commit(merged.tree, [head, theirs], message, datetime.fromtimestamp(when, UTC))
-        raise DeliveryFailed(
-            f"The commits on {branch} {problem}. Move them aside with `git branch -m {branch} NEW`, "
-            f"then run `treadle resume {self.folder.run_id}`."
-        )
 
     async def merge(self, head: str, commit: str) -> Merged:
         """A three-way merge. Where there are conflicts, the tree holds their markers."""
@@ -156,30 +134,40 @@ class Store(Trees):
         # Some conflicts, such as a folder renamed two ways, belong to no one file.
         return Merged(tree=tree, conflicts=tuple(shown or ["."] * result.returncode))
 
+    async def merge_since(self, base: str, ours: str, theirs: str) -> Merged:
+        """The same from a common start that the history does not show. All three may be trees."""
+        # git before 2.40 has no --merge-base.
+        start = await self.write_commit(await self.tree_of(base), [], "Start", _LONG_AGO)
+        sides = [
+            await self.write_commit(await self.tree_of(one), [start], "Side", _LONG_AGO)
+            for one in (ours, theirs)
+        ]
+        return await self.merge(*sides)
+
     async def publish(self, files: Mapping[str, bytes], *, expect: str | None, head: str | None) -> str:
         """Move the lease from `expect` to a commit with `files` laid over its own, and the branch to
         `head`, both or neither. Hosts must differ in `files`: equal calls count as one repeated."""
         ref = self._ref("lease")
         tree = await self.edit(expect or await self.empty_tree(), files)
-        lease = await self._commit(tree, [expect] if expect else [], f"Lease {head or ''}", _LONG_AGO)
+        lease = await self.write_commit(tree, [expect] if expect else [], f"Lease {head or ''}", _LONG_AGO)
         fault_point("publish:before")
         if refused := await self._push(head, {ref: lease}, expecting={ref: expect or ""}):
-            holder = (await self._remote.tips(ref)).get(ref)
+            holder = (await self.remote.tips(ref)).get(ref)
             if holder not in (expect, lease):
                 raise Fenced(f"Another host has taken over the run {self.folder.run_id}.")
             if holder != lease:
-                raise self._remote.refusal(branch_of(self.folder.run_id), refused)
+                raise self.remote.refusal(branch_of(self.folder.run_id), refused)
         fault_point("publish:done")
         return lease
 
     async def fetch_published(self) -> Published | None:
         """What was last published, by any host. Its lease and the delivered branch are fetched."""
-        tips = await self._remote.tips(self._ref("lease"), self._branch)
+        tips = await self.remote.tips(self._ref("lease"), self._branch)
         if (lease := tips.get(self._ref("lease"))) is None:
             return None
-        await self._remote.fetch(*tips.values())
+        await self.remote.fetch(*tips.values())
         if head := tips.get(self._branch):
-            await Submodules(self).fetch(head, self._remote)
+            await Submodules(self).fetch(head, self.remote)
             await self.keep("delivered", head)
         files = {path: await self.read(lease, path) or b"" for path in await self.entries(lease)}
         return Published(lease=lease, files=files, head=head)
@@ -190,7 +178,7 @@ class Store(Trees):
             # A geometric repack takes unreachable objects too. Of two at once one may fail, harmlessly.
             await self.git("repack", "-d", "-q", "--geometric=2", check=False)
 
-    async def _commit(self, tree: str, parents: list[str], message: str, when: datetime) -> str:
+    async def write_commit(self, tree: str, parents: list[str], message: str, when: datetime) -> str:
         await self.pack_if_loose()
         date = f"@{int(when.timestamp())} +0000"
         made = await self.git(
@@ -208,23 +196,23 @@ class Store(Trees):
         if head:
             is_first = not (self.folder.store / self._ref("delivered")).exists()
             refs = {self._branch: head, **others}
-            refused = await self._remote.push(refs, expecting=expecting, negotiate=is_first)
+            refused = await self.remote.push(refs, expecting=expecting, negotiate=is_first)
             if refused is None and is_first:
                 await self.keep("delivered", head)
             if refused is None or not is_behind(refused):
                 return refused
-            tip = await self._fetch_branch()
-            if not (tip and await self._contains(tip, head)):
+            tip = await self.fetch_branch()
+            if not (tip and await self.contains(tip, head)):
                 return refused
-        return await self._remote.push(others, expecting=expecting) if others else None
+        return await self.remote.push(others, expecting=expecting) if others else None
 
-    async def _fetch_branch(self) -> str | None:
-        if tip := (await self._remote.tips(self._branch)).get(self._branch):
-            await self._remote.fetch(tip)
+    async def fetch_branch(self) -> str | None:
+        if tip := (await self.remote.tips(self._branch)).get(self._branch):
+            await self.remote.fetch(tip)
             await self.keep("delivered", tip)
         return tip
 
-    async def _contains(self, commit: str, ancestor: str) -> bool:
+    async def contains(self, commit: str, ancestor: str) -> bool:
         return not (await self.git("merge-base", "--is-ancestor", ancestor, commit, check=False)).returncode
 
     def _ref(self, name: str) -> str:
@@ -235,7 +223,7 @@ class Store(Trees):
         return f"refs/heads/{branch_of(self.folder.run_id)}"
 
     @cached_property
-    def _remote(self) -> Remote:
+    def remote(self) -> Remote:
         created = _Created.model_validate_json((self.folder.store / "created.json").read_bytes())
         return Remote(created.location, self.folder, patient=True)
 

@@ -330,6 +330,8 @@ class LoadedPrd(Section):
     path: str
     task_file: str | None = None
     warnings: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    """The ids of the tasks that joined the plan during the run, and so are in no file."""
 
     @property
     def files(self) -> list[Path]:

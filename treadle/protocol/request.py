@@ -16,13 +16,26 @@ class Resumption(Value):
     actor: str = "unknown"
     caps: CapChanges = CapChanges()
     packed_prd: str | None = None
+    tasks: tuple[str, ...] = ()
+    """To add to the plan."""
+    notes: tuple[str, ...] = ()
+    """Steering that an agent hears before the run can be accepted."""
+
+    @property
+    def changes_the_work(self) -> bool:
+        return bool(self.packed_prd or self.tasks or self.notes)
 
     @property
     def amends(self) -> bool:
-        return self.packed_prd is not None or self.caps != CapChanges()
+        return self.changes_the_work or self.caps != CapChanges()
 
     def then(self, later: "Resumption") -> "Resumption":
-        return later.but(caps=self.caps.then(later.caps), packed_prd=later.packed_prd or self.packed_prd)
+        return later.but(
+            caps=self.caps.then(later.caps),
+            packed_prd=later.packed_prd or self.packed_prd,
+            tasks=(*self.tasks, *later.tasks),
+            notes=(*self.notes, *later.notes),
+        )
 
 
 class RunRequest(Value):

@@ -48,6 +48,10 @@ class Standing(Value):
     measure: float | None = None
     measured: bool = False
     """False until the baseline is checked, and again when a halt or an amendment calls for a new one."""
+    known_head: str = ""
+    """While `measured` is false: a head for which `checks` still hold, so that it needs no new baseline."""
+    delivered: str = ""
+    """The last head that is known to have reached the branch."""
     accepted: bool = False
     already_passing: bool = False
     needs_review: str = ""
@@ -61,6 +65,10 @@ class Standing(Value):
     """A letter a task: see `core.plan`."""
     ready: tuple[int, ...] = ()
     """The first few tasks that can be worked on, most urgent first."""
+    goal_first: bool = False
+    """Tasks were added to a plan of one, and wait until its goal is reached or stuck."""
+    noted_after: int | None = None
+    """The last iteration to start before a note that no agent has worked under yet."""
     efforts: dict[int, Effort] = {}
     reopenings: int = 0
     """How often closed tasks have been reopened."""
@@ -89,6 +97,9 @@ class Standing(Value):
 
     def with_effort(self, task: int, **changes: Any) -> "Standing":
         return self.but(efforts={**self.efforts, task: self.effort(task).but(**changes)})
+
+    def heard_by(self, iteration: int) -> "Standing":
+        return self.but(noted_after=None) if iteration > (self.noted_after or 0) else self
 
     def without_efforts(self, tasks: Collection[int]) -> "Standing":
         return self.but(efforts={task: effort for task, effort in self.efforts.items() if task not in tasks})

@@ -139,6 +139,10 @@ class RunState(Value):
         ledger = ledger.settle(number, spend, short_of)
         return self.but(iteration=max(self.iteration, number), ledger=ledger, standing=standing)
 
+    def delivered(self) -> "RunState":
+        """As it is once its head has been pushed."""
+        return self.but(standing=self.standing.but(delivered=self.standing.head))
+
     @property
     def has_backlog(self) -> bool:
         """There are ready tasks enough for each lane to start one while its last one lands.

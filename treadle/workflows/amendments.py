@@ -26,7 +26,7 @@ async def apply_amendments(run: Run) -> None:
         async with run.merge_queue:
             if run.halt or (amendment := run.bound) is None:
                 return
-            if amendment.packed_prd:
+            if amendment.changes_the_work:
                 _take_plan(run, await _amend(run, amendment, caps_only=False))
             await run.prepare()
             if run.amendment is amendment:

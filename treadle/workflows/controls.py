@@ -114,9 +114,10 @@ async def record_interventions(run: Run) -> None:
 
 async def record_the_rest(run: Run) -> None:
     await record_interventions(run)
-    if run.amendment and not (run.caps_are_current and run.amendment.packed_prd is None):
+    if run.amendment and (run.amendment.changes_the_work or not run.caps_are_current):
         text = (
-            "The run halted before its new caps or PRD took full effect. Give them to `treadle resume` again."
+            "The run halted before its new caps, PRD, tasks or notes took full effect. "
+            "Give them to `treadle resume` again."
         )
         await record(run, Notice(text=text), "Warn that an amendment came too late")
 

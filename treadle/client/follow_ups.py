@@ -1,0 +1,42 @@
+"""Asking a run for more. What is checked here costs nothing when it is wrong."""
+
+from collections.abc import Sequence
+
+from treadle.errors import TreadleError
+from treadle.git.remote import DeliveryFailed, Remote
+from treadle.protocol.halts import Reason
+from treadle.protocol.request import Resumption
+from treadle.protocol.status import Status
+from treadle.protocol.text import plain
+from treadle.storage.folder import RunFolder
+from treadle.storage.handoffs import Handoffs, check_steering
+from treadle.storage.secrets import redact
+
+# It travels in workflow history.
+_MOST_CHARACTERS = 100_000
+
+
+def following_up(
+    folder: RunFolder, resumption: Resumption, tasks: Sequence[str], notes: Sequence[str]
+) -> Resumption:
+    tasks, notes = ([redact(plain(text)).strip() for text in texts] for texts in (tasks, notes))
+    if not all([*tasks, *notes]):
+        raise TreadleError('--task and --note each need some text, as in --task "Document the new flag".')
+    if sum(map(len, tasks)) > _MOST_CHARACTERS:
+        raise TreadleError(
+            f"The tasks have over {_MOST_CHARACTERS:,} characters. Put them in the PRD, and give it to --prd."
+        )
+    if notes:
+        check_steering([*Handoffs(folder).steering(), *notes])
+    return resumption.but(tasks=tuple(tasks), notes=tuple(notes))
+
+
+async def is_settled(status: Status, resumption: Resumption) -> bool:
+    """Whether the run is accepted, nothing more is asked, and nobody has changed its branch since."""
+    if status.reason is not Reason.ACCEPTED or resumption.changes_the_work:
+        return False
+    ref = f"refs/heads/{status.branch}"
+    try:
+        return (await Remote(status.repo).tips(ref)).get(ref) in (None, status.commit)
+    except DeliveryFailed:
+        return True
