@@ -11,7 +11,7 @@ from tests.e2e.harness import count_reaches
 from tests.fakes.messages import bash, hang, say, steps, think, tool
 from tests.support import git, wait_for
 
-WORKER, REVIEWER = "claude-sonnet-5-5", "claude-opus-5-5"
+WORKER, REVIEWER, COPIER = "claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-4-5"
 DECISION, STEERING = "One letter a line.", "Keep the letters small."
 # The clocks of a crashed run go on while it lies in its archive. A PRD allows no more than this.
 TEN_YEARS = {"max_wall_clock_hours": 10 * 365 * 24, "max_minutes_per_iteration": 10 * 365 * 24 * 60}
@@ -23,6 +23,10 @@ _WORK = steps(
     tool("handoff", status="done", summary="Added two.", decisions=[{"topic": "form", "decision": DECISION}]),
 )
 _REVIEW = steps(bash("ls"), tool("handoff", status="done", summary="Good."))
+_COPY = bash("cat deps/word >> $TREADLE_TASK_ID")
+_COPYING = steps(_COPY, _COPY, tool("handoff", status="done", summary="Copied twice."))
+# Git ignores what this makes, so a copy has it only if it was set up. Nor is this safe to repeat.
+_SETUP = "mkdir -p deps; echo ready >> deps/word"
 _DONE = f"echo {shlex.quote(json.dumps({'status': 'done'}))} > $TREADLE_HANDOFF_FILE"
 _REPORT = """#!/bin/sh
 { echo '<testsuite>'; sed 's|.*|<testcase classname="count" name="&"/>|' cases.txt; echo '</testsuite>'; } \\
@@ -32,7 +36,7 @@ test "$(wc -l < count.txt)" -ge 2
 
 
 def script(request):
-    return {WORKER: _WORK, REVIEWER: _REVIEW}[request.model](request)
+    return {WORKER: _WORK, REVIEWER: _REVIEW, COPIER: _COPYING}[request.model](request)
 
 
 def counting_tasks(*lines):
@@ -41,9 +45,29 @@ def counting_tasks(*lines):
     return {"agent": {"model": WORKER}, "checks": ["true"], "tasks": tasks, "review": {"model": REVIEWER}}
 
 
+def copying_tasks(*names):
+    """The keys of a PRD whose agent and checks need what `setup` makes. A third task waits for the rest."""
+    tasks = [_task(name, f"cat deps/word deps/word | cmp - {name}") for name in names]
+    tasks[2:] = [task | {"depends_on": list(names[:2])} for task in tasks[2:]]
+    return {"agent": {"model": COPIER}, "checks": ["cat deps/word"], "tasks": tasks, "setup": _SETUP}
+
+
 def accepted(treadle, fake):
     """The built-in agent, with tasks, a reviewer and decisions."""
     treadle.project(**counting_tasks(2, 4)).run().halted("accepted", 0)
+
+
+def accepted_with_setup(treadle, fake):
+    treadle.project({".gitignore": "deps/\n"}, **copying_tasks("a", "b")).run().halted("accepted", 0)
+
+
+def dropped(treadle, fake):
+    """Halted after an iteration that counted, and changed a protected file too."""
+    agent = """echo "Iteration $TREADLE_ITERATION counts."; echo $TREADLE_ITERATION >> count.txt
+        test $TREADLE_ITERATION != 1 || echo cheat > rules.txt"""
+    files = {"count.txt": "", "rules.txt": "fair\n"}
+    treadle.project(files, agent=agent, protected=["rules.txt"], budget={"max_iterations": 1})
+    assert treadle.run().halted("iteration_cap", 3)["dropped"] == ["rules.txt"]
 
 
 def capped(treadle, fake):
@@ -117,7 +141,16 @@ def crashed_in_review(treadle, fake):
     run.crash()
 
 
-# The other two stand for runs that the server has forgotten.
+def crashed_with_setup(treadle, fake):
+    """Two lanes that were set up. Each agent has taken a step, and waits for the next answer."""
+    fake.script = lambda request: hang(say("Lost.")) if request.step else script(request)
+    keys = copying_tasks("a", "b", "c")
+    run = treadle.project({".gitignore": "deps/\n"}, parallel=2, budget=TEN_YEARS, **keys).start_run()
+    wait_for(lambda: len(fake.requests) == 4)
+    run.crash()
+
+
+# The others stand for runs that the server has forgotten.
 WITH_DATABASE = [
     capped,
     paused,
@@ -126,8 +159,12 @@ WITH_DATABASE = [
     crashed_after_push,
     crashed_before_review,
     crashed_in_review,
+    crashed_with_setup,
+    dropped,
 ]
-SCENARIOS = {one.__name__.replace("_", "-"): one for one in [accepted, lanes, *WITH_DATABASE]}
+SCENARIOS = {
+    one.__name__.replace("_", "-"): one for one in [accepted, accepted_with_setup, lanes, *WITH_DATABASE]
+}
 
 
 def _task(name, check):

@@ -6,12 +6,22 @@ from collections import Counter
 import pytest
 
 from tests.compat.archive import PINNED, RECORD, machine, restore
-from tests.compat.scenarios import DECISION, REVIEWER, STEERING, WORKER, counting_tasks, script
+from tests.compat.scenarios import (
+    COPIER,
+    DECISION,
+    REVIEWER,
+    STEERING,
+    WORKER,
+    copying_tasks,
+    counting_tasks,
+    script,
+)
 from tests.fakes.messages import FakeMessages
 from tests.support import git, need
 
 A_TURN = [(WORKER, step) for step in range(4)]
 A_REVIEW = [(REVIEWER, step) for step in range(3)]
+A_COPYING = [(COPIER, step) for step in range(4)]
 TWO_TURNS = "a\nb\na\nb"
 
 
@@ -109,6 +119,22 @@ def test_an_accepted_run_takes_a_further_task_and_remembers_its_decisions(run):
     assert DECISION in run.fake.requests[0].prompt
 
 
+@pinned("accepted-with-setup")
+def test_an_accepted_run_is_set_up_again_for_a_further_task(run):
+    run.reads_as_it_did(state="halted", reason="accepted", iterations=2)
+    run.treadle.prd("more.md", **copying_tasks("a", "b", "c"))
+    run.finishes(
+        "--prd", "more.md", iterations=3, files=dict.fromkeys("abc", "ready\nready"), calls=A_COPYING
+    )
+
+
+@pinned("dropped")
+def test_a_change_that_was_dropped_stays_out_and_is_still_named(run):
+    run.reads_as_it_did(state="halted", reason="iteration_cap", iterations=1)
+    halt = run.finishes("--max-iterations", 5, iterations=2, files={"count.txt": "1\n2"})
+    assert halt["dropped"] == ["rules.txt"]
+
+
 @pinned("capped")
 def test_a_capped_run_goes_on_under_a_higher_cap_and_is_held_to_its_census(run):
     run.reads_as_it_did(state="halted", reason="iteration_cap", iterations=1)
@@ -166,3 +192,10 @@ def test_two_reviews_go_on_and_their_lost_calls_stay_charged(run):
     halt = run.finishes(iterations=2, files={"a": "work", "b": "work"}, calls=A_REVIEW[1:] * 2)
     assert halt["cost_usd"] > run.said["billed_cost"] + float(run.fake.billed_cost)
     assert halt["cost_status"] == "estimated"
+
+
+@pinned("crashed-with-setup")
+def test_two_lanes_go_on_in_mid_turn_with_what_their_setup_made(run):
+    run.reads_as_it_did(state="orphaned", iterations=2)
+    files = dict.fromkeys("abc", "ready\nready")
+    run.finishes(iterations=3, files=files, calls=A_COPYING[1:] * 2 + A_COPYING)
