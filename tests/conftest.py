@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.e2e.fork_server import ForkServer
 from tests.e2e.harness import Treadle
 from tests.seeding import draw_the_same_examples_everywhere
 from tests.support import clean_environment, need
@@ -40,24 +41,30 @@ def deep():
 
 
 @pytest.fixture(scope="session")
-def shared_server(tmp_path_factory):
+def forks(tmp_path_factory):
+    with closing(ForkServer(clean_environment(tmp_path_factory.mktemp("forks")))) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory, forks):
     need("temporal")
     path = tmp_path_factory.mktemp("server")
-    with closing(Treadle(path, clean_environment(path))) as owner:
+    with closing(Treadle(path, clean_environment(path), forks)) as owner:
         assert owner("server", "start").code == 0
         yield owner.json("server", "status")["address"]
 
 
 @pytest.fixture
-def treadle(tmp_path, environment, shared_server):
+def treadle(tmp_path, environment, shared_server, forks):
     """On a server that other tests use too, which saves starting one."""
-    with closing(Treadle(tmp_path, environment | {"TEMPORAL_ADDRESS": shared_server})) as harness:
+    with closing(Treadle(tmp_path, environment | {"TEMPORAL_ADDRESS": shared_server}, forks)) as harness:
         yield harness
 
 
 @pytest.fixture
-def treadle_alone(tmp_path, environment):
+def treadle_alone(tmp_path, environment, forks):
     """On its own embedded server: for `list`, `kill --all`, standing workers and server crashes."""
     need("temporal")
-    with closing(Treadle(tmp_path, environment)) as harness:
+    with closing(Treadle(tmp_path, environment, forks)) as harness:
         yield harness

@@ -23,13 +23,13 @@ RECORD = "record.json"
 
 
 @contextmanager
-def machine(run_id):
+def machine(run_id, forks=None):
     """A harness with its own embedded server, in a folder that `PLACEHOLDER` can stand for."""
     # Not TMPDIR, whose path may be too long already.
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         root = Path(f"{Path(scratch).resolve()}/".ljust(len(PLACEHOLDER), "x"))
         root.mkdir()
-        with closing(Treadle(root, clean_environment(root) | {"USER": "user"})) as treadle:
+        with closing(Treadle(root, clean_environment(root) | {"USER": "user"}, forks)) as treadle:
             treadle.id = run_id
             yield treadle
 

@@ -101,9 +101,9 @@ def _as_far_as(old, new):
 
 
 @pytest.fixture
-def run(path):
+def run(path, forks):
     need("temporal")
-    with machine(path.name.removesuffix(".tar.xz")) as treadle, FakeMessages(script) as fake:
+    with machine(path.name.removesuffix(".tar.xz"), forks) as treadle, FakeMessages(script) as fake:
         restore(path, treadle)
         treadle.env["ANTHROPIC_BASE_URL"] = fake.url
         yield Upgraded(treadle, fake)

@@ -15,6 +15,10 @@ import yaml
 
 from tests.support import git, make_repo, wait_for
 
+TREADLE = (sys.executable, "-P", "-m", "treadle")
+# Passing over these makes each look at the processes several times quicker.
+_OLDER_THAN_THE_TESTS = set(psutil.process_iter())
+
 # An agent that adds one line to a file each iteration, and a check that wants `n` of them.
 COUNTING_AGENT = 'echo "$TREADLE_ITERATION" >> count.txt'
 
@@ -52,12 +56,16 @@ class Result:
 class Started:
     """A command that is still running. Its output goes to files, so it never blocks on a pipe."""
 
-    def __init__(self, argv, cwd, env, stem):
+    def __init__(self, program, args, cwd, env, stem, forks):
         self._out, self._err = stem.with_suffix(".out"), stem.with_suffix(".err")
         with self._out.open("wb") as out, self._err.open("wb") as err:
-            self.process = subprocess.Popen(
-                argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
-            )
+            if program is None and forks and forks.can_start_with(env):
+                self.process = forks.start(args, cwd, env, self._out, self._err)
+            else:
+                argv = [*(program or TREADLE), *args]
+                self.process = subprocess.Popen(
+                    argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                )
 
     @property
     def out(self):
@@ -73,10 +81,13 @@ class Started:
 
 
 class Treadle:
-    """`treadle("list")` runs a command to its end; `start` leaves it running. `close` ends all that began."""
+    """`treadle("list")` runs a command to its end; `start` leaves it running. `close` ends all that began.
 
-    def __init__(self, path, env):
-        self.path, self.env = path, dict(env)
+    With `forks`, a `ForkServer`, a command starts from there. With none, it starts a new Python.
+    """
+
+    def __init__(self, path, env, forks=None):
+        self.path, self.env, self.forks = path, dict(env), forks
         self.repo = path / "my repo"
         self.id = f"run-{uuid.uuid4().hex[:8]}"
         self._started = []
@@ -93,10 +104,11 @@ class Treadle:
         (self.repo / name).write_text(f"---\n{yaml.safe_dump(front)}---\n{body}")
         return self
 
-    def start(self, *args, env=None, program=(sys.executable, "-P", "-m", "treadle")):
+    def start(self, *args, env=None, program=None):
         cwd = self.repo if self.repo.is_dir() else self.path
         stem = self.path / f"command-{len(self._started)}"
-        self._started.append(Started([*program, *map(str, args)], cwd, self.env | (env or {}), stem))
+        env = self.env | (env or {})
+        self._started.append(Started(program, list(map(str, args)), cwd, env, stem, self.forks))
         return self._started[-1]
 
     def __call__(self, *args, env=None):
@@ -161,12 +173,16 @@ class Treadle:
 
     def processes(self, word=""):
         """The live processes that this harness's commands started, however far down, with `word` in them."""
-        found = []
+        found, commands = [], {one.process.pid for one in self._started if one.process.poll() is None}
         for process in psutil.process_iter():
+            if process in _OLDER_THAN_THE_TESTS:
+                continue
             try:
                 env = process.environ()
                 places = env.get("TREADLE_HOME", ""), env.get("HOME", ""), process.cwd()
-                ours = any(Path(place).is_relative_to(self.home) for place in places)
+                ours = process.pid in commands or any(
+                    Path(place).is_relative_to(self.home) for place in places
+                )
                 if ours and process.pid != os.getpid() and word in " ".join(process.cmdline()):
                     found.append(process)
             except (psutil.Error, OSError):  # OSError is a folder too deep to name

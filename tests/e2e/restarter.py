@@ -3,17 +3,19 @@
 Each is a fork of this process, which has already paid for the imports.
 """
 
+import gc
 import os
 import signal
 import sys
 
-import treadle.cli.attending
-import treadle.cli.serving  # noqa: F401
+from tests.e2e.fork_server import pay_for_the_imports
 from treadle.agents.builtin.model import warm_up
 from treadle.cli.main import main
 
 if __name__ == "__main__":
+    pay_for_the_imports()
     warm_up()
+    gc.freeze()
     split = sys.argv.index("--")
     arguments, code = sys.argv[1:split], -signal.SIGKILL
     while code == -signal.SIGKILL:

@@ -15,7 +15,7 @@ from tests.support import ROOT, clean_environment, git, wait_for
 
 
 @pytest.fixture
-def machine(treadle_alone, tmp_path_factory):
+def machine(treadle_alone, tmp_path_factory, forks):
     """Makes further machines, which reach the first one's server and know its run's id."""
     treadle_alone("server", "start")
     address = treadle_alone.json("server", "status")["address"]
@@ -23,7 +23,7 @@ def machine(treadle_alone, tmp_path_factory):
 
     def make(**env):
         path = tmp_path_factory.mktemp("machine")
-        made.append(Treadle(path, clean_environment(path) | {"TEMPORAL_ADDRESS": address, **env}))
+        made.append(Treadle(path, clean_environment(path) | {"TEMPORAL_ADDRESS": address, **env}, forks))
         made[-1].id = treadle_alone.id
         return made[-1]
 

@@ -15,14 +15,14 @@ ACTIONS = ["kill", "pause", "resume", "steer", "approve", "deny"]
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, shared_server):
+def site(tmp_path_factory, shared_server, forks):
     path = tmp_path_factory.mktemp("site")
     settings = {
         "TEMPORAL_ADDRESS": shared_server,
         "TREADLE_DASHBOARD_URL": "https://treadle.example.com",
         "TREADLE_UI_URL": "https://temporal.example.com",
     }
-    with closing(Treadle(path, clean_environment(path) | settings)) as treadle:
+    with closing(Treadle(path, clean_environment(path) | settings, forks)) as treadle:
         treadle.project(agent="sleep 600").start_run("--label", f"of={treadle.id}")
         site = Served(treadle)
         wait_for(treadle.sleepers)
