@@ -11,6 +11,7 @@ from treadle.errors import TreadleError
 from treadle.prd.loader import load_prd
 
 PACKAGE = '[build-system]\nrequires = ["hatchling"]\n[project]\nname = "a"\n'
+GO_SETUP = "go mod download\ngo list -mod=mod -e -deps -test ./... >/dev/null"
 STORIES = {
     "description": "Notes: add tags",
     "userStories": [{"id": "US-1", "title": "Tag", "acceptanceCriteria": ["Typecheck passes", "Tests pass"]}],
@@ -68,7 +69,7 @@ def passes(command):
             manifest(scripts={"test": "vitest"}) | {"pnpm-lock.yaml": ""},
             [],
             "pnpm install --no-frozen-lockfile",
-            "pnpm test --run --reporter=default --reporter=junit --outputFile.junit=junit.xml",
+            "pnpm run test --run --reporter=default --reporter=junit --outputFile.junit=junit.xml",
             "junit.xml",
         ),
         (
@@ -78,11 +79,11 @@ def passes(command):
             "yarn test",
             None,
         ),
-        ({"go.mod": ""}, ["go"], "go mod download", "go test ./...", None),
+        ({"go.mod": ""}, ["go"], GO_SETUP, "go test ./...", None),
         (
             {"go.mod": ""},
             ["gotestsum"],
-            "go mod download",
+            GO_SETUP,
             "gotestsum --junitfile junit.xml ./...",
             "junit.xml",
         ),
@@ -94,6 +95,152 @@ def test_it_finds_the_set_up_and_the_test_command(started, files, programs, setu
     prd = started(files, programs=programs)
     assert (prd.setup, [(c.run, c.junit) for c in prd.acceptance_criteria]) == (setup, [(run, junit)])
     assert 'setup_network: ["*"]' in Path("prd.md").read_text()
+
+
+def written_in(folder, tmp_path, monkeypatch, files, programs=("uv",)):
+    write_files(make_repo(tmp_path / "repo", {}), files)
+    write_files(tmp_path / "bin", dict.fromkeys(programs, "#!/bin/sh\n"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.chdir(tmp_path / "repo" / folder)
+    init()
+    prd = load_prd("prd.md").prd
+    return prd.workdir, prd.setup, [(c.run, c.junit) for c in prd.acceptance_criteria]
+
+
+PYTEST = [("python -m pytest -q", None)]
+UV_WORKSPACE = {
+    "pyproject.toml": '[tool.uv.workspace]\nmembers = ["libs/*"]\nexclude = ["libs/old"]',
+    "libs/a/pyproject.toml": PACKAGE + "[dependency-groups]\ntest = []",
+    "libs/a/tests/test_a.py": "",
+    "libs/old/pyproject.toml": PACKAGE,
+}
+UV_SYNC, UV_PYTEST = "uv sync -q --group test --all-packages", "\nuv pip install -q pytest"
+PIP_SETUP = "uv venv -q --allow-existing .venv\nuv pip install -q -e . pytest"
+MEMBER = {"libs/a/package.json": json.dumps({"scripts": {"test": "mocha"}})}
+PNPM_WORKSPACE = MEMBER | {"pnpm-workspace.yaml": "packages: ['libs/**', '!**/old']"}
+GO_WORKSPACE = {"go.work": "go 1.22\nuse ./a // first\nuse (\n\t./b\n\t../far\n)\n", "a/go.mod": ""}
+
+
+@pytest.mark.parametrize(
+    ("folder", "files", "workdir", "setup", "checks"),
+    [
+        (
+            "a/pay/tests",
+            {"a/pay/pyproject.toml": PACKAGE, "a/pay/tests/test_a.py": ""},
+            "a/pay",
+            PIP_SETUP,
+            PYTEST,
+        ),
+        (".", {"a/pay/pyproject.toml": PACKAGE}, "a/pay", PIP_SETUP, PYTEST),
+        ("docs", {"pyproject.toml": PACKAGE, "docs/requirements.txt": ""}, ".", PIP_SETUP, PYTEST),
+        ("libs/a", UV_WORKSPACE, "libs/a", f"(cd ../.. && {UV_SYNC}){UV_PYTEST}", PYTEST),
+        ("libs/old", UV_WORKSPACE, "libs/old", PIP_SETUP, PYTEST),
+        (".", UV_WORKSPACE, ".", UV_SYNC + UV_PYTEST, [("(cd libs/a && python -m pytest -q)", None)]),
+        (
+            "libs/a",
+            PNPM_WORKSPACE,
+            "libs/a",
+            "(cd ../.. && pnpm install --no-frozen-lockfile)",
+            [("pnpm run test", None)],
+        ),
+        (
+            ".",
+            PNPM_WORKSPACE | manifest(scripts={"test": "pnpm -r test"}),
+            ".",
+            "pnpm install --no-frozen-lockfile",
+            [("(cd libs/a && pnpm run test)", None)],
+        ),
+        (
+            "libs/a",
+            MEMBER | manifest(workspaces={"packages": ["libs/*"]}) | {"yarn.lock": ""},
+            "libs/a",
+            "(cd ../.. && yarn install)",
+            [("yarn test", None)],
+        ),
+        (
+            "libs/a",
+            MEMBER | manifest(workspaces=["other/*"]) | {"yarn.lock": ""},
+            "libs/a",
+            "npm install --no-audit --no-fund",
+            [("npm test", None)],
+        ),
+        (
+            ".",
+            GO_WORKSPACE,
+            ".",
+            "go mod download\ngo list -e -deps -test ./a/... ./b/... >/dev/null",
+            [("go test ./a/... ./b/...", None)],
+        ),
+    ],
+)
+def test_it_finds_the_nearest_project_and_sets_a_workspace_up_at_its_root(
+    tmp_path, monkeypatch, folder, files, workdir, setup, checks
+):
+    assert written_in(folder, tmp_path, monkeypatch, files) == (workdir, setup, checks)
+
+
+@pytest.mark.parametrize(
+    ("scripts", "run"),
+    [
+        ({"test": "jest --watchAll"}, "npm test -- --watchAll=false"),
+        ({"test": "npm run unit", "unit": "jest --watch"}, "npm run unit -- --watch=false"),
+        ({"test": "jest --watchAll=false"}, "npm test"),
+        ({"test": "vitest --run --reporter=dot"}, "npm test"),
+        ({"test": "mocha --watch spec"}, "PATH=$PWD/node_modules/.bin:$PATH; mocha spec"),
+    ],
+)
+def test_a_script_that_watches_is_run_once(started, scripts, run):
+    assert started(manifest(scripts=scripts)).acceptance_criteria[0].run == run
+
+
+def test_setup_repeats_no_version_that_an_upgrade_would_change(started):
+    pyproject = (
+        '[project]\nname = "a"\ndependencies = ["idna==3.6"]\n[dependency-groups]\ndev = ["six==1.15"]'
+    )
+    assert started({"pyproject.toml": pyproject}, programs=[]).setup.splitlines()[1:] == [
+        ".venv/bin/python -m pip install -q uv",
+        "uv pip install -q -r pyproject.toml --group=dev pytest",
+    ]
+
+
+def test_pre_commit_hooks_are_offered_and_become_a_check_when_asked_for(started, capsys):
+    assert len(started({"test_a.py": "", ".pre-commit-config.yaml": ""}).acceptance_criteria) == 1
+    assert "--pre-commit" in capsys.readouterr().out
+    assert "  # - name: pre-commit\n" in Path("prd.md").read_text()
+    init(pre_commit=True, force=True)
+    prd = load_prd("prd.md").prd
+    assert prd.acceptance_criteria[1].run.startswith("pre-commit run --all-files")
+    assert prd.setup.endswith("pre-commit install-hooks")
+
+
+def test_its_flags_name_the_agent_a_reviewer_checks_tasks_and_ignored_files(started, tmp_path):
+    (script := tmp_path / "my agent.sh").write_text("")
+    tasks = ["yes", "Tag: #1\n  in two lines"]
+    options = {"agent": f"bash '{script}'", "reviewer": "codex", "checks": ["true", "a: b"], "copy": [".env"]}
+    prd = started({".env": ""}, tasks=tasks, **options)
+    assert (prd.agent.command, prd.sandbox.read) == (options["agent"], (str(script),))
+    assert (prd.review.agent.kind, prd.copied) == ("codex", (".env",))
+    assert [criterion.run for criterion in prd.acceptance_criteria] == options["checks"]
+    assert [(task.title, task.description) for task in prd.tasks] == [("yes", ""), ("Tag: #1", tasks[1])]
+
+
+@pytest.mark.parametrize(
+    ("script", "tasks", "said"),
+    [
+        ("true", ["Add tags."], "pass already"),
+        ("false", [], "fail now"),
+        (
+            "no-such-runner",
+            ["Add tags."],
+            "could not start: test.sh: line 1: no-such-runner: command not found",
+        ),
+    ],
+)
+def test_the_goal_becomes_a_task_unless_the_checks_fail(tmp_path, monkeypatch, capsys, script, tasks, said):
+    monkeypatch.chdir(make_repo(tmp_path, {"test.sh": script}))
+    init(goal="Add tags.")
+    assert [task.title for task in load_prd("prd.md").prd.tasks] == tasks
+    assert said in " ".join(capsys.readouterr().out.split())
 
 
 def test_nodes_own_runner_gives_a_report(started):
@@ -153,6 +300,10 @@ def test_it_overwrites_only_with_force_and_never_the_task_file(started):
         ({"package.json": "{"}, {}, "package.json cannot be read"),
         ({"pyproject.toml": "["}, {}, "pyproject.toml cannot be read"),
         ({"plan.md": "Prose."}, {"task_file": Path("plan.md")}, "found no tasks"),
+        ({"pnpm-workspace.yaml": "packages: ["}, {}, "pnpm-workspace.yaml cannot be read"),
+        ({}, {"agent": "claude"}, "no kind of agent"),
+        ({}, {"copy": [".env"]}, "there is no .env"),
+        ({}, {"pre_commit": True}, "Found no pre-commit hook"),
     ],
 )
 def test_bad_input_is_explained_and_nothing_is_written(started, files, options, said):

@@ -113,14 +113,18 @@ def dry_run(intake: Intake, *, as_json: bool) -> int:
             if event.event != "step":
                 view.show(event)
     if as_json:
-        fields = rehearsal.model_dump(mode="json", include={"prompt", "halt"})
+        fields = rehearsal.model_dump(mode="json", include={"prompt", "halt", "not_started"})
         time = intake.first_status("").model_dump(mode="json")["started_at"]
         print(json.dumps({"event": "dry_run", "loop_id": intake.run_id, "time": time, **fields}))
     elif prompt:
         print(
             f"\n--- The system prompt\n{plain(prompt.system)}\n\n--- The first message\n{plain(prompt.user)}"
         )
-        print("\n--- Nothing was spent. Start the run with the same command, without --dry-run.")
+        advice = "Start the run with the same command, without --dry-run."
+        if rehearsal.not_started:
+            advice = "Unless the work is to make that check run, mend its command or `setup` first."
+        print("", *(f"--- {plain(line)}" for line in rehearsal.not_started), sep="\n")
+        print(f"--- Nothing was spent. {advice}")
     elif halt:
         print(f"\nA run would halt at once ({halt.reason}). {plain(halt.detail)}")
     return EXIT_CODES[halt.reason] if halt else 0

@@ -9,6 +9,7 @@ from treadle.activities.claim import first_state
 from treadle.activities.prepare import check_baseline, clone
 from treadle.agents.preflight import preflight
 from treadle.checks.preview import describe
+from treadle.checks.unstarted import why_unstarted
 from treadle.client.intake import Intake
 from treadle.core.assignment import Prompt
 from treadle.errors import TreadleError
@@ -18,10 +19,14 @@ from treadle.prompts.roles import ROLES
 from treadle.protocol.events import Event, Notice
 from treadle.protocol.halts import Halt, Reason
 from treadle.protocol.state import Host
+from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.storage.event_log import EventReader, emit
 from treadle.storage.folder import RunFolder, home
 from treadle.storage.frozen import freeze
+from treadle.storage.handoffs import Handoffs
+
+_CLAIM = "rehearsal"
 
 
 class Rehearsal(Value):
@@ -29,6 +34,8 @@ class Rehearsal(Value):
     prompt: Prompt | None = None
     halt: Halt | None = None
     """Why a real run would end before its first iteration."""
+    not_started: tuple[str, ...] = ()
+    """A sentence for each check that could not even start."""
 
 
 async def rehearse(intake: Intake) -> Rehearsal:
@@ -40,10 +47,21 @@ async def rehearse(intake: Intake) -> Rehearsal:
             prompt, halt = await _rehearse(folder, intake)
         except TreadleError as error:
             prompt, halt = None, Halt(reason=Reason.SETUP_FAILED, detail=str(error))
+        not_started = _not_started(folder)
         events = [event.but(loop_id=intake.run_id) for event in EventReader(folder).read()]
-        return Rehearsal(events=tuple(events), prompt=prompt, halt=halt)
+        return Rehearsal(events=tuple(events), prompt=prompt, halt=halt, not_started=not_started)
     finally:
         await asyncio.to_thread(cleanup.remove, folder.path)
+
+
+def _not_started(folder: RunFolder) -> tuple[str, ...]:
+    handoffs = Handoffs(folder)
+    baseline = handoffs.handoff(f"baseline-{_CLAIM}")
+    return tuple(
+        f"The check {one_line(check.name, 80)!r} could not start: {why}"
+        for check in (baseline.failing if baseline else ())
+        if (why := why_unstarted(check))
+    )
 
 
 async def _warn(folder: RunFolder, intake: Intake) -> None:
@@ -59,7 +77,7 @@ async def _warn(folder: RunFolder, intake: Intake) -> None:
 
 
 async def _rehearse(folder: RunFolder, intake: Intake) -> tuple[Prompt | None, Halt | None]:
-    frozen, host = await clone(folder), Host(queue="", claim="rehearsal", since=datetime.now(UTC))
+    frozen, host = await clone(folder), Host(queue="", claim=_CLAIM, since=datetime.now(UTC))
     state = first_state(intake.run_id, frozen.prd, frozen.origin, host)
     state = state.but(standing=await check_baseline(folder, state, frozen.base_commit))
     if halt := state.next_halt(0):

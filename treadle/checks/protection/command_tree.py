@@ -21,6 +21,8 @@ _RECIPE_FILES = {
     "tox": ("tox.ini", "tox.toml"),
     "nox": ("noxfile.py",),
     "rake": ("Rakefile",),
+    "pre-commit": (".pre-commit-config.yaml",),
+    "lefthook": ("lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml"),
 }
 _TOOLS = {"mypy", "ruff", "flake8", "pylint", "pyright", "black", "coverage", "tox", "nox", "compileall"}
 _JUDGING = re.compile(

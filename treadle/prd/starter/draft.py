@@ -2,60 +2,52 @@
 
 import json
 import os
-import re
-import shutil
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from treadle.prd.schema import Budget, Task
-from treadle.prd.starter import go, make, node, python, rust
-from treadle.prd.starter.project import Check, Project, Purpose
+from treadle.prd.starter.find import Starter, criterion_of, purposes_in
+from treadle.prd.starter.project import Purpose
 from treadle.prd.task_files.formats import load_task_file
+from treadle.protocol.text import shorten
 
-_LANGUAGES = (python.detect, node.detect, rust.detect, go.detect)
-_FROM_SCRATCH = Project(
-    language="",
-    setup=(),
-    checks=(Check("tests", "bash test.sh"),),
-    programs=(),
-    notes=(
-        "Found no test command, so the agent is asked to write test.sh. A check of your own proves more: "
-        "add one that fails until the goal is met.",
-    ),
-)
-# How the prose criteria of a task file ask for each kind of check.
-_MET = r"\b[^\n]{0,30}\b(?:pass(?:es)?|succeeds?|clean|green|without errors)\b"
-_ASKED_FOR: dict[Purpose, str] = {
-    "types": rf"\b(?:type[ -]?check(?:s|ing)?|tsc|mypy|pyright){_MET}"
-    r"|\bno type(?:script)? errors|command: .*typecheck",
-    "lint": rf"\b(?:lint(?:er|ing)?|clippy){_MET}|\bno lint(?:er|ing)? (?:errors|warnings)",
-    "build": r"\bbuild (?:passes|succeeds)",
-}
 _COST_CAP_USD = 25
+_TITLE_LENGTH = 200
+_OTHER_AGENTS = (
+    "# agent: claude-code  # or codex, or {command: ./my-agent.sh}; by default, the built-in agent"
+)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asks for, beyond what is found."""
+
+    goal: str | None = None
+    task_file: Path | None = None
+    tasks: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    pre_commit: bool = False
+    copy: tuple[str, ...] = ()
+    agent: dict[str, str] | None = None
+    review: dict[str, str] | None = None
+    """The reviewer's keys. With none in it, the run's agent reviews."""
+    read: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Draft:
     text: str
-    languages: tuple[str, ...]
     notes: tuple[str, ...]
 
 
-def draft_prd(root: Path, destination: Path, goal: str | None, task_file: Path | None) -> Draft:
-    projects = [project for detect in _LANGUAGES if (project := detect(root))]
-    projects = projects or [make.detect(root) or _FROM_SCRATCH]
-    notes = [note for project in projects for note in project.notes]
-    notes += [
-        f"`{program}` is not on PATH. Install it, or change the commands."
-        for project in projects
-        for program in project.programs
-        if not shutil.which(program)
-    ]
-    tasks: Sequence[Task] = ()
+def draft_prd(starter: Starter, wishes: Wishes, destination: Path) -> Draft:
+    goal, task_file, notes = wishes.goal, wishes.task_file, starter.notes
+    tasks = tuple(Task.model_validate(text) for text in wishes.tasks)
     if task_file:
         loaded = load_task_file(task_file, destination.parent)
         tasks = loaded.tasks
@@ -63,72 +55,83 @@ def draft_prd(root: Path, destination: Path, goal: str | None, task_file: Path |
         goal = goal or f"Finish the tasks in {task_file.name}" + (
             f": {loaded.subject}" if loaded.subject else "."
         )
-    wanted = _purposes_in(tasks)
-    offered = {check.purpose for project in projects for check in project.checks}
+    wanted = purposes_in(tasks)
     notes += [
         f"The tasks ask for a check of {purpose}, and the repository has no command for it. Add a criterion."
-        for purpose in sorted(wanted - offered)
+        for purpose in sorted(wanted - {check.purpose for check in starter.checks.values()})
     ]
+    if wishes.pre_commit:
+        wanted.add("pre-commit")
+    elif starter.hooks:
+        notes.append("The repository has pre-commit hooks. To make them a check, add --pre-commit.")
+
+    found = starter.prd_keys(wanted)
+    writes_tests = starter.from_scratch and not wishes.checks
+    if starter.from_scratch and wishes.checks:
+        del found["acceptance_criteria"][0], notes[0]
+    found["acceptance_criteria"] += [{"run": command} for command in wishes.checks]
+    setup = {"setup": found.pop("setup")} if "setup" in found else {}
+    plan = os.path.relpath(task_file, destination.parent) if task_file else list(map(_task, wishes.tasks))
     open_tasks = sum(not task.done for task in tasks)
     lines = [
         "---",
-        _key("goal", goal or "Make the tests pass."),
-        *_commands(projects, wanted),
-        *([_key("tasks", os.path.relpath(task_file, destination.parent))] if task_file else []),
+        *_keys({"goal": goal or ("Finish the tasks." if tasks else "Make the tests pass."), **found}),
+        *_suggestions(starter, wanted),
+        *_keys({**setup, "copy": list(wishes.copy), "tasks": plan}),
         "budget:",
         f"  max_iterations: {max(Budget().max_iterations, 2 * open_tasks)}",
         f"  max_cost_usd: {_COST_CAP_USD}",
         "sandbox:",
         '  setup_network: ["*"]  # for `setup` alone; `network` opens hosts to the agent and the checks',
+        *(textwrap.indent(key, "  ") for key in _keys({"read": list(wishes.read)})),
         "out_of_scope: []  # sentences that every prompt repeats",
-        "# agent: claude-code  # or codex, or {command: ./my-agent.sh}; by default, the built-in agent",
+        *(_keys({"agent": wishes.agent}) or [_OTHER_AGENTS]),
+        *(() if wishes.review is None else _keys({"review": wishes.review or True})),
         # In the front matter, since all the text below it reaches the agent.
         "# Below the line, add what a new colleague would need. It goes into every prompt.",
         "---",
     ]
-    if projects == [_FROM_SCRATCH]:
+    if writes_tests:
         lines += [
             "",
             "Write tests as you go, and a script `test.sh` that runs them all and fails if any does.",
         ]
-    languages = tuple(project.language for project in projects if project.language)
-    return Draft("\n".join(lines) + "\n", languages, tuple(notes))
+    return Draft("\n".join(lines) + "\n", tuple(notes))
 
 
-def _purposes_in(tasks: Sequence[Task]) -> set[Purpose]:
-    prose = "\n".join(f"{task.title}\n{task.description}" for task in tasks)
-    return {
-        "tests",
-        *(purpose for purpose, form in _ASKED_FOR.items() if re.search(form, prose, re.IGNORECASE)),
-    }
+def _task(text: str) -> str | dict[str, str]:
+    title = shorten(text.partition("\n")[0], _TITLE_LENGTH)
+    return text if title == text else {"title": title, "description": text}
 
 
-def _commands(projects: Sequence[Project], wanted: set[Purpose]) -> list[str]:
-    setup = [command for project in projects for command in project.setup]
-    criteria, suggestions = [], []
-    for project in projects:
-        for check in project.checks:
-            name = check.purpose if len(projects) == 1 else f"{project.language} {check.purpose}"
-            keys = [_key("run", check.run), *([_key("junit", check.junit)] if check.junit else [])]
-            item = f"- name: {name}\n" + textwrap.indent("\n".join(keys), "  ")
-            if check.purpose in wanted:
-                criteria.append(textwrap.indent(item, "  "))
-                setup += [check.setup] if check.setup else []
-            else:
-                needs = f"  # add to setup: {check.setup}" if check.setup else ""
-                suggestions.append(textwrap.indent(item + needs, "  # "))
-    return [
-        "acceptance_criteria:",
-        *criteria,
-        *suggestions,
-        *([_key("setup", "\n".join(setup))] if setup else []),
-    ]
+def _suggestions(starter: Starter, wanted: set[Purpose]) -> Iterator[str]:
+    """The checks that were not asked for, as comments."""
+    for name, check in starter.checks.items():
+        if check.purpose not in wanted:
+            needs = f"  # add to setup: {check.setup}" if check.setup else ""
+            yield textwrap.indent(_item(criterion_of(name, check)) + needs, "  # ")
 
 
-def _key(name: str, value: str) -> str:
-    lines = value.strip().splitlines()
+def _keys(keys: dict[str, Any]) -> list[str]:
+    """Those that say something."""
+    return [_entry(f"{name}:", value) for name, value in keys.items() if value]
+
+
+def _item(value: Any) -> str:
+    if isinstance(value, dict):
+        return "- " + textwrap.indent("\n".join(_keys(value)), "  ").lstrip()
+    return _entry("-", value)
+
+
+def _entry(lead: str, value: Any) -> str:
+    if isinstance(value, list | dict):
+        inner = _keys(value) if isinstance(value, dict) else map(_item, value)
+        return f"{lead}\n" + textwrap.indent("\n".join(inner), "  ")
+    if not isinstance(value, str):
+        return f"{lead} {json.dumps(value)}"
+    lines = value.strip().split("\n")
     if not all(line.isprintable() for line in lines):
-        return f"{name}: {json.dumps(value.encode(errors='replace').decode(), ensure_ascii=False)}"
+        return f"{lead} {json.dumps(value.encode(errors='replace').decode(), ensure_ascii=False)}"
     if len(lines) > 1:
-        return "\n  ".join([f"{name}: |", *lines])
-    return yaml.safe_dump({name: value.strip()}, allow_unicode=True, width=10**6).rstrip()
+        return "\n  ".join([f"{lead} |", *lines])
+    return f"{lead} " + yaml.safe_dump(lines, allow_unicode=True, width=10**6).removeprefix("- ").rstrip()
