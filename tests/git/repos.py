@@ -16,11 +16,12 @@ class Run:
     """A started run, with a copy that is reset to its base."""
 
     @classmethod
-    async def of(cls, folder, repo, files=None, *, phase="agent", setup=None, junit=None):
+    async def of(cls, folder, repo, files=None, *, phase="agent", setup=None, junit=None, **keys):
         if files is not None:
             make_repo(repo, files)
         criterion = Criterion(name="check", run="true", junit=junit)
         prd = Prd(goal="Go", acceptance_criteria=(criterion,), setup=setup, sandbox=Sandbox(mode="off"))
+        prd = prd.but(**keys)
         run = cls()
         run.folder, run.repo, run.store = folder, repo, Store(folder)
         run.base = (await frozen_folder(folder, repo, prd)).base_commit
@@ -36,6 +37,18 @@ class Run:
     async def changed(self):
         """The paths in which a snapshot differs from the base."""
         return {change.path for change in await self.store.changes(self.base, await self.copy.snapshot())}
+
+    async def held(self):
+        """The paths that a snapshot holds back, and why."""
+        await self.copy.snapshot()
+        return {drop.path: drop.why for drop in self.copy.held_back()}
+
+    async def deliver(self):
+        """Commit and push a snapshot, and start the copy anew from that."""
+        commit = await self.store.commit(await self.copy.snapshot(), self.base, "Work", NOON)
+        await self.store.push(commit)
+        await self.copy.reset(commit)
+        return commit
 
 
 def commit_files(repo, files):

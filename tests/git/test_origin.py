@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -34,9 +35,15 @@ async def test_uncommitted_changes_get_a_warning_without_an_index_refresh(repo):
     assert fingerprint(repo) == before
 
 
-async def test_lfs_gets_a_warning(repo):
-    commit_files(repo, {".gitattributes": "*.psd filter=lfs -text\n"})
-    assert "pointer files" in (await find_origin(None, None, around=repo)).warnings[0]
+async def test_a_filter_that_cannot_be_run_gets_a_warning(repo, tmp_path, monkeypatch):
+    commit_files(
+        repo, {"a/.gitattributes": "*.psd filter=lfs -text\n*.key filter=git-crypt\n# * filter=old\n"}
+    )
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    lfs, other = (await find_origin(None, None, around=repo)).warnings
+    assert "pointer files" in lfs and "the git filter git-crypt." in other
 
 
 @pytest.mark.parametrize("url", ["https://git.invalid/a.git", "git@git.invalid:a/b.git"])

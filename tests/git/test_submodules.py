@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.git.repos import Run, listing
+from tests.git.repos import Run, commit_files, listing
 from tests.support import git, make_repo, write_files
 
 
@@ -27,10 +27,20 @@ async def test_the_users_own_checkouts_supply_the_files_and_gitlinks_are_deliver
     assert git(run.root, "status", "--porcelain") == ""
     write_files(run.root, {"vendor/my lib/lib.c": "edited", "vendor/my lib/new.c": "", "repo.c": "work"})
     assert await run.changed() == {"repo.c"}
+    assert [*await run.held()] == ["vendor/my lib"] and "submodule" in run.copy.held_back()[0].why
     await run.copy.reset(run.base)
-    assert (run.root / "vendor/my lib/lib.c").read_text() == "lib"
+    assert (run.root / "vendor/my lib/lib.c").read_text() == "lib" and not await run.held()
     shutil.rmtree(run.root / "vendor")
     assert await run.changed() == set()
+
+
+async def test_neither_the_outer_attributes_nor_a_build_by_setup_count_as_edits(repo, folder):
+    commit_files(repo, {".gitattributes": "*.c text eol=crlf\n"})
+    git(repo, "submodule", "-q", "update", "--init", "--recursive")
+    run = await Run.of(folder, repo, setup="echo made > 'vendor/my lib/config.h'")
+    assert await run.copy.set_up(0) is None
+    assert not await run.held()
+    assert git(run.root, "check-attr", "eol", "vendor/my lib/lib.c").endswith("unspecified")
 
 
 async def test_a_submodule_that_is_not_checked_out_comes_from_its_address(repo, folder, tmp_path):

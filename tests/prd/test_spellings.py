@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.prd.writing import refusal
+from tests.prd.writing import load, refusal
 from treadle.errors import TreadleError
 from treadle.prd.loader import with_caps
 from treadle.prd.schema import Budget
+from treadle.prd.spellings import size_in_words
 
 SPELLINGS = {
     ("max_tokens_total", 8_000_000): [
@@ -40,6 +41,16 @@ def test_every_spelling_of_a_cap_means_the_same(key, value):
 def test_a_cap_that_is_not_clearly_a_positive_number_is_refused(key, texts):
     for text in texts:
         assert key in refusal(with_caps, Budget(), **{key: text})
+
+
+def test_a_size_is_read_as_people_write_it_and_said_back(tmp_path):
+    sizes = {"50MB": "50 MB", "50 MiB": "50 MiB", "1.5GB": "1.5 GB", "1,5 gb": "1.5 GB", "100k": "100 KB"}
+    sizes |= {"2_000_000": "2 MB", "2 megabytes": "2 MB", "17 bytes": "17 bytes", "1048576": "1 MiB"}
+    read = {text: load(tmp_path, f"max_file_size: {text}").prd.max_file_size for text in sizes}
+    assert {text: size_in_words(size) for text, size in read.items()} == sizes
+    assert (read["50MB"], read["50 MiB"]) == (50_000_000, 50 << 20)
+    for text in ("0", "-1MB", "big", "1.5", "5 MBit", "1e30GB"):
+        assert "max_file_size" in refusal(load, tmp_path, f"max_file_size: {text}")
 
 
 def test_the_other_caps_stay_as_they_were():

@@ -8,11 +8,13 @@ from treadle.checks.protection.enforce import protect
 from treadle.git.commits import commit_work
 from treadle.git.copies.working_copy import CopyLost
 from treadle.git.store import Store
+from treadle.protocol.drops import Drop, described
 from treadle.protocol.events import Notice
 from treadle.protocol.value import Value
 from treadle.storage.event_log import emit
 from treadle.storage.stop_marker import unless_stopped
 
+_MOST_DROPS = 100
 _SUMMARY = "Files of an attempt that a crash cut off."
 _OFFER = """
 
@@ -24,6 +26,7 @@ See them with `git diff HEAD {ref}`, and take them with `git restore --source {r
 class _Kept(Value):
     name: str
     commit: str
+    drops: tuple[Drop, ...] = ()
 
 
 async def keep_crashed_work(session: Session, start: Start, before: str) -> None:
@@ -47,10 +50,15 @@ async def keep_crashed_work(session: Session, start: Start, before: str) -> None
         where = f"refs/treadle/{folder.run_id}/{name}" + ("" if pushed else f" in {folder.store}")
         text = f"A crash cut iteration {start.iteration.number} off. Its files are kept under {where}"
         text += ", and offered to the agent as it starts over."
-        emit(folder, name, Notice(text=text))
-        return _Kept(name=name, commit=commit)
+        kept = _Kept(name=name, commit=commit, drops=session.copy.held_back()[:_MOST_DROPS])
+        emit(folder, name, Notice(text=text + _held_back(kept)))
+        return kept
 
     await journal.once(f"crashed/{tree}", _Kept, keep)
+
+
+def _held_back(kept: _Kept) -> str:
+    return f" These were held back: {described(kept.drops)}." if kept.drops else ""
 
 
 async def offer_crashed_work(session: Session) -> None:
@@ -58,7 +66,7 @@ async def offer_crashed_work(session: Session) -> None:
     prompt = session.assignment.prompt
     for kept in session.journal.all("crashed/", _Kept).values():
         await session.copy.add_branch(kept.name, kept.commit)
-        if (offer := _OFFER.format(ref=kept.name)) not in prompt.user:
+        if (offer := _OFFER.format(ref=kept.name) + _held_back(kept)) not in prompt.user:
             prompt = prompt.but(user=prompt.user + offer)
     if prompt != session.assignment.prompt:
         session.journal.put("assignment", session.assignment.but(prompt=prompt))

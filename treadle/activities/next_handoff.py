@@ -6,6 +6,7 @@ from treadle.activities.work import Work, journal_for
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.plan import task_at
 from treadle.core.results import CheckResult, CheckResults
+from treadle.git.copies.holdback.floods import is_among
 from treadle.git.store import Store
 from treadle.protocol.drops import described
 from treadle.protocol.standing import Standing
@@ -71,7 +72,7 @@ async def with_drops_listed(store: Store, head_before: str, standing: Standing, 
     earlier = standing.dropped
     if earlier:
         delivered = {change.path for change in await store.changes(head_before, standing.head)}
-        earlier = tuple(path for path in earlier if path not in delivered)
+        earlier = tuple(path for path in earlier if not is_among(path, delivered))
     # A name that is not UTF-8 cannot travel as JSON.
     new = [plain(redact(path)) for path in work.dropped[:_MOST_DROPPED]]
     return standing.but(dropped=tuple(sorted(_each_once(*earlier, *new)[:_MOST_DROPPED])))

@@ -9,6 +9,7 @@ from treadle.agents.snapshots import files_left
 from treadle.checks.protection.enforce import protect
 from treadle.core.assignment import Assignment
 from treadle.core.handoff_record import tidy
+from treadle.git.copies.holdback.contents import hold_back
 from treadle.git.copies.setup_output import is_manifest
 from treadle.git.copies.working_copy import CopyLost, WorkingCopy
 from treadle.git.store import Store
@@ -114,18 +115,19 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
     journal, store = journal_for(folder, iteration), Store(folder)
 
     async def collect() -> Work:
-        base, lost = await store.tree_of(iteration.base), False
+        base, lost, copy = await store.tree_of(iteration.base), False, copy_of(folder, iteration.lane)
         try:
             # Until an agent has its assignment, the copy may still hold an earlier iteration's files.
             assigned = journal.get("assignment", Assignment)
-            tree = await files_left(folder, journal, copy_of(folder, iteration.lane)) if assigned else base
+            tree = await files_left(folder, journal, copy) if assigned else base
         except CopyLost:
             start = journal.get("start", Start)
             tree, lost = start.tree if start else base, True
         kept = await protect(folder, iteration.base, tree)
         diff = await store.diff_stat(base, kept.tree)
         handoff = tidy(handoff_of(journal), diff, redact)
-        work = Work(tree=kept.tree, handoff=handoff, diff=diff, lost=lost).dropping(kept.drops)
+        work = Work(tree=kept.tree, handoff=handoff, diff=diff, lost=lost)
+        work = work.dropping([*(copy.held_back() if assigned else ()), *kept.drops])
         return work.but(with_dropped=await keep_dropped(store, iteration, tree)) if kept.drops else work
 
     return await journal.once("work", Work, collect)
@@ -164,7 +166,9 @@ async def work_of(folder: RunFolder, iteration: Iteration) -> Work:
         await copy.reset(iteration.base, work.tree)
         if await copy.set_up(iteration.number) or not (locks := copy.fresh_locks()):
             return work
-        tree = (await protect(folder, iteration.base, await store.edit(work.tree, locks))).tree
-        return work.but(tree=tree, diff=await store.diff_stat(iteration.base, tree))
+        # A package manager may write a registry's token into its lock file.
+        kept = await hold_back(store, iteration.base, work.tree, await store.edit(work.tree, locks))
+        tree = (await protect(folder, iteration.base, kept.tree)).tree
+        return work.but(tree=tree, diff=await store.diff_stat(iteration.base, tree)).dropping(kept.drops)
 
     return await journal_for(folder, iteration).once("locks", Work, relock)

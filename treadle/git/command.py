@@ -91,16 +91,24 @@ def showable(text: str) -> str:
     return safe_line(_URL_CREDENTIALS.sub("", text), 600)
 
 
+def quoted(text: str | Path) -> str:
+    """For a config or attributes file."""
+    return '"' + re.sub(r'(["\\])', r"\\\1", str(text)).replace("\n", "\\n") + '"'
+
+
+def config_of(*, sha256: bool, bare: bool) -> str:
+    return (
+        f"[core]\nrepositoryformatversion = {int(sha256)}\nbare = {str(bare).lower()}\n"
+        + ("[extensions]\nobjectformat = sha256\n" if sha256 else "")
+        + "[user]\nname = treadle\nemail = treadle@localhost\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+    )
+
+
 def lay_out_git_folder(path: Path, *, sha256: bool, bare: bool, settings: str = "") -> None:
     """What `git init` would make, without a process, templates or the user's defaults."""
     for name in ("objects/pack", "refs/heads", "info"):
         (path / name).mkdir(parents=True, exist_ok=True)
     (path / "HEAD").write_text("ref: refs/heads/main\n")
-    (path / "config").write_text(
-        f"[core]\nrepositoryformatversion = {int(sha256)}\nbare = {str(bare).lower()}\n"
-        + ("[extensions]\nobjectformat = sha256\n" if sha256 else "")
-        + "[user]\nname = treadle\nemail = treadle@localhost\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
-        + settings
-    )
+    (path / "config").write_text(config_of(sha256=sha256, bare=bare) + settings)
     # This outranks every .gitattributes: a file's bytes are its blob's, and no driver runs.
     (path / "info/attributes").write_text("* -text -filter -ident !eol !working-tree-encoding !diff !merge\n")

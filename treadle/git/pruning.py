@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from treadle.git.command import line
+from treadle.git.lfs import Lfs
 from treadle.git.trees import Trees
 from treadle.storage.deep_folders import discard
 
@@ -26,6 +27,9 @@ async def prune(store: Trees, halted_at_ns: int) -> None:
     # These need no room, which a full disk would not have for a new pack.
     drop([*objects.glob("tmp_*"), *objects.glob("pack/tmp_*")])
     drop([path for path in objects.glob("??/*") if path.parent.name + path.name not in live])
+    if contents := (lfs := Lfs(store)).files():
+        named = {*(await lfs.named_by(live)).values()}
+        drop([file for file in contents if file.name not in named])
 
     present = await store.git("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
     if live.issuperset(line(present).split()):

@@ -14,7 +14,7 @@ from treadle.git.command import complaint, git, line, showable
 from treadle.git.patience import patiently
 from treadle.storage.folder import RunFolder
 
-_TIMEOUT_SECONDS = {"ls-remote": 60, "push": 600, "fetch": 3600}
+_TIMEOUT_SECONDS = {"ls-remote": 60, "push": 600, "fetch": 3600, "lfs": 3600}
 # git holds a ref's lock for milliseconds, so one this old was left by a killed push.
 _STALE_LOCK_SECONDS = 1
 _HELD_LOCK = re.compile(r"Unable to create '(.+/refs/(?:heads/)?treadle/.+\.lock)': File exists")
@@ -88,6 +88,14 @@ class Remote:
                 return f"{showable(' '.join(rejected))} {complaint(result)}".strip()
         return None
 
+    async def lfs(
+        self, command: str, options: list[str], names: list[str], settings: Mapping[str, str]
+    ) -> CompletedProcess[bytes]:
+        """Run `git lfs COMMAND`, against a repository beyond this machine."""
+        given = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+        arguments = [*given, "lfs", command, *options, "--", self.location, *names]
+        return await self._run("lfs", arguments, stoppable=command == "fetch")
+
     def refusal(self, branch: str, reason: str) -> DeliveryFailed:
         """Explain what `push` returned."""
         if self.path and not self.path.exists():
@@ -150,11 +158,14 @@ class Remote:
                 f"--receive-pack={_RECEIVE_PACK}" if command == "push" else f"--upload-pack={_UPLOAD_PACK}"
             )
             options = [*options, far_end]
+        arguments = ["-c", f"push.negotiate={negotiate}", command, *options, "--", self.location, *refs]
+        return await self._run(command, arguments, stoppable=stoppable)
 
+    async def _run(self, command: str, arguments: list[str], *, stoppable: bool) -> CompletedProcess[bytes]:
         async def talk() -> CompletedProcess[bytes]:
             try:
                 return await git(
-                    *("-c", f"push.negotiate={negotiate}", command, *options, "--", self.location, *refs),
+                    *arguments,
                     env={"GIT_DIR": str(self.folder.store)} if self.folder else {},
                     as_user=self.path is None,
                     check=False,

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from treadle.errors import TreadleError
 from treadle.git.command import GitFailed, lay_out_git_folder, line, records, showable
+from treadle.git.lfs import Lfs
 from treadle.git.remote import DeliveryFailed, Remote, is_behind
 from treadle.git.submodules import Submodules
 from treadle.git.trees import Trees
@@ -193,6 +194,7 @@ class Store(Trees):
         self, head: str | None, others: Mapping[str, str], expecting: Mapping[str, str] = {}
     ) -> str | None:
         """Returns git's words if it refused. A branch that has `head` and more counts as delivered."""
+        await Lfs(self).send(self.remote, [*filter(None, [head]), *others.values()])
         if head:
             is_first = not (self.folder.store / self._ref("delivered")).exists()
             refs = {self._branch: head, **others}

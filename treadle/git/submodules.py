@@ -3,14 +3,13 @@
 import logging
 import os
 import posixpath
-import re
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote, unquote
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from treadle.git.command import git, line, records, showable
+from treadle.git.command import git, line, quoted, records, showable
 from treadle.git.remote import DeliveryFailed, Remote
 from treadle.git.trees import GITLINK, TREE, Entry, Trees
 from treadle.protocol.value import Value
@@ -50,8 +49,12 @@ class Submodules:
                 self._record, _Fetched(paths=known.paths.union(links), names=known.names | names, trees=trees)
             )
 
+    @property
+    def paths(self) -> frozenset[str]:
+        return self._known().paths
+
     async def links(self, tree: str) -> dict[str, Entry]:
-        found = await self._store.entries_at(tree, self._known().paths)
+        found = await self._store.entries_at(tree, self.paths)
         return {path: entry for path, entry in found.items() if entry.mode == GITLINK}
 
     def files(self, links: dict[str, Entry]) -> dict[str, Entry | None]:
@@ -60,8 +63,8 @@ class Submodules:
 
     def git_settings(self) -> str:
         """For a copy's `.git`: `git submodule update` would fail on folders that have files already."""
-        names = (re.sub(r'(["\\])', r"\\\1", name) for name in self._known().names if name.isprintable())
-        return "".join(f'[submodule "{name}"]\nupdate = none\n' for name in names)
+        names = (name for name in self._known().names if name.isprintable())
+        return "".join(f"[submodule {quoted(name)}]\nupdate = none\n" for name in names)
 
     def _known(self) -> _Fetched:
         return load(self._record, _Fetched) or _Fetched()

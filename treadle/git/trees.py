@@ -1,9 +1,11 @@
 """Reading and making the trees in a run's store."""
 
+import io
+import math
 import os
 import re
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import NamedTuple
@@ -14,10 +16,12 @@ from treadle.protocol.text import one_line, plain
 from treadle.storage.folder import RunFolder
 
 FILE, EXECUTABLE, GITLINK, TREE = "100644", "100755", "160000", "040000"
+Identity = tuple[Path, int]
 
 _OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _REMEMBERED = 4_000
 _MOST_PATHS_AS_ARGUMENTS = 100
+_BATCH_BYTES = 16 << 20
 # A commit's id fixes its tree, so all runs can share this.
 _tree_of: dict[str, str] = {}
 
@@ -38,6 +42,11 @@ class Trees:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
+
+    @property
+    def identity(self) -> Identity:
+        """A key for what a process remembers: after `treadle clean`, a new run may have this folder."""
+        return self.folder.store, (self.folder.store / "HEAD").stat().st_ctime_ns
 
     async def git(
         self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] = {}, check: bool = True
@@ -67,6 +76,32 @@ class Trees:
         found = await self.git("cat-file", "blob", f"{tree}:{path}", check=False)
         return None if found.returncode else found.stdout
 
+    async def sizes(self, objects: Iterable[str]) -> dict[str, int]:
+        """Of those of `objects` that are blobs."""
+        if not (asked := "".join(f"{oid}\n" for oid in objects)):
+            return {}
+        rows = map(
+            str.split, line(await self.git("cat-file", "--batch-check", stdin=asked.encode())).split("\n")
+        )
+        return {row[0]: int(row[2]) for row in rows if row[1] == "blob"}
+
+    async def blobs(
+        self, objects: Iterable[str], largest: float = math.inf
+    ) -> AsyncIterator[tuple[str, bytes]]:
+        """Each blob among `objects` with its content, a few megabytes at a time."""
+        left = [(oid, size) for oid, size in (await self.sizes(objects)).items() if size <= largest]
+        while left:
+            batch, total = [], 0
+            while left and total < _BATCH_BYTES:
+                batch.append(left.pop())
+                total += batch[-1][1]
+            asked = "".join(f"{oid}\n" for oid, _ in batch).encode()
+            said = io.BytesIO((await self.git("cat-file", "--batch", stdin=asked)).stdout)
+            for oid, size in batch:
+                said.readline()
+                yield oid, said.read(size)
+                said.readline()
+
     async def changes(self, old: str, new: str) -> list[Change]:
         if _tree_of.get(old, old) == _tree_of.get(new, new):
             return []
@@ -74,7 +109,7 @@ class Trees:
         changes = []
         for header, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old_oid, new_oid, _ = header[1:].split()
-            changes.append(Change(path, _entry(old_mode, old_oid), _entry(new_mode, new_oid)))
+            changes.append(Change(path, entry_of(old_mode, old_oid), entry_of(new_mode, new_oid)))
         return changes
 
     async def edit(self, tree: str, edits: Mapping[str, Entry | bytes | None]) -> str:
@@ -139,7 +174,7 @@ class Trees:
             _tree_of[commit] = _tree_of[tree] = tree
 
 
-def _entry(mode: str, oid: str) -> Entry | None:
+def entry_of(mode: str, oid: str) -> Entry | None:
     return Entry(mode, oid) if int(mode) else None
 
 

@@ -25,6 +25,7 @@ from treadle.prd.spellings import (
     OptionalText,
     Script,
     Seconds,
+    Size,
     Switch,
     Text,
     Texts,
@@ -294,6 +295,15 @@ class Prd(Section):
     )
     out_of_scope: Texts = Field(default=(), description="What not to do. Pinned in every prompt.")
     protected: Texts = Field(default=(), description="Gitignore patterns to protect. `!pattern` releases.")
+    max_file_size: Size = Field(
+        default=50_000_000, gt=0, description="A file that is new, or grows, past this size is held back."
+    )
+    max_new_files: Count = Field(
+        default=1_000, gt=0, description="With more in one iteration, the fullest folders are held back."
+    )
+    always_deliver: Texts = Field(
+        default=(), description="Gitignore patterns of files that may be large, many, or look like keys."
+    )
     escalation: Escalation = Field(default=Escalation(), description="What to do when the work is stuck.")
     agent: Agent = Field(default=Agent(), description="Who does the work.")
     sandbox: Sandbox = Field(default=Sandbox(), description="What commands may reach.")

@@ -31,6 +31,18 @@ _SECONDS_IN = {
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), Decimal(3600)),
     **dict.fromkeys(("d", "day", "days"), Decimal(86400)),
 }
+_BYTES_IN = {
+    **dict.fromkeys(("", "b", "byte", "bytes"), 1),
+    **{
+        unit: base**power
+        for power, prefix in enumerate(("kilo", "mega", "giga", "tera"), 1)
+        for base, units in [
+            (1000, (prefix[0], f"{prefix[0]}b", f"{prefix}byte", f"{prefix}bytes")),
+            (1024, (f"{prefix[0]}i", f"{prefix[0]}ib")),
+        ]
+        for unit in units
+    },
+}
 _LONGEST_SECONDS = 10 * 365 * 86400
 _LARGEST = 10**15
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -115,6 +127,23 @@ def _duration_in(unit: str) -> Callable[[str], float]:
     return duration
 
 
+def _size(written: str) -> int:
+    found = _number(_tidy(written))
+    if found is None or found[1] not in _BYTES_IN or (not found[1] and found[0] != int(found[0])):
+        raise _refuse(written, "a number of bytes or a size, such as 500KB, 50 MiB or 1.5GB")
+    if (size := int(found[0] * _BYTES_IN[found[1]])) > _LARGEST:
+        raise ValueError(f"{written!r} is too large")
+    return size
+
+
+def size_in_words(size: int) -> str:
+    """In the unit that gives the shortest exact number, which is likely how it was written."""
+    units = ("bytes", "KB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB")
+    numbers = {unit: f"{Decimal(size) / _BYTES_IN[unit.lower()]:f}" for unit in units}
+    unit = min(units, key=lambda unit: len(numbers[unit]))
+    return f"{numbers[unit]} {unit}"
+
+
 def _switch(written: str) -> bool:
     if (state := SWITCHES.get(_tidy(written))) is None:
         raise _refuse(written, "true or false")
@@ -171,6 +200,7 @@ Fraction = Annotated[float, _from_text(_fraction)]
 Seconds = Annotated[float, _from_text(_duration_in("seconds"))]
 Minutes = Annotated[float, _from_text(_duration_in("minutes"))]
 Hours = Annotated[float, _from_text(_duration_in("hours"))]
+Size = Annotated[int, _from_text(_size)]
 Switch = Annotated[bool, _from_text(_switch)]
 Text = Annotated[str, _from_text(str.strip)]
 OptionalText = Annotated[Text | None, EMPTY_IS_NONE]

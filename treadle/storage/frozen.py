@@ -15,6 +15,24 @@ from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
 
 
+class GitSettings(Value):
+    """What the user's own git would go by, beside the repository's files."""
+
+    excludes: str = ""
+    """The global ignore list, then `info/exclude`."""
+    attributes: str = ""
+    """The system's, then the global ones."""
+    overriding_attributes: str = ""
+    """`info/attributes`, which outranks every `.gitattributes`."""
+    autocrlf: bool = False
+    crlf: bool = False
+    file_mode: bool = True
+    ignore_case: bool = False
+    precompose_unicode: bool = False
+    lfs: bool = False
+    """Whether git-lfs can be used."""
+
+
 class Origin(Value):
     location: str
     """The absolute top level of a local repository, or a URL."""
@@ -22,6 +40,7 @@ class Origin(Value):
     base: str | None = None
     """A commit, or a ref of a URL. None is an empty repository, or a URL's HEAD."""
     warnings: tuple[str, ...] = ()
+    settings: GitSettings = GitSettings()
 
 
 class FrozenRun(Value):

@@ -34,6 +34,12 @@ _ORDINARY = re.compile(
     r"|[$%{<*\[].*[}>*\]s%]|\$[A-Z_]+"  # a placeholder
 )
 _URL_PASSWORD = re.compile(r"""(://[^\s/:@"'\\]{0,256}:)([^\s/"'\\]{1,512})(?=@[\w\[])""")
+_REAL_HOST = re.compile(
+    r"@(?!127\.|0\.0\.0\.0|(?:[\w-]+\.)*(?:example|test|invalid|localhost|local)\b)[\w-]+\.\w", re.IGNORECASE
+)
+_EXAMPLE = re.compile(r"example|placeholder|your[-_]|x{8}|\$\{|\{\{", re.IGNORECASE)
+# As in `task-admin-…`, or by chance in base64. The letter of an escape such as `\n` is no word.
+_WITHIN_A_WORD = re.compile(r"(?<!\\)[A-Za-z0-9+]\Z")
 
 # Each begins with a literal, which `re` finds at the speed of a plain search.
 _KEY_SHAPES = [
@@ -82,6 +88,27 @@ def redact(text: str) -> str:
     for shape in _KEY_SHAPES:
         text = shape.sub(MASK, text)
     return _URL_PASSWORD.sub(lambda url: url[0] if _ORDINARY.fullmatch(url[2]) else url[1] + MASK, text)
+
+
+def known_values() -> tuple[str, ...]:
+    """The user's own secrets, in each of their spellings."""
+    return tuple(_secret_values(tuple(os.environ.items()), _from_files))
+
+
+def lookalikes_in(text: str) -> Iterator[str]:
+    """The keys and passwords that `redact` knows by their shape, but for those that are plainly examples.
+
+    To mask one of those costs little, but to hold a file back for it would stop honest work.
+    """
+    for shape in _KEY_SHAPES:
+        for found in shape.finditer(text):
+            before = text[max(found.start() - 2, 0) : found.start()]
+            if found[0][0] == "-" or not (_WITHIN_A_WORD.search(before) or _EXAMPLE.search(found[0])):
+                yield found[0]
+    for url in _URL_PASSWORD.finditer(text):
+        is_plain = len(url[2]) < _SHORTEST_SECRET or _ORDINARY.fullmatch(url[2]) or _EXAMPLE.search(url[2])
+        if not is_plain and _REAL_HOST.match(text, url.end()):
+            yield url[2]
 
 
 def names_a_secret(variable: str) -> bool:

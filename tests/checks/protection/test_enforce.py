@@ -52,6 +52,13 @@ async def test_dropping_restores_changed_and_deleted_files_and_keeps_the_rest(st
     assert (await run.protect(changes)).tree == await run.tree({"app.py": "new"})
 
 
+async def test_attributes_may_not_change_how_a_protected_file_is_checked_out(start):
+    run = await start(TESTED, "pytest")
+    for rule in ("* eol=crlf", "*.csv working-tree-encoding=UTF-16", "test_* ident"):
+        assert (await run.protect({".gitattributes": rule})).dropped == (".gitattributes",)
+    assert not (await run.protect({".gitattributes": "* text=auto\napp.py eol=crlf\n"})).dropped
+
+
 async def test_a_folder_in_place_of_a_test_and_a_file_in_place_of_its_folder_go(start):
     run = await start(TESTED, "pytest")
     swapped = {

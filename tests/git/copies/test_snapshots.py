@@ -103,28 +103,6 @@ async def test_fifos_are_left_out_and_never_waited_on(run):
     assert listing(run.root) == {"a.py", "pkg", "pkg/b.py", ".gitignore"}
 
 
-async def test_neither_the_users_settings_nor_attributes_bend_a_file(folder, tmp_path, monkeypatch):
-    repo = make_repo(tmp_path / "repo", {"unix.txt": "a\n"})
-    ran = tmp_path / "ran"
-    settings = "[core]\nautocrlf = true\nhooksPath = ~/hooks\nfileMode = false\n[commit]\ngpgSign = true\n"
-    settings += f"[user]\nuseConfigOnly = true\n[filter.own]\nclean = touch {ran}\nsmudge = touch {ran}\n"
-    hooks = dict.fromkeys(["hooks/pre-receive", "hooks/post-index-change"], f"#!/bin/sh\ntouch {ran}\nexit 1")
-    write_files(Path.home(), {".gitconfig": settings, ".config/git/ignore": "*.txt\n", **hooks})
-    monkeypatch.setenv("GIT_DIR", str(tmp_path / "elsewhere"))
-    run = await Run.of(folder, repo)
-    attributes = "* filter=own text eol=crlf ident working-tree-encoding=UTF-16\n"
-    write_files(run.root, {".gitattributes": attributes, "dos.txt": "$Id: kept $\r\n"})
-    commit = await run.store.commit(await run.copy.snapshot(), run.base, "Work", NOON)
-    await run.store.push(commit)
-    await run.copy.remove()
-    await run.copy.reset(commit)
-    assert (
-        await run.store.read(commit, "dos.txt") == (run.root / "dos.txt").read_bytes() == b"$Id: kept $\r\n"
-    )
-    assert (run.root / "unix.txt").read_bytes() == b"a\n"
-    assert not ran.exists()
-
-
 async def test_restoring_rolls_files_back_and_leaves_the_rest(run):
     write_files(run.root, {"first": "1"})
     snapshot = await run.copy.snapshot()

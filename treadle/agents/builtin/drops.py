@@ -18,5 +18,5 @@ async def drops_in(session: Session, tree: str | None) -> tuple[Drop, ...]:
     start = session.journal.get("start", _Start)
     if not (start and tree):
         return ()
-    drops = (await protect(session.folder, start.commit, tree)).drops
+    drops = session.copy.held_back() + (await protect(session.folder, start.commit, tree)).drops
     return tuple(drop.but(path=plain(redact(drop.path))) for drop in drops[:_MOST])

@@ -7,6 +7,7 @@ from treadle.checks.protection.discovery import SYMLINK, protection_of
 from treadle.checks.protection.partial_files import restore_parts
 from treadle.checks.protection.rules import HOOK_WORDS, Rules, adds_hook, leads_outside
 from treadle.git.command import records
+from treadle.git.conversions import Conversions, is_attributes
 from treadle.git.copies.cleanup import parents
 from treadle.git.store import Store
 from treadle.git.trees import EXECUTABLE, FILE, Change, Entry
@@ -46,6 +47,11 @@ async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
         elif (allowed := await _allowed(change, rules, store, start, tree, suspects)) != change.new:
             edits[change.path] = allowed
         await asyncio.sleep(0)  # an agent can add a hundred thousand files
+    if attributes := [change for change in changes if is_attributes(change.path)]:
+        # Other line ends, or another encoding, would change a protected file in the copy that checks run in.
+        altered = await Conversions(store).altered(start, tree)
+        if any(rules.protects(path) or rules.parts_of(path) for path in altered if not rules.releases(path)):
+            edits |= {change.path: change.old for change in attributes}
     if not edits:
         return Protected(tree=tree)
     edits |= dict.fromkeys(_in_the_way({path for path, kept in edits.items() if kept is not None}, changes))

@@ -75,6 +75,11 @@ def mode_of(root: Path, path: str) -> int:
     return kind_of(f"{root}/{path}") if real else 0
 
 
+def size_of(root: Path, path: str) -> int:
+    """0 for anything but a regular file."""
+    return (root / path).lstat().st_size if stat.S_ISREG(mode_of(root, path)) else 0
+
+
 def is_folder(path: Path) -> bool:
     return stat.S_ISDIR(kind_of(path))
 

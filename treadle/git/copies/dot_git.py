@@ -1,10 +1,12 @@
 """The `.git` inside a copy. The agent may use or wreck it, so treadle only ever writes it."""
 
 import asyncio
+import os
 import shutil
 from pathlib import Path
 
 from treadle.git.command import lay_out_git_folder, line
+from treadle.git.conversions import Conversions
 from treadle.git.copies import cleanup
 from treadle.git.store import Store
 from treadle.git.submodules import Submodules
@@ -64,7 +66,12 @@ def _clear(path: Path, packs: tuple[Pack, ...]) -> tuple[Pack, ...]:
 
 
 def _furnish(store: Store, path: Path, commit: str, index: Path, excluded: bytes) -> None:
-    lay_out_git_folder(path, sha256=len(commit) == 64, bare=False, settings=Submodules(store).git_settings())
+    # With the same conversions, the agent's `git diff` shows what a snapshot will hold.
+    files = Conversions(store).files(Path(path.name))
+    settings = Submodules(store).git_settings() + files.pop("config")
+    lay_out_git_folder(path, sha256=len(commit) == 64, bare=False, settings=settings)
+    for name, text in files.items():
+        (path / name).write_bytes(os.fsencode(text))
     branch = f"refs/heads/{branch_of(store.folder.run_id)}"
     _write_ref(path / branch, commit)
     (path / "HEAD").write_text(f"ref: {branch}\n")

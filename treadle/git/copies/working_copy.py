@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import stat
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,8 @@ from treadle.errors import TreadleError
 from treadle.git.command import GitFailed
 from treadle.git.copies import cleanup
 from treadle.git.copies.dot_git import Pack, add_branch, write_history
+from treadle.git.copies.holdback.contents import hold_back
+from treadle.git.copies.holdback.screen import Screen
 from treadle.git.copies.ignored_files import put_copied
 from treadle.git.copies.index import Index
 from treadle.git.copies.setup_output import Rewrite, SetupOutput, editable, is_manifest, list_generated
@@ -21,6 +24,7 @@ from treadle.git.submodules import Submodules
 from treadle.git.trees import Change, Entry
 from treadle.process.sandbox.box import Box
 from treadle.process.spawn import Command, shell, spawn
+from treadle.protocol.drops import Drop
 from treadle.protocol.events import Step
 from treadle.protocol.value import Value
 from treadle.storage.copied import copied_of
@@ -35,6 +39,10 @@ SETUP_TIMEOUT_SECONDS = 30 * 60
 
 class CopyLost(TreadleError):
     """The copy was deleted while in use. `reset` or `restore` makes it again."""
+
+
+class _Held(Value):
+    drops: tuple[Drop, ...] = ()
 
 
 class _State(Value):
@@ -64,6 +72,7 @@ class WorkingCopy:
         self._index = Index(self._store, self._path / "git", self.root)
         # Beside the store, so that `restore` knows the commit even of a copy that was deleted.
         self._state_file = folder.store / "copies" / f"{name}.json"
+        self._held_file = folder.store / "copies" / f"{name}.held"
 
     @property
     def box(self) -> Box:
@@ -86,6 +95,7 @@ class WorkingCopy:
         What setup made and build caches stay; every other untracked file goes.
         """
         tree = tree or await self._store.tree_of(commit)
+        self._note_held(())
         await self._store.pack_if_loose()
         if (state := load(self._state_file, _State)) and self._is_whole(state):
             # Whatever is broken, a new copy mends it or reports it.
@@ -142,7 +152,9 @@ class WorkingCopy:
             return state.tree
         if not self._is_whole(state):
             raise self._lost()
-        tree = await self._index.capture(state.generated.paths, self._kept_out)
+        links = await self._submodules.links(state.tree)
+        screen = self._screen(state, links)
+        tree = await self._index.capture(state.generated.paths, self._kept_out, screen)
         rewrites = state.generated.rewrites
         edits: dict[str, Entry | None] = {}
         if rewrites:
@@ -156,8 +168,14 @@ class WorkingCopy:
                 for rewrite in rewrites
                 if (laid.get(rewrite.path), now.get(rewrite.path)) == (rewrite.committed, rewrite.generated)
             }
-        edits |= await self._submodules.links(state.tree)
-        return await self._store.edit(tree, edits) if edits else tree
+        tree = await self._store.edit(tree, edits | links) if edits or links else tree
+        kept = await hold_back(self._store, state.commit, state.tree, tree, screen.held)
+        self._note_held(kept.drops)
+        return kept.tree
+
+    def held_back(self) -> tuple[Drop, ...]:
+        """The changes that the last snapshot since the last `reset` left out, though git would take them."""
+        return (load(self._held_file, _Held) or _Held()).drops
 
     async def differences(self, tree: str) -> list[str]:
         """The files that are not as in a snapshot, judged by their content."""
@@ -218,11 +236,20 @@ class WorkingCopy:
 
     async def _restore(self, state: _State, tree: str) -> None:
         # Files that are new since the snapshot go only if the index knows of them.
-        now = await self._index.capture(state.generated.paths, self._kept_out)
+        screen = self._screen(state, await self._submodules.links(state.tree))
+        now = await self._index.capture(state.generated.paths, self._kept_out, screen)
         changes = await self._store.changes(now, await self._lay_out(tree, state.generated.rewrites))
         await asyncio.to_thread(self._tidy_after, changes)
         if tree != state.tree:
             save(self._state_file, state.but(tree=tree))
+
+    def _screen(self, state: _State, links: Collection[str]) -> Screen:
+        made = {rewrite.path for rewrite in state.generated.rewrites}
+        return Screen(self._store, self.root, state.commit, links, made)
+
+    def _note_held(self, drops: tuple[Drop, ...]) -> None:
+        if drops != self.held_back():
+            save(self._held_file, _Held(drops=drops))
 
     def _tidy_after(self, changes: list[Change]) -> None:
         cleanup.void_bytecode(self.root, [change.path for change in changes])
@@ -312,6 +339,7 @@ class WorkingCopy:
             path for path in generated.paths if path[-1] == "/" or not cleanup.is_folder(self.root / path)
         ]
         lines = [
+            frozen_run(self._folder).origin.settings.excludes,
             *cleanup.NEVER_DELIVERED,
             *(f"/{report}" for report in sorted(self._reports)),
             *map(cleanup.ignore_pattern, [*made, *copied_of(self._folder).paths]),
