@@ -104,3 +104,44 @@ def test_other_tasks_move_up_only_when_their_own_agent_lost_its_provider(how, ow
     prd = prd_of(tasks=tasks, agent={"model": "cheap"}, escalation=LADDER, stagnation={"iterations": 1})
     standing, _ = play(prd, found(), found(), doing=attempt(0, how=how, changed=False))
     assert [agent_for(prd, standing, task).model for task in (0, 1)] == models
+
+
+@pytest.mark.parametrize(("hows", "statuses"), [("FFF", "so"), ("FF", "oo"), ("FFLL", "oo"), ("FFHFF", "oo")])
+def test_three_whole_turns_in_a_row_with_no_handoff_set_a_task_aside_however_they_progress(hows, statuses):
+    prd = prd_of(tasks=TASKS, stagnation={"iterations": 50})
+    standing = baseline(prd, found(tests=0))
+    for count, letter in enumerate(hows, 1):
+        doing = attempt(0, how=How.LIMIT if letter == "L" else How.FINISHED, silent=letter != "H")
+        judgement = judge(prd, standing, doing, found(tests=count))
+        assert ("left no handoff" in "".join(judgement.feedback)) is doing.silent
+        standing = judgement.standing
+    assert standing.tasks == statuses
+
+
+@pytest.mark.parametrize(
+    ("start", "facts", "statuses"),
+    [
+        (True, {}, "cc"),
+        (True, {"nothing_to_show": True}, "co"),
+        (False, {"nothing_to_show": True}, "cc"),
+        (True, {"in_vain": True}, "oo"),
+    ],
+)
+def test_a_task_may_change_no_file_unless_claims_would_be_all_that_the_run_has(start, facts, statuses):
+    prd = prd_of(tasks=TASKS)
+    standing = baseline(prd, found(start))
+    for task in (0, 1):
+        standing = judge(
+            prd, standing, attempt(task, status="done", changed=False, **facts), found(True)
+        ).standing
+    assert standing.tasks == statuses
+
+
+@pytest.mark.parametrize("on_regression", ["keep", "revert"])
+def test_waiting_for_setup_is_neither_a_stall_nor_drift_but_only_twice(on_regression):
+    prd = prd_of(stagnation={"iterations": 1}, drift={"patience": 1}, on_regression=on_regression)
+    waits = attempt(awaits_setup=True)
+    standing, _ = play(prd, found(tests=9), found(tests=1), found(tests=1), doing=waits)
+    assert not standing.stalled and not standing.drift
+    assert bool(standing.effort(waits.task).unmerged) is (on_regression == "revert")
+    assert judge(prd, standing, waits, found(tests=1)).standing.stalled

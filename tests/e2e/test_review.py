@@ -24,14 +24,15 @@ def test_a_reviewer_sends_work_back_only_so_often_and_changes_nothing(treadle):
 def test_the_built_in_reviewer_sees_only_work_that_passes_and_is_paid_from_the_budget(treadle):
     treadle.project(checks=["true"], tasks=[task("two", "grep 2 count.txt")], review=BUILT_IN)
     script = turns(
-        [bash("touch meddled"), tool("handoff", status="continue", summary="One more.")],
+        [bash("touch meddled && ls"), tool("handoff", status="continue", summary="One more.")],
         [tool("handoff", status="done", summary="Good.")],
     )
     with FakeMessages(script) as fake:
         result = treadle.run(env={"ANTHROPIC_BASE_URL": fake.url})
     assert result.halted("accepted", 0)["cost_usd"] == float(fake.billed_cost) > 0
     assert [event["iter"] for event in result.of("iter_started") if event["role"] == "review"] == [2, 3]
-    assert "Read-only" in fake.requests[1].last_result
+    assert "meddled" in fake.requests[1].last_result and "Exit code 0" in fake.requests[1].last_result
+    assert "meddled" not in git(treadle.repo, "ls-tree", treadle.branch)
     assert all(f"+{line}" in fake.requests[-1].prompt for line in "123")
 
 

@@ -1,6 +1,6 @@
 """Tasks: how they close, are set aside, come back and are ticked."""
 
-from tests.e2e.scripted import cases, hand_off, in_turn, prompt, task
+from tests.e2e.scripted import cases, hand_off, in_turn, notices, prompt, task
 from tests.support import git, wait_for
 
 
@@ -45,6 +45,32 @@ def test_ticks_are_in_the_checked_commit_and_the_agents_own_decide_nothing(tread
     assert checked == git(treadle.repo, "rev-parse", f"{treadle.branch}^")
     assert git(treadle.repo, "show", f"{checked}:tasks.md") == "- [x] One\n- [ ] Two"
     assert treadle.delivered("tasks.md") == "- [x] One\n- [x] Two"
+
+
+def test_a_task_added_to_the_file_reaches_the_branch_which_still_merges(treadle):
+    agent = cases(
+        "TREADLE_TASK_ID", {"write": f"touch one; {hand_off()}", "silent": "date +%N >> log", "*": hand_off()}
+    )
+    files = {"tasks.md": "- [ ] Look\n- [ ] Silent\n- [ ] Write\n"}
+    result = treadle.project(files, agent=agent, checks=["true"], tasks="tasks.md").run()
+    assert "3 iterations in a row left no handoff" in result.halted("no_progress", 4)["detail"]
+    assert changes(result) == [("look", "claimed"), ("silent", "set_aside"), ("write", "claimed")]
+    assert result.of("task_changed")[0]["why"] == "it changed no file"
+    assert "left no handoff" in prompt(treadle, 3) and len(notices(treadle, "left no handoff")) == 1
+
+    (treadle.repo / "tasks.md").write_text("- [ ] Look\n- [ ] Write\n- [ ] Check that it runs\n")
+    git(treadle.repo, "commit", "-qam", "Change the plan")
+    treadle.resume("--prd", "prd.md").halted("accepted", 0)
+    git(treadle.repo, "merge", "--ff-only", treadle.branch)
+    assert (treadle.repo / "tasks.md").read_text() == "- [x] Look\n- [x] Write\n- [x] Check that it runs\n"
+
+
+def test_no_run_is_accepted_on_claims_alone_not_even_once_its_last_task_is_taken_out(treadle):
+    keys = {"agent": hand_off(), "checks": ["true"], "tasks": "tasks.md", "stagnation": 1}
+    halt = treadle.project({"tasks.md": "- [ ] One\n- [ ] Two\n"}, **keys).run().halted("no_progress", 4)
+    assert "no file has changed" in halt["detail"] and halt["tasks"]["claimed"] == 1
+    (treadle.repo / "tasks.md").write_text("- [ ] One\n")
+    treadle.resume("--prd", "prd.md").halted("already_passing", 9)
 
 
 def test_a_task_whose_files_a_later_one_puts_back_is_reopened_and_unticked(treadle):

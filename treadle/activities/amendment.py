@@ -5,6 +5,7 @@ import hashlib
 from decimal import Decimal
 from functools import partial
 
+from treadle.activities.task_file import note_amended_tasks
 from treadle.core import plan
 from treadle.core.acceptance import checks_alike, with_a_clean_slate
 from treadle.core.judge import ready_tasks
@@ -90,6 +91,7 @@ async def amend(
         Handoffs(folder).steer(f"note/{hashlib.sha256(note.encode()).hexdigest()[:16]}", redact(plain(note)))
     if amendment.packed_prd:
         edition = amended.state.edition
+        await note_amended_tasks(folder, amended.loaded, edition)
         await asyncio.to_thread(freeze, folder, amended.loaded, frozen.origin, frozen.base_commit, edition)
     else:
         put_in_force(folder, amended)

@@ -62,7 +62,7 @@ async def brief(
         diff=await _diff(Store(folder), state, task, commit) if role.judges_the_work else "",
     )
     prompt = role.prompt(role.agent(loaded.prd, standing, task), briefing)
-    return Prompt(system=redact(prompt.system), user=redact(prompt.user))
+    return prompt.but(system=redact(prompt.system), user=redact(prompt.user))
 
 
 async def _diff(store: Store, state: RunState, task: int, commit: str) -> str:

@@ -35,7 +35,7 @@ async def keep_crashed_work(session: Session, start: Start, before: str) -> None
     tree = before
     with suppress(CopyLost):
         tree = await session.copy.snapshot()
-    if tree == before or session.box.read_only:
+    if tree == before or not session.may_write:
         return
 
     async def keep() -> _Kept:

@@ -95,14 +95,18 @@ def report_landing(
     emit(folder, f"{iteration.key}/completed", completed)
     for position, notice in enumerate(landing.notices):
         emit(folder, f"{iteration.key}/notice/{position}", notice)
-    _report_tasks(folder, number, before.standing, landing)
+    idle = not (work.diff.files or before.standing.effort(iteration.task).changed_files)
+    _report_tasks(folder, number, before.standing, landing, idle=idle)
     if not standing.accepted:
         warn_near_caps(folder, after, after.ledger.spent)
 
 
-def _report_tasks(folder: RunFolder, iteration: int, before: Standing, landing: Landing) -> None:
+def _report_tasks(
+    folder: RunFolder, iteration: int, before: Standing, landing: Landing, *, idle: bool
+) -> None:
     after = landing.standing
     reasons = {
+        "claimed": "it changed no file" if idle else "",
         "open": "its checks fail again",
         "set_aside": after.gave_up if after.gave_up != before.gave_up else after.stalled,
     }

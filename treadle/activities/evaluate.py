@@ -5,10 +5,11 @@ from functools import cached_property
 
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.prepare import CONFIRMATION_FAILED
+from treadle.activities.task_file import changes_nothing
 from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import Evaluation, Landing, ReadyForReview, Start, Work, journal_for, work_of
 from treadle.agents.preflight import describe_agent
-from treadle.agents.session import handoff_of
+from treadle.agents.session import handed_off, handoff_of
 from treadle.checks.runner import run_checks
 from treadle.checks.undone import undone_tasks
 from treadle.core import acceptance
@@ -21,6 +22,7 @@ from treadle.core.verdict import Verdict, verdict_of
 from treadle.errors import TreadleError
 from treadle.git.command import records
 from treadle.git.commits import commit_work
+from treadle.git.copies.setup_output import is_manifest
 from treadle.git.store import Store
 from treadle.prd.task_files.formats import tick
 from treadle.protocol.activities import Done, Evaluated, Land
@@ -39,6 +41,10 @@ from treadle.storage.secrets import safe_text
 from treadle.storage.stop_marker import raise_if_stopped
 
 _UNDONE = "The last iteration put back all the files of finished tasks, whose work must be done again:"
+_NO_HANDOFF = (
+    "The agent left no handoff, and the task {} has no checks that could close it. The agent is reminded to "
+    'hand off as "done" (a command writes that to $TREADLE_HANDOFF_FILE).'
+)
 _ROUNDS_USED = "The reviewer has used its rounds without approving, so the checks alone judged this work."
 
 
@@ -78,7 +84,7 @@ class _Evaluator:
         if markers or (tree := await self._merge(outcome.changed)) is None:
             return Evaluation(await self._hand_back(outcome, markers))
         self.undone = await undone_tasks(self.store, self.call.state, tree)
-        outcome = outcome.but(undone=self.undone)
+        outcome = outcome.but(undone=self.undone, nothing_to_show=await self._shows_nothing(outcome, tree))
         checked = await self._check_with_ticks(outcome, tree)
         judgement = judge(self.prd, self.standing, outcome, checked)
         if judgement.closed and self.prd.review and self.call.review is None:
@@ -115,7 +121,22 @@ class _Evaluator:
             sent_back=bool(self.verdict.objection),
             unreviewed=self.verdict.missing,
             attended=assignment is not None and not call.ending.waits,
+            silent=self._needs_a_claim and not handed_off(journal_for(self.folder, iteration)),
+            in_vain=not changed and bool(self.work.dropped or self.work.lost),
+            awaits_setup=changed and handoff.status == "continue" and await self._changed_a_manifest(),
         )
+
+    @property
+    def _needs_a_claim(self) -> bool:
+        return bool(self.task and not self.task.acceptance_criteria)
+
+    async def _shows_nothing(self, outcome: Outcome, tree: str) -> bool:
+        claims = self._needs_a_claim and outcome.handoff.status == "done"
+        return claims and await changes_nothing(self.folder, tree)
+
+    async def _changed_a_manifest(self) -> bool:
+        changes = await self.store.changes(self.iteration.base, self.work.tree) if self.prd.setup else []
+        return any(is_manifest(change.path) for change in changes)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -190,7 +211,9 @@ class _Evaluator:
             for index, task in enumerate(self.prd.tasks)
         }
         try:
-            ticked = await asyncio.to_thread(tick, content, path, done)
+            ticked = await asyncio.to_thread(
+                tick, content, path, done, frozen_run(self.folder).loaded.task_tag
+            )
         except TreadleError as error:
             # The run has its own frozen copy. The branch's may be older than that, or released and edited.
             text = f"The branch's task file was left unticked: {one_line(str(error), 500)}"
@@ -250,6 +273,7 @@ class _Evaluator:
 
     def _explained(self, judgement: Judgement) -> Judgement:
         """Say what the checks do not show, to the next agent and to people."""
+        task = self.iteration.task
         if self.call.ending.how is not How.FINISHED:
             judgement = judgement.telling(
                 f"The last iteration ended early. {self.call.ending.detail}".strip()
@@ -260,6 +284,8 @@ class _Evaluator:
             self.notices.append(Notice(level="info", text=objection))
         if self.verdict.missing:
             self.notices.append(Notice(text=f"The work waits for its review. {self.verdict.missing.detail}"))
+        if self.task and judgement.standing.effort(task).silent == 1 > self.standing.effort(task).silent:
+            self.notices.append(Notice(text=_NO_HANDOFF.format(one_line(self.task.id))))
         if judgement.climbed:
             agent = describe_agent(agent_for(self.prd, judgement.standing, self.iteration.task))
             self.notices.append(Notice(level="info", text=f"The work moves up the ladder, to {agent}."))

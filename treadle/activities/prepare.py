@@ -3,6 +3,7 @@
 import asyncio
 
 from treadle.activities.digest import digest
+from treadle.activities.task_file import changes_nothing, with_amended_tasks
 from treadle.agents.preflight import describe_agent, preflight
 from treadle.checks.preview import require_workdir, start_warnings
 from treadle.checks.runner import run_checks
@@ -45,7 +46,9 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     only_checks = state.standing.accepted
     await _warn(folder, frozen, is_new=is_new, with_agents=not only_checks)
 
-    head = frozen.base_commit if is_new else await _adopt(folder, state)
+    head = (
+        frozen.base_commit if is_new else await with_amended_tasks(folder, state, await _adopt(folder, state))
+    )
     if head != state.standing.head or not state.standing.measured:
         state = state.but(standing=await check_baseline(folder, state, head))
     if only_checks and state.next_halt(0) is None:
@@ -90,7 +93,9 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
 
     remarks: tuple[str, ...] = ()
     if acceptance.looks_done(standing) and not standing.accepted:
-        if state.iteration == 0 and head == frozen.base_commit:
+        # An amendment may have taken out the one task that kept a run of mere claims from being accepted.
+        on_claims = acceptance.has_only_claims(before) and await changes_nothing(folder, head)
+        if on_claims or (state.iteration == 0 and head == frozen.base_commit):
             standing = standing.but(already_passing=True)
         elif prd.review is None or before.accepted:
             checked = await run_checks(

@@ -153,7 +153,7 @@ async def _run_from_the_start(folder: RunFolder, call: StepCall) -> Ending:
         await session.copy.reset(start.commit, crashed.tree)
         await offer_crashed_work(session)
         await session.copy.set_up(call.iteration)
-        session.hand_off(Handoff())
+        session.hand_off(None)
         session.journal.put(key, crashed.but(running=True))
         now = datetime.now(UTC)
         session = _session(

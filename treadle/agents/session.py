@@ -1,6 +1,6 @@
 """Everything an agent needs during one iteration."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from treadle.core.assignment import Assignment
@@ -23,6 +23,10 @@ class CutShort(Exception):
 
     def __init__(self, ending: Ending) -> None:
         self.ending = ending
+
+
+class _Note(Handoff):
+    taken_back: bool = False
 
 
 class _Said(Value):
@@ -48,7 +52,12 @@ class Session:
 
     @property
     def box(self) -> Box:
-        return replace(self.copy.box, read_only=not ROLES[self.assignment.role].may_write)
+        return self.copy.box
+
+    @property
+    def may_write(self) -> bool:
+        """Any role's commands can write, as tests and builds must. Only some roles' files are kept."""
+        return ROLES[self.assignment.role].may_write
 
     @property
     def model(self) -> str:
@@ -60,12 +69,18 @@ class Session:
         """Unique to this iteration and role, and the same after a crash: a prefix for event keys."""
         return self.journal.directory.name
 
-    def hand_off(self, handoff: Handoff) -> None:
-        self.journal.put("note", handoff)
+    def hand_off(self, handoff: Handoff | None) -> None:
+        """None takes back what an earlier attempt left."""
+        self.journal.put("note", handoff or _Note(taken_back=True))
 
     def said(self, text: str) -> None:
         """Keep the agent's latest words: they are the summary if it leaves no handoff."""
         self.journal.put("said", _Said(text=text))
+
+
+def handed_off(journal: Journal) -> bool:
+    note = journal.get("note", _Note)
+    return note is not None and not note.taken_back
 
 
 def handoff_of(journal: Journal) -> Handoff:

@@ -99,6 +99,7 @@ def step_line(event: e.Event) -> Text | None:
             return _note(event.text)
         case e.AcceptanceCheck():
             tests = f"{event.tests.passed} passed, {event.tests.failed} failed" if event.tests else ""
+            tests += f", {event.tests.skipped} skipped" if event.tests and event.tests.skipped else ""
             code = f"exit code {event.exit_code}" if event.exit_code and not event.tests else ""
             runs = f"{event.runs} runs" if event.runs > 1 else ""
             flaky = "flaky" if event.flaky else ""
@@ -125,6 +126,7 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
             Text("\n" + " " * _LABEL_WIDTH).join(_mark(check.name, check.passed) for check in failing_first),
         ),
         ("flaky", one_line(", ".join(flake.label for flake in halt.flaky), 500) if halt else None),
+        ("skipped", _skipped(halt) if halt else None),
         ("tasks", tasks),
         ("last", one_line(status.last_summary, 300)),
         ("dropped", one_line(", ".join(status.dropped), 500)),
@@ -157,6 +159,10 @@ def shown_call(call: ShownCall, run_id: str, width: int | None) -> Text:
             rows.append(Text.assemble((margin, "dim"), piece.rstrip(), (spaces, "dim")))
             margin = f"{'':>{INDENT + 2}} ┆ "
     return Text("\n").join(rows)
+
+
+def _skipped(halt: e.LoopHalt) -> str:
+    return one_line(", ".join(f"{counted(n, 'test')} in {name!r}" for name, n in halt.skipped.items()), 500)
 
 
 def _request(ask: ApprovalRequest, run_id: str, width: int | None) -> Text:

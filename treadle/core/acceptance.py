@@ -21,6 +21,11 @@ def looks_done(standing: Standing) -> bool:
     return all_closed(standing.tasks) and _all_pass(standing) and standing.noted_after is None
 
 
+def has_only_claims(before: Standing) -> bool:
+    """Its checks passed all along, and its tasks were closed on the agent's word."""
+    return "c" in before.tasks and _all_pass(before) and not (before.evidenced or before.accepted)
+
+
 def at_baseline(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
     """Start measuring from the checked commit."""
     return at_known_head(prd, measure.taken(prd, _reopen_broken(prd, standing, checked), checked))
@@ -73,9 +78,10 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         measure=standing.measure,
         best_commit=standing.best_commit,
         accepted=standing.accepted,
+        evidenced=standing.evidenced,
         tasks=bring_back(standing.tasks),
         efforts={
-            task: effort.but(stalled=0, rung=0, best_count=0, times_sent_back=0)
+            task: effort.but(stalled=0, silent=0, setups=0, rung=0, best_count=0, times_sent_back=0)
             for task, effort in standing.efforts.items()
         },
         handoff=standing.handoff,

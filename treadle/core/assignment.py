@@ -10,6 +10,8 @@ class Prompt(Value):
     system: str
     """The same for every iteration of a run, so that it can be cached."""
     user: str
+    offers_setup: bool = False
+    """The built-in agent gets the tool that runs `setup`."""
 
     @property
     def text(self) -> str:

@@ -15,6 +15,16 @@ from treadle.protocol.value import Value
 
 _COMMITS_TO_REVIEW = 8
 _SET_ASIDE_REMEMBERED = 32
+_MOST_SILENCES = 3
+_MOST_WAITS_FOR_SETUP = 2
+_KEPT_FOR_SETUP = (
+    "The last iteration's change of dependencies made things worse, so it is not on the branch yet. "
+    "It is in your files, and installed: finish it."
+)
+_HAND_OFF = (
+    "The last iteration left no handoff. This task has no checks of its own, so it stays open until you "
+    'hand off with the status "done".'
+)
 _PROVIDER_FAULTS = {How.PROVIDER_FAILED, How.PROVIDER_REFUSED}
 
 
@@ -39,6 +49,14 @@ class Outcome(Value):
     """The closed tasks whose files it put back."""
     attended: bool = True
     """An agent worked on it, and was not called away in a wait."""
+    silent: bool = False
+    """It left no handoff, and only a handoff can close its task."""
+    in_vain: bool = False
+    """It changed files, but none of that was kept."""
+    nothing_to_show: bool = False
+    """With its work, the branch differs from the base in no more than ticks."""
+    awaits_setup: bool = False
+    """It changed a manifest and is to go on, with what `setup` installs for that."""
 
     @property
     def errored(self) -> bool:
@@ -84,7 +102,8 @@ def closes(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults
         return all(check.passed for check in checked.checks if check.task_id is not None)
     return (
         outcome.handoff.status == "done"
-        and (outcome.changed or standing.effort(outcome.task).changed_files)
+        and (standing.effort(outcome.task).changed_files or not outcome.in_vain)
+        and not _would_accept_on_claims(standing, outcome, checked)
         and not _left_broken(prd, standing, outcome, checked)
     )
 
@@ -96,11 +115,24 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
     if closed_a_task:
         after = after.but(tasks=mark(after.tasks, [task], plan.closed_status(prd.tasks[task])))
     after = measure.taken(prd, after, checked)
+    if _turned_green(standing, checked) or (closed_a_task and prd.tasks[task].acceptance_criteria):
+        after = after.but(evidenced=True)
+    if (
+        excused := outcome.awaits_setup
+        and not closed
+        and standing.effort(task).setups < _MOST_WAITS_FOR_SETUP
+    ):
+        standing, after = (
+            one.with_effort(task, setups=one.effort(task).setups + 1) for one in (standing, after)
+        )
 
     versus = measure.versus_best(prd, after)
     goal_met = closed and checked.passed and all_closed(after.tasks)
     worse = versus <= Versus.WORSE and not goal_met
     if worse and outcome.changed and prd.on_regression == "revert":
+        if excused:
+            kept = Judgement(standing=standing.with_effort(task, unmerged=checked.commit), result="reverted")
+            return _conclude(prd, kept.telling(_KEPT_FOR_SETUP), outcome, stalls=False)
         judgement = Judgement(standing=standing.with_effort(task, unmerged=None), result="reverted").telling(
             f"The last iteration was taken back, because {measure.why_worse(prd, after)}. "
             "Its changes are not in your files."
@@ -109,7 +141,7 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
 
     if versus is Versus.BETTER or (goal_met and versus is Versus.SAME):
         after = measure.as_best(after)
-    elif prd.on_regression == "keep" and (outcome.changed or outcome.had_its_chance):
+    elif prd.on_regression == "keep" and (outcome.changed or outcome.had_its_chance) and not excused:
         after = _track_drift(prd, after, drifting=worse and versus is Versus.PAST_TOLERANCE)
     progressed = (
         closed_a_task
@@ -122,8 +154,8 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
     result: IterationResult = "worse" if worse else "progress" if progressed else "no_progress"
     judgement = Judgement(standing=after, result="sent_back" if outcome.sent_back else result, closed=closed)
     if outcome.handoff.status == "done" and not (closed or outcome.sent_back or outcome.unreviewed):
-        judgement = judgement.telling(_why_not_done(prd, after, task))
-    return _conclude(prd, judgement, outcome, stalls=not (progressed or outcome.sent_back))
+        judgement = judgement.telling(_why_not_done(prd, after, outcome))
+    return _conclude(prd, judgement, outcome, stalls=not (progressed or outcome.sent_back or excused))
 
 
 def judge_conflict(prd: Prd, standing: Standing, outcome: Outcome, commit: str, *, again: bool) -> Judgement:
@@ -157,10 +189,26 @@ def _left_broken(
     return measure.broken(before, measure.scores(prd, checked))
 
 
-def _why_not_done(prd: Prd, standing: Standing, task: int) -> str:
+def _would_accept_on_claims(standing: Standing, outcome: Outcome, checked: CheckResults) -> bool:
+    """A task may need no change, but the last one stays open while the whole run has nothing to show."""
+    is_last = all_closed(mark(standing.tasks, [outcome.task], "claimed")) and not outcome.undone
+    shown = standing.evidenced or _turned_green(standing, checked)
+    return is_last and checked.passed and outcome.nothing_to_show and not shown
+
+
+def _turned_green(standing: Standing, checked: CheckResults) -> bool:
+    """On the way back from a break by this run, that shows nothing."""
+    failing = {score.name for score in standing.checks if not score.passed} - {*standing.passed_at_best}
+    return any(check.passed and check.task_id is None and check.name in failing for check in checked.checks)
+
+
+def _why_not_done(prd: Prd, standing: Standing, outcome: Outcome) -> str:
+    task = outcome.task
     if task == FINISH or prd.tasks[task].acceptance_criteria:
         return "The last iteration said that it was done, but the checks disagree."
-    cause = "its work broke a check" if standing.effort(task).changed_files else "no file has changed"
+    cause = "no file has changed" + ("" if outcome.in_vain else " in the whole run")
+    if standing.effort(task).broke:
+        cause = "its work broke a check"
     return f"The last iteration said that this task was done, but it stays open because {cause}."
 
 
@@ -183,6 +231,8 @@ def _conclude(prd: Prd, judgement: Judgement, outcome: Outcome, *, stalls: bool)
         standing, stuck = _track_patience(prd, standing, outcome, stalls=stalls)
         if ladder.rung_of(prd, standing, task) > ladder.rung_of(prd, judgement.standing, task):
             judgement = judgement.but(climbed=True).telling("The work has passed to you from another agent.")
+    if outcome.silent and outcome.had_its_chance:
+        judgement = judgement.telling(_HAND_OFF)
     if stuck and task != FINISH:
         standing = _set_aside(prd, standing, task)
     if task == FINISH and (stuck or judgement.closed):
@@ -225,12 +275,19 @@ def _track_patience(prd: Prd, standing: Standing, outcome: Outcome, *, stalls: b
         reason = one_line(outcome.handoff.summary, 500) or "The agent gave up and gave no reason."
         return standing.but(gave_up=subject + reason), True
     stalled = standing.effort(task).stalled + (stalls and outcome.had_its_chance)
-    if stalled < prd.stagnation.iterations:
-        return standing.with_effort(task, stalled=stalled), False
+    # One that was cut short had no chance to hand off.
+    silent = standing.effort(task).silent + (outcome.had_its_chance and outcome.ending.how is How.FINISHED)
+    silent = silent if outcome.silent or not outcome.attended else 0
+    if stalled < prd.stagnation.iterations and silent < _MOST_SILENCES:
+        return standing.with_effort(task, stalled=stalled, silent=silent), False
     if ladder.can_climb(prd, standing, task):
         return ladder.climb(prd, standing, task), False
     cause = f" The last one ended early: {outcome.ending.detail}" if outcome.ending.detail else ""
     why = f"{subject}{counted(stalled, 'iteration')} in a row made no progress.{cause}"
+    if silent >= _MOST_SILENCES:
+        why = f"{subject}{silent} iterations in a row left no handoff, and no check can close it."
+    elif outcome.handoff.status == "done" and outcome.nothing_to_show:
+        why += " The agent says that it is done, but no file has changed."
     return standing.but(stalled=why), True
 
 

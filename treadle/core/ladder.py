@@ -19,7 +19,7 @@ def can_climb(prd: Prd, standing: Standing, task: int) -> bool:
 
 def climb(prd: Prd, standing: Standing, task: int) -> Standing:
     """For this task alone: the next one starts with the cheap agent again."""
-    return standing.with_effort(task, rung=rung_of(prd, standing, task) + 1, stalled=0)
+    return standing.with_effort(task, rung=rung_of(prd, standing, task) + 1, stalled=0, silent=0)
 
 
 def leave_provider(prd: Prd, standing: Standing, task: int) -> Standing:

@@ -33,7 +33,10 @@ def scores(prd: Prd, checked: CheckResults) -> tuple[CheckScore, ...]:
         names = ["setup", *(criterion.name for criterion in prd.acceptance_criteria)]
         return tuple(CheckScore(name=name, passed=False) for name in names)
     own = [check for check in checked.checks if check.task_id is None]
-    return tuple(CheckScore(name=check.name, passed=check.passed, count=count_of(check)) for check in own)
+    return tuple(
+        CheckScore(name=c.name, passed=c.passed, count=count_of(c), skipped=c.tests.skipped if c.tests else 0)
+        for c in own
+    )
 
 
 def measure_of(prd: Prd, checked: CheckResults, tasks: str) -> float | None:

@@ -43,9 +43,10 @@ def load_prd(path: Path | str) -> LoadedPrd:
             )
         criteria = resolved_criteria(prd.acceptance_criteria, root, file.parent)
         warnings: tuple[str, ...] = ()
+        tag = None
         if task_file:
             from_file = load_task_file(task_file, file.parent)
-            tasks, warnings = from_file.tasks, from_file.warnings
+            tasks, warnings, tag = from_file.tasks, from_file.warnings, from_file.tag
         else:
             tasks = _tasks_in_place(prd, root, file.parent)
         prd = prd.but(acceptance_criteria=criteria, tasks=tasks)
@@ -53,7 +54,12 @@ def load_prd(path: Path | str) -> LoadedPrd:
             raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
     warnings += tuple(_surprises(prd))
     return LoadedPrd(
-        prd=prd, body=body, path=str(file), task_file=str(task_file) if task_file else None, warnings=warnings
+        prd=prd,
+        body=body,
+        path=str(file),
+        task_file=str(task_file) if task_file else None,
+        task_tag=tag,
+        warnings=warnings,
     )
 
 

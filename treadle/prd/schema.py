@@ -309,7 +309,7 @@ class Prd(Section):
     sandbox: Sandbox = Field(default=Sandbox(), description="What commands may reach.")
     policy: Policy = Field(default=Policy(), description="Rules for the built-in agent's commands.")
     review: Annotated[Review | None, BeforeValidator(_review_switch)] = Field(
-        default=None, description="A read-only agent that can send work back."
+        default=None, description="An agent that changes nothing, and can send work back."
     )
     tasks: Annotated[tuple[Task, ...], ONE_OR_MANY] = Field(
         default=(), description="A task file, or a list of tasks."
@@ -339,6 +339,8 @@ class LoadedPrd(Section):
     body: str = ""
     path: str
     task_file: str | None = None
+    task_tag: str | None = None
+    """The one list that was read, where the task file holds several."""
     warnings: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
     """The ids of the tasks that joined the plan during the run, and so are in no file."""

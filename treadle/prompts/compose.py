@@ -24,6 +24,10 @@ _WORKDIR = (
     "You start in {} of the repository, and the checks run there. The loop names files from the "
     "repository's root."
 )
+_DEPENDENCIES = (
+    "The loop installs them and updates lock files; your own commands may have no network. To add or upgrade "
+    "one, write its version in the manifest and {}."
+)
 _REVERTS = "An iteration that leaves things worse than at their best is taken back whole."
 _FLAKY = (
     "These have both passed and failed on the same files. So one failure need not be your doing, and one "
@@ -76,6 +80,18 @@ def for_the_reviewer(briefing: Briefing) -> dict[str, str]:
 def compose(words: str, statuses: str, agent: Agent, loaded: LoadedPrd, sections: dict[str, str]) -> Prompt:
     system = _join([words, _how_to_hand_off(agent, statuses), _pinned(loaded)])
     return Prompt(system=system, user=_join([_section(title, body) for title, body in sections.items()]))
+
+
+def offering_setup(prompt: Prompt, agent: Agent, prd: Prd) -> Prompt:
+    if prd.setup is None:
+        return prompt
+    then = (
+        "call the setup tool"
+        if agent.traits.builtin
+        else 'hand off with the status "continue": the next iteration starts with it installed'
+    )
+    section = _section("Dependencies", _DEPENDENCIES.format(then))
+    return prompt.but(system=_join([prompt.system, section]), offers_setup=True)
 
 
 def _how_to_hand_off(agent: Agent, statuses: str) -> str:

@@ -241,6 +241,8 @@ class LoopHalt(Status, BaseEvent):
     exit_code: int
     diff: DiffStat = DiffStat()
     flaky: tuple[Flake, ...] = ()
+    skipped: dict[str, int] = {}
+    """For each check that skips tests on the last commit, how many."""
     pull_request: str | None = None
 
 

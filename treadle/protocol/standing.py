@@ -20,12 +20,17 @@ REMOVED = -2
 class CheckScore(CheckMark):
     count: int = 0
     """What it adds to the measure: its passing tests, or 1 for a passing check with no report."""
+    skipped: int = 0
 
 
 class Effort(Value):
     """The work so far on one task that is not closed."""
 
     stalled: int = 0
+    silent: int = 0
+    """Iterations in a row that left no handoff, where only a handoff can close the task."""
+    setups: int = 0
+    """Iterations that were excused, because they only waited for `setup`."""
     rung: int = 0
     best_count: int = 0
     """Of the task's own checks."""
@@ -54,6 +59,8 @@ class Standing(Value):
     """The last head that is known to have reached the branch."""
     accepted: bool = False
     already_passing: bool = False
+    evidenced: bool = False
+    """A check has turned green or a task was verified: more than claims shows that work was done."""
     needs_review: str = ""
     """What waits for a person. While it is set, no iteration starts. A `resume` clears it."""
 

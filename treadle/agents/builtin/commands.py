@@ -50,7 +50,7 @@ async def run_command(session: Session, tool: Bash | Editor, key: str) -> ToolRe
     else:
         status = f"Exit code {finished.exit_code}." if isinstance(tool, Bash) else ""
     masked = _ABOUT_THE_MASK if MASK in finished.output else ""
-    text = "\n".join(filter(None, [_as_data(finished.output), status, finished.hint, masked]))
+    text = "\n".join(filter(None, [as_data(finished.output), status, finished.hint, masked]))
     return ToolResult(text=text, failed=finished.exit_code != 0, duration_s=finished.duration_s)
 
 
@@ -60,6 +60,6 @@ async def _editor_request(tool: Editor, box: Box) -> bytes:
     return json.dumps({**tool.model_dump(), "bounds": bounds, "limit": OUTPUT_LIMIT - 1_000}).encode()
 
 
-def _as_data(output: str) -> str:
+def as_data(output: str) -> str:
     enclosed = re.sub(r"<(?=\s*/\s*tool_output)", "&lt;", output.removesuffix("\n"), flags=re.IGNORECASE)
     return f"<tool_output>\n{enclosed}\n</tool_output>"

@@ -7,7 +7,7 @@ from typing import Literal
 
 from treadle.agents.builtin.approval import shown_whole
 from treadle.agents.builtin.record import Answer, ToolResult, ToolUse
-from treadle.agents.builtin.toolbox import Bash, Editor, HandoffTool, InvalidCall, Tool, parse
+from treadle.agents.builtin.toolbox import Bash, Editor, InvalidCall, Setup, Tool, parse
 from treadle.agents.policy import Ruling, rule_on_file, rule_on_line
 from treadle.agents.session import Session
 from treadle.protocol.steps import Decision, ShownCall
@@ -38,10 +38,12 @@ def admit(
         if answer.cut_short(call):
             raise InvalidCall("The output limit cut this call off. Do it in smaller pieces.")
         tool = parse(call)
+        if isinstance(tool, Setup) and not session.assignment.prompt.offers_setup:
+            raise InvalidCall("There is no tool 'setup' here.")
     except InvalidCall as fault:
         return ToolResult(text=f"Not run. {fault}", failed=True, gate="invalid")
     raise_if_stopped(session.folder)
-    if isinstance(tool, Editor) and tool.command != "view" and session.box.read_only:
+    if isinstance(tool, Editor) and tool.command != "view" and not session.may_write:
         return _denied(f"A {session.assignment.role} changes no files.", rule=None)
     ruling = _ruling(session, tool)
     if ruling.rule is None or ruling.action == "allow":
@@ -49,7 +51,7 @@ def admit(
     if ruling.action == "deny":
         return _denied(f"The rule `{ruling.rule}` forbids it.", ruling.rule)
     if decision is None:
-        assert not isinstance(tool, HandoffTool)
+        assert isinstance(tool, Bash | Editor)
         try:
             return Held(ruling.rule, shown_whole(tool))
         except InvalidCall as fault:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from treadle.agents.builtin.record import Answer, AnsweredStep, RedactedThinking, Text, Thinking
-from treadle.agents.builtin.toolbox import DEFINITIONS
+from treadle.agents.builtin.toolbox import definitions_for
 from treadle.agents.models.api import Json
 from treadle.agents.models.token_bound import TOOL_USE_TOKENS, Input, Part, Size, size_of
 from treadle.core.assignment import Prompt
@@ -19,7 +19,7 @@ THINKING_BUDGET = 4_096
 
 def size(prompt: Prompt, steps: Sequence[AnsweredStep], notice: str) -> Size:
     """The request in the terms of `token_bound`. It needs only the journal, so it survives a crash."""
-    preamble = (Part.of([DEFINITIONS, _system(prompt)], unseen=TOOL_USE_TOKENS),)
+    preamble = (Part.of([definitions_for(prompt), _system(prompt)], unseen=TOOL_USE_TOKENS),)
     parts, count = [Part.of(_text(prompt.user))], None
     for answered in steps:
         sent, blocks = answered.sent, answered.answer.blocks
@@ -45,7 +45,7 @@ def build(prompt: Prompt, steps: Sequence[AnsweredStep], notice: str) -> Json:
     # The provider looks only 20 blocks back from a mark, so the end of the last request is marked again.
     for blocks in (system, *(message["content"] for message in messages[::2][-2:])):
         blocks[-1]["cache_control"] = {"type": "ephemeral"}
-    return {"system": system, "tools": DEFINITIONS, "messages": messages}
+    return {"system": system, "tools": definitions_for(prompt), "messages": messages}
 
 
 def output_limit(model: str) -> int:

@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from treadle.agents.builtin.record import ToolUse
 from treadle.agents.outside.handoff_file import tidied
+from treadle.core.assignment import Prompt
 from treadle.protocol.handoff import Choice, Handoff
 from treadle.protocol.text import one_line, plain
 from treadle.protocol.value import Value
@@ -73,7 +74,12 @@ class HandoffTool(Value):
         return Handoff.model_validate(tidied(self.model_dump()))
 
 
-Tool = Bash | Editor | HandoffTool
+class Setup(Value):
+    """Install the project's dependencies anew, after you have changed a manifest. Your changes and $TMPDIR
+    stay; ignored files and your own git commits do not."""
+
+
+Tool = Bash | Editor | HandoffTool | Setup
 _TOOLS: dict[str, type[Tool]] = {"bash": Bash, "str_replace_based_edit_tool": Editor, "handoff": HandoffTool}
 
 
@@ -82,6 +88,8 @@ class InvalidCall(Exception):
 
 
 def parse(call: ToolUse) -> Tool:
+    if call.name == "setup":
+        return Setup()
     if call.name not in _TOOLS:
         raise InvalidCall(f"There is no tool {one_line(call.name)!r}. The tools are {', '.join(_TOOLS)}.")
     try:
@@ -104,6 +112,8 @@ def label_of(call: ToolUse) -> str:
                 label = "$ " + tool.command.strip().replace("\n", " ↵ ")
             case Editor():
                 label = f"{tool.command} {tool.path}"
+            case Setup():
+                label = "setup"
             case HandoffTool():
                 label = f"handoff ({tool.status}): {tool.summary}"
     return one_line(redact(plain(label)), 120)
@@ -134,4 +144,9 @@ def _definition(name: str, tool: type[Tool]) -> dict[str, Any]:
     return {"name": name, "description": description, "input_schema": schema}
 
 
-DEFINITIONS = [_definition(name, tool) for name, tool in _TOOLS.items()]
+_ALWAYS = [_definition(name, tool) for name, tool in _TOOLS.items()]
+_WITH_SETUP = [*_ALWAYS, _definition("setup", Setup)]
+
+
+def definitions_for(prompt: Prompt) -> list[dict[str, Any]]:
+    return _WITH_SETUP if prompt.offers_setup else _ALWAYS

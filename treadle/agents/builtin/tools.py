@@ -6,8 +6,9 @@ from treadle.agents.builtin.commands import run_command
 from treadle.agents.builtin.drops import drops_in
 from treadle.agents.builtin.gate import Admitted, Held, admit
 from treadle.agents.builtin.record import ToolResult, ToolUse, answer_to, result_key
+from treadle.agents.builtin.setup_tool import run_setup
 from treadle.agents.builtin.snapshots import ensure_copy, once_in_effect
-from treadle.agents.builtin.toolbox import Editor, HandoffTool, label_of
+from treadle.agents.builtin.toolbox import Editor, HandoffTool, Setup, label_of
 from treadle.agents.session import Session
 from treadle.protocol.ending import OUT_OF_TIME
 from treadle.protocol.events import ApprovalRequested, Step, ToolCall
@@ -76,7 +77,8 @@ async def _carry_out(
         return ToolResult(text="Noted. End your turn now, unless you have more to do.")
     doing = Step(iter=session.assignment.iteration, text=label_of(call))
     emit(session.folder, f"{session.key}/{key}/step", doing)
-    run = partial(run_command, session, admission.tool, key)
+    tool = admission.tool
+    run = partial(run_setup, session) if isinstance(tool, Setup) else partial(run_command, session, tool, key)
     if isinstance(admission.tool, Editor) and admission.tool.command == "view":
         await ensure_copy(session)
         result = await run()

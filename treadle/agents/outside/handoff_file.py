@@ -24,7 +24,7 @@ class BadHandoff(Exception):
 
 
 class HandoffFile(Value):
-    handoff: Handoff = Handoff()
+    handoff: Handoff | None = None
     limit: Ending | None = None
     """Set when the agent reports that its plan is used up."""
 

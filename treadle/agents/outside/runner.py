@@ -12,7 +12,6 @@ from treadle.agents.session import CutShort, Session
 from treadle.agents.snapshots import changing_files
 from treadle.process.spawn import Command, Finished, spawn
 from treadle.protocol.ending import OUT_OF_TIME, Ending, How
-from treadle.protocol.handoff import Handoff
 from treadle.storage.deep_folders import discard
 from treadle.storage.fault_points import fault_point
 from treadle.storage.stop_marker import POLL_SECONDS, raise_if_stopped
@@ -94,13 +93,12 @@ async def _start(program: Program, gateway: Gateway | None) -> Finished:
 
 
 def _with_handoff(program: Program, ending: Ending) -> Ending:
-    session, handoff = program.session, Handoff()
+    session, handoff = program.session, None
     try:
         written = read_handoff(program.handoff_file, session.copy.box.scratch)
         handoff, ending = written.handoff, written.limit or ending
     except BadHandoff as problem:
         if ending.how is How.FINISHED:
             ending = Ending(how=How.ERRORED, detail=str(problem))
-    # An empty handoff too: it replaces that of an earlier attempt.
     session.hand_off(handoff)
     return ending

@@ -26,7 +26,7 @@ _MANIFESTS = GitIgnoreSpec.from_lines(
     """.split()  # noqa: SIM905
 )
 _LOCK = re.compile(
-    r"[.-]lock(?:b|file|\.json|\.yaml)?$|pylock.*\.toml$|shrinkwrap\.json$|\.(?:sum|resolved)$"
+    r"[.-]lock(?:b|file|\.json|\.yaml)?$|pylock.*\.toml$|shrinkwrap\.json$|\.(?:sum|resolved)$|\bgo\.mod$"
 )
 
 _DEEPEST_LISTED = 32

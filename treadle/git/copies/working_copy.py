@@ -89,6 +89,11 @@ class WorkingCopy:
             workdir=run.prd.workdir,
         )
 
+    @property
+    def commit(self) -> str:
+        """What the last `reset` started from."""
+        return self._state().commit
+
     async def reset(self, commit: str, tree: str | None = None) -> None:
         """Make the files those of `commit`, or of `tree` as uncommitted work on it.
 

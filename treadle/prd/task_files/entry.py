@@ -35,6 +35,8 @@ class TaskFile:
     # What the file says that it is about.
     subject: str = ""
     warnings: tuple[str, ...] = ()
+    # The list that was asked for, where a file can hold several.
+    tag: str | None = None
 
     @property
     def tasks(self) -> tuple[Task, ...]:

@@ -23,11 +23,21 @@ _ABSENT = re.compile(r"No such file|ENOENT|not found|does not exist|can.?t open|
 _UNSET = re.compile(r"KeyError|unbound variable|not set|not defined|missing|required|must be set", re.I)
 _NO_PROGRAM = re.compile(r"(?<![\w.+-])([\w.+-]+): (?:command )?not found")
 _PATH = re.compile(r"(?<![\w.:/~])/[\w.@+/-]*\w")
+_STALE_LOCK = re.compile(
+    r"ERR_PNPM_OUTDATED_LOCKFILE|`npm ci` can only install|lock ?file .{0,80}needs to be updated"
+    r"|lockfile would have been modified|lockfile is frozen|because --locked was passed",
+    re.IGNORECASE,
+)
 _MODEL_KEYS = ("ANTHROPIC_", "OPENAI_")
 
 
 def environment_hints(box: Box, passed: Collection[str], output: str) -> Iterator[str]:
     """These hold without a sandbox too."""
+    if box.setup and _STALE_LOCK.search(output):
+        yield (
+            "`setup` insists on the lock file as it is, so no agent can change a dependency. Have it update "
+            "the lock file, as `npm install`, `pnpm install --no-frozen-lockfile` and `uv sync` do."
+        )
     for line in _lines(output, _UNSET):
         for name in re.findall(r"\b[A-Z][A-Z0-9_]{3,}\b", line):
             if name in os.environ and name not in passed and not name.startswith(_MODEL_KEYS):
