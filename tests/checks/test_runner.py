@@ -119,6 +119,15 @@ async def test_tasks_that_share_a_command_share_one_run_of_it(start, tally):
     assert runs() == 1
 
 
+async def test_a_task_that_names_the_runs_command_is_answered_by_the_runs_check(start, tally):
+    count, sandbox, runs = tally
+    tasks = [task("a", count)]
+    run = await start(FILES, {"run": count, "timeout": 900}, sandbox=sandbox, tasks=tasks)
+    found = await run.after({"answer": "yes"}, tasks=tasks)
+    assert [(check.name, check.passed) for check in found.checks] == [("check 0", True), ("a's check", True)]
+    assert runs() == 1
+
+
 @pytest.mark.parametrize(
     ("command", "number", "problem"),
     [

@@ -1,5 +1,7 @@
 """Tasks: how they close, are set aside, come back and are ticked."""
 
+import json
+
 from tests.e2e.scripted import cases, hand_off, in_turn, notices, prompt, task
 from tests.support import git, wait_for
 
@@ -113,3 +115,24 @@ def test_a_kill_does_not_let_work_that_undoes_a_task_onto_the_branch_unseen(trea
 
     assert ("one", "open") in changes(treadle.resume()) and treadle.status()["reason"] == "accepted"
     assert git(treadle.repo, "ls-tree", "--name-only", treadle.branch).split() == ["count.txt", "one", "two"]
+
+
+def test_lanes_share_one_setup_and_the_suite_runs_once_an_iteration(treadle):
+    (log := treadle.path / "out/log").parent.mkdir()
+    # Each task takes two iterations, so the guess at its tick is wrong once.
+    agent = "test -e made && echo x >> $TREADLE_TASK_ID"
+    tasks = [task(n, f"test $(wc -l < {n}) = 2") | {"passes": False} for n in "ab"]
+    treadle.project(
+        {"tasks.json": json.dumps({"userStories": tasks})},
+        agent=agent,
+        checks=[f"echo suite >> {log}"],
+        tasks="tasks.json",
+        setup=f"echo setup >> {log}; touch made",
+        sandbox={"write": [str(log.parent)]},
+        parallel=2,
+    )
+    assert treadle.run().halted("accepted", 0)["iter"] == 4
+    assert log.read_text().split() == ["setup", *["suite"] * 5, "setup", "suite"]
+    assert [story["passes"] for story in json.loads(treadle.delivered("tasks.json"))["userStories"]] == [
+        True
+    ] * 2

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.prepare import CONFIRMATION_FAILED
@@ -10,6 +11,7 @@ from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import Evaluation, Landing, ReadyForReview, Start, Work, journal_for, work_of
 from treadle.agents.preflight import describe_agent
 from treadle.agents.session import handed_off, handoff_of
+from treadle.checks.histories import carry_over
 from treadle.checks.runner import run_checks
 from treadle.checks.undone import undone_tasks
 from treadle.core import acceptance
@@ -23,6 +25,7 @@ from treadle.errors import TreadleError
 from treadle.git.command import records
 from treadle.git.commits import commit_work
 from treadle.git.copies.setup_output import is_manifest
+from treadle.git.mentions import may_read
 from treadle.git.store import Store
 from treadle.prd.task_files.formats import tick
 from treadle.protocol.activities import Done, Evaluated, Land
@@ -185,19 +188,26 @@ class _Evaluator:
         return await commit_work(self.store, self.iteration, self.work.account, tree, parent)
 
     async def _check_with_ticks(self, outcome: Outcome, tree: str) -> CheckResults:
-        """The tick belongs in the commit that is checked: so guess, and check again after a wrong guess."""
-        own_checks = bool(self.task and self.task.acceptance_criteria)
-        guess = not (outcome.sent_back or outcome.unreviewed) and (
-            own_checks or outcome.handoff.status == "done"
-        )
-        checked = await self._check(tree, closing=guess)
-        if self.task_file and self.task and closes(self.prd, self.standing, outcome, checked) != guess:
-            return await self._check(tree, closing=not guess)
-        return checked
+        """The tick belongs in the commit that is checked, so it is guessed.
 
-    async def _check(self, tree: str, *, closing: bool) -> CheckResults:
-        ticked = await self._with_ticks(tree, closing)
-        commit = await self._commit(ticked, self.standing.head)
+        A wrong guess costs a second run only of checks that may read the task file.
+        """
+        guess = bool(self.task and self.task.acceptance_criteria) or outcome.handoff.status == "done"
+        checked = await self._check(await self._ticked_commit(tree, closing=guess))
+        if not (self.task_file and self.task) or closes(self.prd, self.standing, outcome, checked) == guess:
+            return checked
+        commit = await self._ticked_commit(tree, closing=not guess)
+        criteria = [*self.prd.acceptance_criteria, *self.task.acceptance_criteria]
+        commands = "\n".join(one.run for one in (*criteria, self.prd.progress) if one)
+        if await may_read(self.store, tree, commands, PurePosixPath(self.task_file).name):
+            return await self._check(commit)
+        await asyncio.to_thread(carry_over, self.folder, criteria, checked.commit, commit)
+        return checked.but(commit=commit)
+
+    async def _ticked_commit(self, tree: str, *, closing: bool) -> str:
+        return await self._commit(await self._with_ticks(tree, closing), self.standing.head)
+
+    async def _check(self, commit: str) -> CheckResults:
         tasks = [self.task] if self.task else []
         return await run_checks(self.folder, commit, iteration=self.iteration.number, key=commit, tasks=tasks)
 

@@ -164,7 +164,7 @@ async def work_of(folder: RunFolder, iteration: Iteration) -> Work:
 
     async def relock() -> Work:
         await copy.reset(iteration.base, work.tree)
-        if await copy.set_up(iteration.number) or not (locks := copy.fresh_locks()):
+        if await copy.set_up(iteration.number, finished=True) or not (locks := copy.fresh_locks()):
             return work
         # A package manager may write a registry's token into its lock file.
         kept = await hold_back(store, iteration.base, work.tree, await store.edit(work.tree, locks))

@@ -38,7 +38,7 @@ class CheckRun:
     """One run of a criterion, not judged yet."""
 
     criterion: Criterion
-    root: Path
+    box: Box
     finished: Finished
     census: Census
     commands: CommandTree
@@ -53,7 +53,7 @@ async def run_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Ch
     with Reports(box, criterion, commands) as reports:
         command = Command(shell(criterion.run), criterion.timeout, b"", env | reports.env, _OUTPUT_LIMIT)
         finished = await spawn(folder, box, command)
-    return CheckRun(criterion, box.root, finished, await reports.census(), commands)
+    return CheckRun(criterion, box, finished, await reports.census(), commands)
 
 
 async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census) -> CheckResult:
@@ -77,7 +77,7 @@ async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census) ->
     )
     words = [criterion.run, *(word for call in check_run.commands.calls for word in call.words)]
     # What a holdout lacks would tell of its text.
-    return result if criterion.holdout else await with_hint(folder, check_run.root, result, words)
+    return result if criterion.holdout else await with_hint(folder, check_run.box.root, result, words)
 
 
 def _objections(
@@ -105,8 +105,7 @@ def _expects_failures(check_run: CheckRun) -> bool:
 async def _forced_skips(folder: RunFolder, check_run: CheckRun) -> Callable[[Case], bool]:
     asks = any(case.xfailed for case in check_run.census.cases)
     with_xfail = await files_with_xfail(folder) if asks else frozenset()
-    rules, workdir = (await protection_of(folder)).rules, frozen_run(folder).prd.workdir
-    return partial(_is_forced, check_run.root, workdir, rules, with_xfail)
+    return partial(_is_forced, check_run.box, (await protection_of(folder)).rules, with_xfail)
 
 
 async def _belongs_to(released: Sequence[str], folder: RunFolder, baseline: Census) -> Callable[[Case], bool]:
@@ -139,13 +138,14 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _is_forced(root: Path, workdir: str, rules: Rules, with_xfail: frozenset[str], case: Case) -> bool:
+def _is_forced(box: Box, rules: Rules, with_xfail: frozenset[str], case: Case) -> bool:
     """Judges a skip or xfail that the baseline never reached, by who can have asked for it."""
-    own = _protected_files(root, workdir, rules, case)
+    root = box.root
+    own = _protected_files(root, box.workdir, rules, case)
     if case.xfailed:
         # The report does not say who asked. Any file but another test's might lend this one a marker.
         return bool(own) and not any(path in own or not _TEST_MODULE.fullmatch(path) for path in with_xfail)
-    asker = case.skipped_at.removeprefix(f"{root}/")
+    asker = box.own(case.skipped_at).removeprefix(f"{root}/")
     if not asker or asker.endswith(case.file) or asker.startswith(("/", ".")):
         return False
     if asker.endswith("conftest.py"):

@@ -8,7 +8,7 @@ from treadle.checks.flakes import WHOLE, History
 from treadle.prd.schema import Criterion, Progress
 from treadle.protocol.events import Flake
 from treadle.protocol.text import one_line
-from treadle.storage.files import load
+from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder
 
 _TESTS_NAMED = 10
@@ -25,6 +25,18 @@ def history_file(folder: RunFolder, criterion: Criterion) -> Path:
 
 def history_of(folder: RunFolder, criterion: Criterion) -> History:
     return load(history_file(folder, criterion), History) or History()
+
+
+def carry_over(folder: RunFolder, criteria: Iterable[Criterion], checked: str, commit: str) -> None:
+    """What was seen on one commit now stands for another, which differs in nothing that a check reads."""
+    for criterion in criteria:
+        history = history_of(folder, criterion)
+        visits = tuple(one.but(commit=commit) if one.commit == checked else one for one in history.visits)
+        failure = history.last_failure
+        if failure and failure.commit == checked:
+            failure = failure.but(commit=commit)
+        if history.visits:
+            save(history_file(folder, criterion), history.but(visits=visits, last_failure=failure))
 
 
 def flake_of(criterion: Criterion, history: History) -> Flake | None:

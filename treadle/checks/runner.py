@@ -94,8 +94,16 @@ def _checks_of(criteria: Sequence[Criterion], tasks: Sequence[Task]) -> Iterator
     for task in tasks:
         for n, criterion in enumerate(task.acceptance_criteria):
             after = beside(criterion, [*criteria, *task.acceptance_criteria[:n]])
-            check = shared.get(step := step_of(criterion)) or _Check(criterion, step, None, after)
-            yield replace(check, criterion=criterion, task_id=task.id)
+            check = shared.get(step := step_of(criterion)) or next(
+                (one for one in own if _answers_for(one.criterion, criterion)),
+                _Check(criterion, step, None, after),
+            )
+            yield replace(check, criterion=check.criterion.but(name=criterion.name), task_id=task.id)
+
+
+def _answers_for(criterion: Criterion, of_task: Criterion) -> bool:
+    """A task that gives no more than the command means the run's check, with its report and time limit."""
+    return of_task == Criterion(name=of_task.name, run=criterion.run) and not criterion.holdout
 
 
 class _Checker:
@@ -128,6 +136,10 @@ class _Checker:
         except _SetupFailed as failure:
             self._announce(failure.result, "setup")
             return CheckResults(commit=self._commit, checks=(failure.result,), setup_failed=True)
+        if self._phase == "confirm" and all(result.passed for result in self._results):
+            # The next confirmation would start afresh anyway.
+            for holdout in (False, True):
+                await WorkingCopy(self._folder, _copy_name("confirm", holdout=holdout), "confirm").remove()
         return CheckResults(
             commit=self._commit,
             checks=tuple(self._results),
@@ -297,7 +309,7 @@ class _Checker:
                 "If a step before pytest fails, give pytest a criterion of its own"
             )
         inside = criterion.holdout and self._frozen.in_repo(criterion.holdout)
-        if inside and (baseline.root / inside).exists():
+        if inside and (baseline.box.root / inside).exists():
             gaps["holdout"] = (
                 f"hides nothing: {inside} is committed, so the agent can read it. Move it outside"
             )

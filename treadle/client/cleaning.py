@@ -87,7 +87,7 @@ async def _free_copies(folder: RunFolder, cleaned: Cleaned) -> Cleaned:
     for path in scratch:
         cleaned = await _free(cleaned, "tmp", path, partial(asyncio.to_thread, remove, path))
     keeps_lanes = cleaned.stage == "uncommitted" and bool(lanes)
-    for path in set(copies) - set(lanes) if keeps_lanes else [folder.copies]:
+    for path in set(copies) - {*lanes, folder.setups} if keeps_lanes else [folder.copies]:
         cleaned = await _free(cleaned, "copies", path, partial(asyncio.to_thread, _remove_copies, path))
     return cleaned.but(kept={"copies": size_of(folder.copies)} if keeps_lanes else {})
 

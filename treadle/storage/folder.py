@@ -57,6 +57,8 @@ class RunFolder:
     """treadle's own git folder, which no agent can write."""
     copies = _within("copies")
     """The working copies and their caches."""
+    setups = _within("copies/setups")
+    """What `setup` made, which the copies share."""
     events = _within("events.jsonl")
     checkpoint = _within("checkpoint.json")
     ceiling = _within("ceiling.json")

@@ -68,7 +68,7 @@ def _ruling(session: Session, tool: Tool) -> Ruling:
         return rule_on_line(session.prd.policy, tool.command)
     if isinstance(tool, Editor):
         root = session.copy.root
-        path = Path(os.path.normpath(session.box.start / tool.path))
+        path = Path(session.box.own(os.path.normpath(session.box.start / tool.path)))
         name = path.relative_to(root) if path.is_relative_to(root) else path
         return rule_on_file(session.prd.policy, "view" if tool.command == "view" else "edit", str(name))
     return Ruling()

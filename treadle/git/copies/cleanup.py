@@ -33,7 +33,7 @@ HOME_CACHES = (".cache", ".npm", ".cargo", ".rustup", "go", ".m2", ".gradle", ".
 
 _NEVER_DELIVERED = GitIgnoreSpec.from_lines(NEVER_DELIVERED)
 # A folder that holds one of these is a cache or a virtual environment, whatever its name.
-_CACHE_MARKS = ("CACHEDIR.TAG", ".rustc_info.json", "pyvenv.cfg")
+CACHE_MARKS = ("CACHEDIR.TAG", ".rustc_info.json", "pyvenv.cfg")
 _BUILDS_INTO_TARGET = ("Cargo.toml", "pom.xml", "build.sbt")
 # git opens files of these names without asking what they are, and would wait on a FIFO for ever.
 _OPENED_BY_GIT = (".gitignore", ".gitattributes", ".gitmodules", "HEAD", "commondir")
@@ -56,7 +56,7 @@ def is_within(path: str, folders: Collection[str]) -> bool:
 
 
 def is_cache(root: Path, folder: str) -> bool:
-    marks = (f"{root}/{folder}/{mark}" for mark in _CACHE_MARKS)
+    marks = (f"{root}/{folder}/{mark}" for mark in CACHE_MARKS)
     return _is_target(root, folder) or any(map(os.path.lexists, marks))
 
 

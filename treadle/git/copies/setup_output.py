@@ -10,7 +10,8 @@ from pathspec import GitIgnoreSpec
 
 from treadle.git.copies import cleanup
 from treadle.git.submodules import StoredPath
-from treadle.git.trees import Entry
+from treadle.git.trees import Change, Entry
+from treadle.prd.schema import Prd
 from treadle.protocol.value import Value
 from treadle.storage.deep_folders import names_in
 
@@ -45,6 +46,7 @@ class Rewrite(Value):
 class SetupOutput(Value):
     command: str | None = None
     """The last setup that succeeded, if the last one did."""
+    workdir: str = "."
     tree: str = ""
     """The tree that it still holds for."""
     paths: frozenset[StoredPath] = frozenset()
@@ -52,24 +54,45 @@ class SetupOutput(Value):
     rewrites: tuple[Rewrite, ...] = ()
     home: frozenset[StoredPath] = frozenset()
 
+    def is_of(self, prd: Prd) -> bool:
+        return (self.command, self.workdir) == (prd.setup, prd.workdir)
+
     def is_intact(self, root: Path) -> bool:
-        return all(cleanup.mode_of(root, path.rstrip("/")) for path in self.paths)
+        # An overlay leaves a device in the place of a shared folder that was deleted.
+        modes = (cleanup.mode_of(root, path.rstrip("/")) for path in self.paths)
+        return all(mode and not stat.S_ISCHR(mode) for mode in modes)
+
+    def carried_to(self, tree: str, changes: Iterable[Change]) -> "SetupOutput | None":
+        """For a tree that has these changes, unless they call for another setup.
+
+        A file that was committed just as setup rewrote it calls for none.
+        """
+        now = {change.path: change.new for change in changes}
+        taken_up = {one.path for one in self.rewrites if one.path in now and now[one.path] == one.generated}
+        if self.is_outdated_by(now.keys() - taken_up):
+            return None
+        return self.but(tree=tree, rewrites=tuple(one for one in self.rewrites if one.path not in taken_up))
 
     def rewritten_locks(self) -> list[str]:
         return [rewrite.path for rewrite in self.rewrites if rewrite.committed and _LOCK.search(rewrite.path)]
 
-    def is_outdated_by(self, changed: Iterable[str], workdir: str = ".") -> bool:
+    def is_outdated_by(self, changed: Iterable[str]) -> bool:
         """Manifests count, and so do files that the command names or rewrote."""
         words = {str(PurePosixPath(word)) for word in re.split(r"""[\s;&|<>()='"]+""", self.command or "")}
         if "make" in words:
             words.add("Makefile")
-        inputs = words | {os.path.normpath(f"{workdir}/{word}") for word in words}
+        inputs = words | {os.path.normpath(f"{self.workdir}/{word}") for word in words}
         inputs |= {rewrite.path for rewrite in self.rewrites if rewrite.committed}
         return any(path in inputs or is_manifest(path) for path in changed)
 
 
 def is_manifest(path: str) -> bool:
     return _MANIFESTS.match_file(path)
+
+
+def may_be_run(path: str, command: str) -> bool:
+    """By a setup that does not name it."""
+    return is_manifest(path) or ("make" in command and path.endswith(("Makefile", ".mk")))
 
 
 def editable(root: Path, paths: Iterable[str]) -> set[str]:

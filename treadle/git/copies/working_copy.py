@@ -6,6 +6,7 @@ import dataclasses
 import os
 import stat
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -18,11 +19,20 @@ from treadle.git.copies.holdback.contents import hold_back
 from treadle.git.copies.holdback.screen import Screen
 from treadle.git.copies.ignored_files import put_copied
 from treadle.git.copies.index import Index
-from treadle.git.copies.setup_output import Rewrite, SetupOutput, editable, is_manifest, list_generated
+from treadle.git.copies.setup_output import (
+    Rewrite,
+    SetupOutput,
+    editable,
+    is_manifest,
+    list_generated,
+    may_be_run,
+)
+from treadle.git.copies.shared_setups import Share, SharedSetup, SharedSetups, Way
+from treadle.git.mentions import may_read
 from treadle.git.store import Store
 from treadle.git.submodules import Submodules
 from treadle.git.trees import Change, Entry
-from treadle.process.sandbox.box import Box
+from treadle.process.sandbox.box import Box, View
 from treadle.process.spawn import Command, shell, spawn
 from treadle.protocol.drops import Drop
 from treadle.protocol.events import Step
@@ -35,6 +45,8 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 
 SETUP_TIMEOUT_SECONDS = 30 * 60
+# The copy in which a shared setup is made, and the one whose place all that share it are seen in.
+_WORKSHOP, _SEEN_AS = "setup", "current"
 
 
 class CopyLost(TreadleError):
@@ -52,6 +64,8 @@ class _State(Value):
     packs: tuple[Pack, ...] = ()
     generated: SetupOutput = SetupOutput()
     setting_up: bool = False
+    share: Share | None = None
+    """None for a copy that is set up on its own, at its own path."""
 
 
 class WorkingCopy:
@@ -66,7 +80,11 @@ class WorkingCopy:
         self._name = name
         self._phase = phase
         self._path = folder.copies / name
-        self.root = self._path / "repo"
+        # The workshop's root and home are one mount, which must not take in the index.
+        self._files = self._path / "files" if name == _WORKSHOP else self._path
+        self.root = self._files / "repo"
+        self._home = self._files / "home"
+        self._shared = SharedSetups(folder)
         self._store = Store(folder)
         self._submodules = Submodules(self._store)
         self._index = Index(self._store, self._path / "git", self.root)
@@ -83,7 +101,8 @@ class WorkingCopy:
             settings=run.prd.sandbox,
             root=self.root,
             scratch=self._path / "tmp",
-            home=self._path / "home",
+            home=self._home,
+            view=self._view(),
             phase=self._phase,
             hidden=tuple(map(Path, hidden)),
             workdir=run.prd.workdir,
@@ -113,42 +132,37 @@ class WorkingCopy:
         self.root.mkdir(parents=True)
         await self._reset(state)
 
-    async def set_up(self, iteration: int) -> CheckResult | None:
-        """Run `setup` if this copy needs it. Returns its result if it failed."""
+    async def set_up(self, iteration: int, *, finished: bool = False) -> CheckResult | None:
+        """Get what `setup` makes, if this copy lacks it. Returns its result if it failed.
+
+        Other copies get what is made of a commit, or of `finished` work, but not of an agent's draft.
+        """
         command = frozen_run(self._folder).prd.setup
         if command is None:
             return None
         state = self._state()
         if not self._is_whole(state):
             await self.reset(state.commit, state.tree)
-        elif await self._is_set_up(state, command):
+        elif await self._is_set_up(state):
             return None
         state = self._state().but(tree=await self.snapshot())
-        emit(
-            self._folder,
-            f"setup/{iteration}/{self._name}/{state.tree}",
-            Step(iter=iteration, text="Running setup"),
-        )
-        # What a crash leaves of a setup cannot be told from the agent's work, so it costs the copy.
-        save(self._state_file, state.but(setting_up=True))
-        before = await self._lay_out(state.tree, ())
-        box = dataclasses.replace(self.box, setup=True)
-        finished = await spawn(self._folder, box, Command(shell(command), timeout=SETUP_TIMEOUT_SECONDS))
-        fault_point("setup:done")
-        generated = await self._find_output(state, before, command if finished.exit_code == 0 else None)
-        self._index.attach(state.commit, self._excluded(generated))
-        save(self._state_file, state.but(generated=generated))
-        if finished.exit_code == 0:
-            return None
-        timed_out = f"It was stopped after {SETUP_TIMEOUT_SECONDS // 60} minutes."
-        return CheckResult(
-            name="setup",
-            passed=False,
-            exit_code=finished.exit_code,
-            duration_s=finished.duration_s,
-            output=finished.output,
-            problem=timed_out if finished.exit_code is None else finished.hint,
-        )
+        way = await self._shared.way()
+        runs = partial(may_be_run, command=command)
+        if way and await may_read(self._store, state.tree, command, "TREADLE_PHASE", runs):
+            way = None
+        # Only holdouts give the confirmation a second copy to share with.
+        if way and (self._phase != "confirm" or any(c.holdout for c in frozen_run(self._folder).criteria)):
+            is_draft = not finished and state.tree != await self._store.tree_of(state.commit)
+            # What cannot be moved or copied is made in place.
+            with contextlib.suppress(OSError):
+                found = await self._shared_setup(state, way, command, iteration, make=not is_draft)
+                if isinstance(found, SharedSetup):
+                    await self._take(state, found.share, found.output)
+                    return None
+                # An agent that has nothing yet is better off with what a failed setup leaves.
+                if found and (self._phase != "agent" or state.generated.tree):
+                    return found
+        return await self._set_up_alone(state, way, command, iteration)
 
     async def snapshot(self) -> str:
         """The files as a tree in the store, without ignored files, caches and what setup generated."""
@@ -220,6 +234,125 @@ class WorkingCopy:
         self._index.file.unlink(missing_ok=True)
         await asyncio.to_thread(cleanup.remove, self._path)
 
+    async def _shared_setup(
+        self, state: _State, way: Way, command: str, iteration: int, *, make: bool
+    ) -> SharedSetup | CheckResult | None:
+        confirms = state.commit if self._phase == "confirm" else None
+        prd = frozen_run(self._folder).prd
+
+        async def find() -> SharedSetup | None:
+            for setup in self._shared.all():
+                fits = setup.output.is_of(prd) and (setup.share.way, setup.confirms) == (way, confirms)
+                if fits and await self._carried(setup.output, state.tree) and self._shared.holds(setup.share):
+                    return setup
+            return None
+
+        if (found := await find()) or not make:
+            return found
+        async with self._shared.turn:
+            if found := await find():
+                return found
+            workshop = WorkingCopy(self._folder, _WORKSHOP, "confirm" if confirms else "check")
+            await workshop.remove()
+            await workshop.reset(state.commit, state.tree)
+            failed = await workshop._set_up_alone(workshop._state(), way, command, iteration)
+            made, base = workshop._state(), await self._store.tree_of(frozen_run(self._folder).base_commit)
+            try:
+                return failed or await self._shared.add(
+                    workshop._files,
+                    made.share or Share(way=way),
+                    made.generated,
+                    of_base=state.tree == base,
+                    confirms=confirms,
+                )
+            finally:
+                await workshop.remove()
+
+    async def _take(self, state: _State, share: Share | None, output: SetupOutput) -> _State:
+        """Swap what an earlier setup left for a share of another."""
+        save(self._state_file, state.but(setting_up=True, share=share))
+        for path in sorted(state.generated.paths):
+            if cleanup.mode_of(self.root, path.rstrip("/")) and (
+                path[-1] == "/" or not cleanup.is_folder(self.root / path)
+            ):
+                await asyncio.to_thread(cleanup.remove, self.root / path)
+        await self._shared.give(share, output.paths, self._files)
+        if output.tree:
+            # A build tool would take what was built from other sources for up to date.
+            for change in await self._store.changes(output.tree, state.tree):
+                if stat.S_ISREG(cleanup.mode_of(self.root, change.path)):
+                    os.utime(self.root / change.path)
+            output = await self._carried(output, state.tree) or output
+        state = state.but(share=share, generated=output)
+        self._index.attach(state.commit, self._excluded(output))
+        await self._lay_out(state.tree, output.rewrites)
+        save(self._state_file, state)
+        if self._name != _WORKSHOP:
+            await self._shared.drop_unused(self._setups_in_use())
+        return state
+
+    async def _set_up_alone(
+        self, state: _State, way: Way | None, command: str, iteration: int
+    ) -> CheckResult | None:
+        emit(
+            self._folder,
+            f"setup/{iteration}/{self._name}/{state.tree}",
+            Step(iter=iteration, text="Running setup"),
+        )
+        # It goes on from what an earlier setup left, if that is still seen where it was made.
+        if state.share and not self._is_usable(state.share, way):
+            state = await self._take(state, None, SetupOutput())
+        if way and not state.generated.tree:
+            try:
+                state = await self._take(state, self._shared.cache(way), SetupOutput())
+            except OSError:
+                state = await self._take(state, Share(way=way), SetupOutput())
+        # What a crash leaves of a setup cannot be told from the agent's work, so it costs the copy.
+        save(self._state_file, state.but(setting_up=True))
+        before = await self._lay_out(state.tree, ())
+        box = dataclasses.replace(self.box, setup=True)
+        finished = await spawn(self._folder, box, Command(shell(command), timeout=SETUP_TIMEOUT_SECONDS))
+        fault_point("setup:done")
+        for folder in (self.root, self._home):
+            # In the workshop, setup could have put a link in its place.
+            if not cleanup.is_folder(folder):
+                cleanup.empty(folder)
+        generated = await self._find_output(state, before, command if finished.exit_code == 0 else None)
+        self._index.attach(state.commit, self._excluded(generated))
+        save(self._state_file, state.but(generated=generated))
+        if finished.exit_code == 0:
+            return None
+        timed_out = f"It was stopped after {SETUP_TIMEOUT_SECONDS // 60} minutes."
+        return CheckResult(
+            name="setup",
+            passed=False,
+            exit_code=finished.exit_code,
+            duration_s=finished.duration_s,
+            output=finished.output,
+            problem=timed_out if finished.exit_code is None else finished.hint,
+        )
+
+    def _view(self) -> View | None:
+        if not (state := load(self._state_file, _State)) or not state.share:
+            return None
+        return View(
+            path=self._folder.copies.resolve() / _SEEN_AS,
+            work=self._path / "overlay",
+            beneath=tuple(self._shared.path / name for name in state.share.lent),
+            joined=self._name == _WORKSHOP and not state.share.lent,
+        )
+
+    def _is_usable(self, share: Share, way: Way | None) -> bool:
+        return share.way == way and self._shared.holds(share)
+
+    def _setups_in_use(self) -> set[str | None]:
+        files = [
+            file
+            for file in self._state_file.parent.glob("*.json")
+            if (self._folder.copies / file.stem).exists()
+        ]
+        return {state.share.setup for file in files if (state := load(file, _State)) and state.share}
+
     async def _reset(self, state: _State) -> None:
         generated = state.generated
         excluded = self._excluded(generated)
@@ -268,8 +401,8 @@ class WorkingCopy:
         kept = cleanup.sweep(self.root, untracked, generated.paths, keep_environments=is_agents)
         cleanup.sweep_unlisted(self.root, kept)
         cleanup.empty(self._path / "tmp")
-        if not (is_agents and cleanup.is_folder(self._path / "home")):
-            cleanup.empty(self._path / "home", keeping={*generated.home, *cleanup.HOME_CACHES})
+        if not (is_agents and cleanup.is_folder(self._home)):
+            cleanup.empty(self._home, keeping={*generated.home, *cleanup.HOME_CACHES})
 
     async def _lay_out(self, tree: str, rewrites: tuple[Rewrite, ...]) -> str:
         """Check `tree` out. Returns the tree that the files then have."""
@@ -291,23 +424,30 @@ class WorkingCopy:
         put_copied(self._folder, self.root)
         return laid
 
-    async def _is_set_up(self, state: _State, command: str) -> bool:
+    async def _is_set_up(self, state: _State) -> bool:
         generated = state.generated
-        if generated.command != command or not await asyncio.to_thread(generated.is_intact, self.root):
+        if not generated.is_of(frozen_run(self._folder).prd) or not await asyncio.to_thread(
+            generated.is_intact, self.root
+        ):
+            return False
+        if state.share and not self._is_usable(state.share, await self._shared.way()):
             return False
         if generated.tree != state.tree:
-            changes = await self._store.changes(generated.tree, state.tree)
-            paths, workdir = [change.path for change in changes], frozen_run(self._folder).prd.workdir
-            if await asyncio.to_thread(generated.is_outdated_by, paths, workdir):
+            if not (carried := await self._carried(generated, state.tree)):
                 return False
-            generated = generated.but(tree=state.tree)
-            save(self._state_file, state.but(generated=generated))
+            save(self._state_file, state.but(generated=carried))
         return True
+
+    async def _carried(self, output: SetupOutput, tree: str) -> SetupOutput | None:
+        return await asyncio.to_thread(output.carried_to, tree, await self._store.changes(output.tree, tree))
 
     async def _find_output(self, state: _State, before: str, command: str | None) -> SetupOutput:
         """Find out what setup did to the files, whose tree was `before`."""
         self._index.attach(state.commit, self._excluded(SetupOutput()))
         ignored = await self._index.ignored()
+        if state.share and state.share.lent:
+            # Of a lent folder only the copy's own changes can be seen from here.
+            ignored |= {path[:-1] for path in state.generated.paths if path[-1] == "/"}
         paths = await asyncio.to_thread(list_generated, self.root, await self._index.untracked(), ignored)
         paths -= {*copied_of(self._folder).paths}
         # Those that an agent may take over are tracked, so that a change to one shows.
@@ -318,6 +458,7 @@ class WorkingCopy:
         links = await self._submodules.links(state.tree)
         return SetupOutput(
             command=command,
+            workdir=frozen_run(self._folder).prd.workdir,
             tree=state.tree,
             paths=frozenset(paths),
             rewrites=tuple(
@@ -325,7 +466,7 @@ class WorkingCopy:
                 for path, old, new in changes
                 if not cleanup.is_within(path, links)
             ),
-            home=frozenset(path.name for path in (self._path / "home").iterdir()),
+            home=frozenset(path.name for path in self._home.iterdir()),
         )
 
     @property

@@ -16,8 +16,18 @@ ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--cap-drop", "
 
 
 @dataclass(frozen=True)
+class View:
+    """Shows a box's `root` and `home` in the sandbox as those of the copy that `setup` ran in."""
+
+    path: Path  # where the folder around the two is seen
+    work: Path  # for the overlay's own use
+    beneath: tuple[Path, ...] = ()  # folders like `path`, whose files show through; the lowest first
+    joined: bool = False  # the two are one mount, so that a package manager can link from its cache
+
+
+@dataclass(frozen=True)
 class Box:
-    """`root`, `scratch`, `home`, `read` and `write` have the same paths inside and outside."""
+    """`root`, `scratch`, `home`, `read` and `write` can be reached by the same paths inside and outside."""
 
     settings: Sandbox
     root: Path  # the working copy
@@ -30,6 +40,7 @@ class Box:
     hosts: tuple[str, ...] = ()  # further network entries
     hidden: tuple[Path, ...] = ()  # out of reach even under a readable path: the checkout, holdouts
     read_only: bool = False  # of `root`
+    view: View | None = None
     workdir: str = "."  # within `root`
 
     @property
@@ -41,6 +52,18 @@ class Box:
     def tool_folders(self) -> list[Path]:
         """Where the project's environments may be: `start`, then each folder around it up to `root`."""
         return [self.start, *(self.root / parent for parent in Path(self.workdir).parents)]
+
+    def seen(self, text: str) -> str:
+        """With each path in `root` or `home` as a sandboxed command knows it."""
+        for own in (self.root, self.home):
+            text = text.replace(str(own), str(self.view.path / own.name)) if self.view else text
+        return text
+
+    def own(self, path: str) -> str:
+        """A command's path, as it is outside the sandbox."""
+        if self.view and Path(path).is_relative_to(self.view.path):
+            return str(self.root.parent / Path(path).relative_to(self.view.path))
+        return path
 
 
 async def sandbox_warning(settings: Sandbox) -> str | None:

@@ -40,6 +40,8 @@ def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[s
         variables["CI"] = "true"
     if sandboxed:
         variables["TAR_OPTIONS"] = "--no-same-owner"  # root cannot give files away there
+        if box.view and box.view.joined:
+            del variables["UV_LINK_MODE"]  # no copy can write what this setup makes
     for name in os.environ:
         if _PASSED.fullmatch(name) or any(fnmatchcase(name, wanted) for wanted in box.settings.env):
             variables[name] = in_copy(box, os.environ[name])

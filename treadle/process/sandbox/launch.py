@@ -1,6 +1,7 @@
 """Turns a command and its box into the process to start: under bubblewrap, or under the reaper."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -81,11 +82,13 @@ async def _enclosed(
     program: Path, box: Box, argv: Sequence[str], env: Mapping[str, str], resources: _Resources
 ) -> Launch:
     network, mounts = _network_of(box), Mounts.of(box)
-    variables = {**environment(box, network, sandboxed=True), **env}
+    variables = {
+        name: box.seen(text) for name, text in {**environment(box, network, sandboxed=True), **env}.items()
+    }
     files = {path: resources.file_holding(text) for path, text in _files_for(box, network).items()}
     info, their_end = resources.pipe()
     os.set_blocking(info.fileno(), False)
-    options = [*ISOLATION, *mounts.arguments(files), "--chdir", str(box.start)]
+    options = [*ISOLATION, *mounts.arguments(files), "--chdir", box.seen(str(box.start))]
     options += ["--info-fd", str(resources.inherit(their_end.fileno()))]
     inside = [*_INIT, *argv]
     proxy = network and Proxy(network)
@@ -129,6 +132,11 @@ def _files_for(box: Box, network: Network | None) -> dict[Path, str]:
         # This hook would fail every `pip install`, by trying to write pyenv's read-only shims.
         if (pyenv := installs().get("PYENV_ROOT")) and (pyenv / _PYENV_HOOK).exists():
             files[(pyenv / _PYENV_HOOK).resolve()] = ""
+    if box.view:
+        # Left to itself, pnpm puts its store in the project whenever the home is another mount.
+        store = json.dumps(box.seen(str(box.home / ".local/share/pnpm/store")), ensure_ascii=False)
+        files[home / ".config/pnpm/rc"] = f"store-dir={store}\n"
+        files[home / ".config/pnpm/config.yaml"] = f"storeDir: {store}\n"
     # What `pip install --user` installed stays importable, though HOME is another folder.
     for packages in Path.home().glob(".local/lib/python*/site-packages"):
         listing = home / packages.relative_to(Path.home()) / "user.pth"

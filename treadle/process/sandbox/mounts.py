@@ -1,7 +1,8 @@
 """The file system that a sandboxed command sees.
 
 Each path is mounted at its real place, and the links that lead there are made anew, so nothing shows
-under a second name. Where two mounts nest, the deeper one decides.
+under a second name. Where two mounts nest, the deeper one decides. A box with a view is the exception: its
+root and home are mounted at the view's place, and their real places are links to that.
 """
 
 import contextlib
@@ -11,13 +12,15 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.checkout import borrowed_environments, remembered, search_path
+from treadle.process.sandbox.overlay import overlay_arguments
 from treadle.process.sandbox.registries import registries
 from treadle.process.sandbox.toolchains import SYSTEM, installs, interpreter, toolchains
+from treadle.storage.deep_folders import remove
 from treadle.storage.folder import home as treadle_home
 
 
@@ -69,22 +72,50 @@ class Mounts:
             around = self._around(path)
             if access is Access.OWN:
                 arguments += [*own[path], path]
+            elif path in self._moved:
+                arguments += self._in_view(path)
+                blank += [self._seen(path)] if access is Access.READ else []
             elif access in _SHOWN and access is not around:
-                arguments += [access.value, path, self._cleared(path)]
+                arguments += [access.value, path, self._seen(self._cleared(path))]
             elif access is Access.HIDDEN and around in _SHOWN and os.path.lexists(path):
                 if Path(path).is_dir():
-                    arguments += ["--tmpfs", path]
-                    blank.append(path)
+                    arguments += ["--tmpfs", self._seen(path)]
+                    blank.append(self._seen(path))
                 else:
-                    arguments += ["--ro-bind", os.devnull, path]
+                    arguments += ["--ro-bind", os.devnull, self._seen(path)]
         for path, target in self.links.items():
             if self.access_to(path) not in _SHOWN:
                 arguments += ["--symlink", target, self._cleared(path)]
         for file, descriptor in files.items():
-            arguments += ["--ro-bind-data", str(descriptor), self._cleared(str(file))]
+            arguments += ["--ro-bind-data", str(descriptor), self._seen(self._cleared(str(file)))]
         if os.getuid() == 0:  # the kernel lets root change its settings there without any capability
             blank.append("/proc")
         return arguments + [argument for path in blank for argument in ("--remount-ro", path)]
+
+    @cached_property
+    def _moved(self) -> dict[str, str]:
+        """The real paths of the root and the home, each with its place in the view."""
+        own = (self.box.root, self.box.home) if self.box.view else ()
+        return {os.path.realpath(path): self.box.seen(str(path)) for path in own}
+
+    def _seen(self, path: str) -> str:
+        own = _nearest(path, self._moved)
+        return self._moved[own] + path.removeprefix(own) if own else path
+
+    def _beneath(self, path: str) -> list[Path]:
+        shared = self.box.view.beneath if self.box.view and path in self._moved else ()
+        return [folder for layer in shared if (folder := layer / Path(path).name).is_dir()]
+
+    def _in_view(self, path: str) -> list[str]:
+        view, own, seen = self.box.view, Path(path), self._cleared(self._seen(path))
+        assert view
+        if beneath := self._beneath(path):
+            mount = overlay_arguments(beneath, own, view.work / own.name, seen)
+        elif view.joined:
+            mount = ["--bind", str(own.parent), str(view.path)] if path == min(self._moved) else []
+        else:
+            mount = ["--bind", path, seen]
+        return [*mount, "--symlink", seen, self._cleared(path, wholly=True)]
 
     def _around(self, path: str) -> Access:
         return Access.HIDDEN if path == "/" else self.access_to(path.rpartition("/")[0] or "/")
@@ -97,19 +128,27 @@ class Mounts:
                 self.access[real] = access
                 self.links.update(links)
 
-    def _cleared(self, path: str) -> str:
+    def _cleared(self, path: str, *, wholly: bool = False) -> str:
         """Remove any link that a command left on the way to a mount point; bubblewrap would follow it."""
         mount = _nearest(path.rpartition("/")[0], self.access)
+        # Nothing is mounted over a hidden folder that lies in the sandbox's own /tmp.
+        while mount.startswith("/tmp/") and self.access[mount] is Access.HIDDEN:
+            if self._around(mount) in _SHOWN:
+                return path
+            mount = _nearest(mount.rpartition("/")[0], self.access)
         if mount == "/tmp" and self.access[mount] is Access.OWN:
-            place = self.box.scratch
+            places = [self.box.scratch]
         elif mount and self.access[mount] is Access.WRITE:
-            place = Path(mount)
+            places = [Path(mount), *self._beneath(mount)]
         else:
             return path
-        for name in Path(path).relative_to(mount).parts:
-            place /= name
-            if place.is_symlink():
-                place.unlink()
+        for place in places:
+            for name in Path(path).relative_to(mount).parts:
+                place /= name
+                if place.is_symlink():
+                    place.unlink()
+            if wholly:
+                remove(place)
         return path
 
 
