@@ -123,9 +123,22 @@ async def test_a_task_that_names_the_runs_command_is_answered_by_the_runs_check(
     count, sandbox, runs = tally
     tasks = [task("a", count)]
     run = await start(FILES, {"run": count, "timeout": 900}, sandbox=sandbox, tasks=tasks)
+    await run.baseline()
     found = await run.after({"answer": "yes"}, tasks=tasks)
     assert [(check.name, check.passed) for check in found.checks] == [("check 0", True), ("a's check", True)]
-    assert runs() == 1
+    assert runs() == 2
+
+
+@pytest.mark.parametrize(("own", "builds"), [("grep yes answer", 1), ("grep yes built", 2)])
+async def test_looking_back_at_a_task_runs_the_earlier_checks_only_if_it_needs_them(
+    start, tally, own, builds
+):
+    count, sandbox, runs = tally
+    tasks = [task("a", own)]
+    run = await start(FILES, f"{count}; cp answer built", sandbox=sandbox, tasks=tasks)
+    await run.baseline(tasks=tasks)
+    assert (await run.after({"answer": "yes"}, tasks=tasks, phase="confirm")).passed
+    assert runs() == 1 + builds
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,18 @@ class _Checker:
         # An old commit that cannot be set up says nothing against this one.
         with suppress(_SetupFailed):
             if history_of(self._folder, check.criterion).may_have_been_luck(place.subject):
+                if check.task_id is not None and check.after and await self._passes_alone(check.criterion):
+                    # Or the suite would run once more for every task that took a second try.
+                    check = replace(check, after=())
                 await self._visit(check, place, "probe", Demand())
+
+    async def _passes_alone(self, criterion: Criterion) -> bool:
+        """On this commit, with nothing that an earlier check builds."""
+        name = _copy_name("check", holdout=bool(criterion.holdout))
+        self._boxes.pop(name, None)
+        self._probed.pop(name, None)
+        box = await self._box("check", self._commit, holdout=bool(criterion.holdout))
+        return (await run_criterion(self._folder, box, criterion)).finished.exit_code == 0
 
     async def _visit(
         self, check: _Check, place: Place, phase: Phase | Literal["probe"], demand: Demand
