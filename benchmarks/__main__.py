@@ -20,15 +20,15 @@ from benchmarks.rows import HEADER, Row
 
 NAMES = (
     *("baselines", "step", "iteration", "startup", "cache", "gateway", "repository", "kill", "recovery"),
-    *("task_check", "lanes", "uneven", "many_runs", "many_tasks", "flakes", "chaos", "long_run"),
+    *("task_check", "lanes", "uneven", "many_runs", "many_tasks", "flakes", "chaos", "long_run", "projects"),
 )
 
 
-def run(name, quick):
+def run(name, quick, projects):
     """Whether it ran to its end."""
     folder, start = Path(tempfile.mkdtemp(prefix=f"treadle-{name}-")), time.monotonic()
     try:
-        with closing(Bench(folder, quick)) as bench:
+        with closing(Bench(folder, quick, projects)) as bench:
             for row in importlib.import_module(f"benchmarks.{name}").measure(bench):
                 print(row, flush=True)
     except Exception:
@@ -44,6 +44,14 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}; all by default")
     parser.add_argument("--quick", action="store_true", help="small sizes, only to see that each one works")
+    parser.add_argument(
+        "--project",
+        dest="projects",
+        action="append",
+        default=[],
+        metavar="PATH_OR_URL",
+        help="a git repository whose tests pass, for `projects`; may be given several times",
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in NAMES]:
         parser.error(f"there is no benchmark {unknown[0]!r}. Choose from: {', '.join(NAMES)}")
@@ -52,7 +60,7 @@ def main():
     if arguments.quick:
         print("The targets are for the full sizes, so these results say little.", file=sys.stderr)
     print(HEADER, flush=True)
-    finished = [run(name, arguments.quick) for name in arguments.names or NAMES]
+    finished = [run(name, arguments.quick, arguments.projects) for name in arguments.names or NAMES]
     return 0 if all(finished) else 1
 
 

@@ -26,8 +26,8 @@ AMPLE = {
 class Bench:
     """Clears this process's environment too, for git and the Python API. `close` ends all that began."""
 
-    def __init__(self, folder, quick):
-        self.folder, self._quick = folder, quick
+    def __init__(self, folder, quick, projects=()):
+        self.folder, self._quick, self.projects = folder, quick, projects
         self.outer_environment = dict(os.environ)
         self._machines = []
         _set_environment(clean_environment(folder))
