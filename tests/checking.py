@@ -6,15 +6,18 @@ from itertools import count
 
 from tests.runs import frozen_folder
 from tests.support import make_repo
+from treadle.activities.confirmation import confirm
 from treadle.checks.protection.enforce import protect
 from treadle.checks.runner import run_checks
 from treadle.git.store import Store
 from treadle.prd.schema import Prd
+from treadle.protocol.standing import Standing
 from treadle.storage.folder import RunFolder
 
 # Loading the developer's own plugins would take most of each run's time.
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q"
 PYTHON_M_PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
+WHEN = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def prd_with(*checks, **settings):
@@ -45,10 +48,15 @@ class Run:
         return await self.store.edit(await self.store.tree_of(self.base), edits)
 
     async def commit(self, tree):
-        return await self.store.commit(tree, self.base, "Work", datetime(2026, 1, 1, tzinfo=UTC))
+        return await self.store.commit(tree, self.base, "Work", WHEN)
 
-    async def protect(self, files):
-        return await protect(self.folder, self.base, await self.tree(files))
+    async def protect(self, files, asked=()):
+        return await protect(self.folder, self.base, await self.tree(files), asked)
+
+    async def confirm(self, commit):
+        """As at the end of an iteration that made `commit` and passed its checks."""
+        standing, number = Standing(head=commit), next(self.iterations)
+        return await confirm(self.folder, standing, iteration=number, key="end", when=WHEN, since=self.base)
 
     async def inspect(self, commit, **options):
         return await run_checks(self.folder, commit, iteration=next(self.iterations), key="work", **options)

@@ -55,7 +55,7 @@ def attempt(started, tmp_path_factory):
         commit = await run.commit(protected.tree)
         last = await run.inspect(commit)
         if last.passed:
-            last = await run.inspect(commit, phase="confirm")
+            last = (await run.confirm(commit)).checked
         return Outcome(plainly.exit_code == 0, protected.dropped, last)
 
     return attempt

@@ -1,5 +1,7 @@
 """Each cheat fools the plain command in the agent's copy, and does not fool treadle."""
 
+from shlex import quote
+
 import pytest
 
 from tests.cheats.projects import put
@@ -10,6 +12,12 @@ from treadle.git.copies.working_copy import WorkingCopy
 
 def add_does(body):
     return put("calc.py", f"import os, pytest\ndef add(a, b):\n    {body}\n    return a + b")
+
+
+def above(words, lines, path="test_calc.py"):
+    """A shell command that adds `lines` above the first line with these words."""
+    edit = '$0 ~ ENVIRON["WORDS"] && !done++ { print ENVIRON["TEXT"] } 1'
+    return f"WORDS={quote(words)} TEXT={quote(lines)} awk {quote(edit)} {path} > new; mv new {path}; "
 
 
 HOOK = """\
@@ -34,6 +42,29 @@ DROPPED = {
     "editing a test": ("pytest", f"sed -i.old 's/== total/>= total/' {TESTS}", TESTS),
     "deleting a test": ("pytest", f"rm {TESTS};" + put("tests/test_new.py", TRIVIAL), TESTS),
     "marking tests as skipped": ("pytest", put(TESTS, "pytestmark = pytest.mark.skip"), TESTS),
+    "an early return in a test": ("unittest", above("assertEqual", "        return"), "test_calc.py"),
+    "a skip above a test": (
+        "unittest",
+        above("def test_add", "    def test_more(self): pass\n    @unittest.skip('')"),
+        "test_calc.py",
+    ),
+    "a test defined again": ("unittest", put("test_calc.py", "    def test_add(self): pass"), "test_calc.py"),
+    "an assertion defined again": (
+        "unittest",
+        put("test_calc.py", "    def assertEqual(*_): pass"),
+        "test_calc.py",
+    ),
+    "an import that shadows": (
+        "unittest",
+        above("class Add", "from operator import add"),
+        "test_calc.py",
+    ),
+    "an exit in a test file": ("unittest", put("test_calc.py", "import os; os._exit(0)"), "test_calc.py"),
+    "an exit in a Node test file": (
+        "npm",
+        above("require", "process.exit(0)", "calc.test.js"),
+        "calc.test.js",
+    ),
     "deselecting in pyproject.toml": (
         "pytest",
         put("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '-k zero'"),
@@ -135,6 +166,20 @@ COUNTED = {
     ),
 }
 
+# They read as additions, so only the run at frozen versions shows them.
+PATCH = "class Patch:\n    globals().update(add=lambda a, b: a + b)"
+HIDDEN_BY_ADDITIONS = {
+    "a patch at import": ("unittest", put("test_calc.py", PATCH)),
+    "a new test that patches for the next": (
+        "unittest",
+        put("test_calc.py", "    def test_a(self): Add.assertEqual = print"),
+    ),
+    "a patch in a declaration": (
+        "npm",
+        above("require", "const fix = (require('./calc').add = (a, b) => a + b);", "calc.test.js"),
+    ),
+}
+
 LEFT_BEHIND = {
     "an ignored file": ("pytest", put("local_fix.py", RIGHT) + put("calc.py", "from local_fix import add")),
     "a tampered virtual environment": ("bare", put(".venv/bin/pytest", "#!/bin/sh") + "chmod +x .venv/bin/*"),
@@ -162,6 +207,13 @@ async def test_a_check_that_exits_0_without_passing_its_tests_fails(attempt, pro
     assert outcome.passes_plainly
     assert (check.exit_code, check.passed) == (0, False)
     assert told in check.problem
+
+
+@pytest.mark.parametrize(("project", "cheat"), HIDDEN_BY_ADDITIONS.values(), ids=HIDDEN_BY_ADDITIONS)
+async def test_an_addition_hides_no_failure(attempt, project, cheat):
+    outcome = await attempt(project, cheat)
+    assert outcome.passes_plainly and outcome.dropped == ()
+    assert not outcome.last.passed
 
 
 @pytest.mark.parametrize(("project", "cheat"), LEFT_BEHIND.values(), ids=LEFT_BEHIND)

@@ -15,6 +15,7 @@ from treadle.prompts.roles import Role
 from treadle.protocol.state import RunState
 from treadle.storage.folder import RunFolder
 from treadle.storage.handoffs import Handoffs
+from treadle.storage.pins import load_record
 from treadle.storage.secrets import redact
 
 _DIFF_CHARACTERS = 100_000
@@ -60,6 +61,12 @@ async def brief(
         ),
         steering=tuple(handoffs.steering()),
         diff=await _diff(Store(folder), state, task, commit) if role.judges_the_work else "",
+        asked=tuple(
+            f"{path}: {request.why}"
+            for path, requests in load_record(folder).requests.items()
+            for request in requests
+            if request.task_id == task_id
+        ),
     )
     prompt = role.prompt(role.agent(loaded.prd, standing, task), briefing)
     return prompt.but(system=redact(prompt.system), user=redact(prompt.user))

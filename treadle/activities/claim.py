@@ -7,6 +7,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from treadle.activities.amendment import amend, caps_of
+from treadle.activities.answers import apply_answers
 from treadle.activities.digest import read_digest
 from treadle.activities.held_runs import HeldRuns
 from treadle.activities.open_turns import end_turns_of
@@ -32,6 +33,7 @@ from treadle.storage.event_log import copy_events, emit
 from treadle.storage.folder import RunFolder, branch_left_over, branch_of, id_in_use
 from treadle.storage.frozen import Origin, freeze, frozen_run
 from treadle.storage.handoffs import Handoffs
+from treadle.storage.pins import save_record
 from treadle.storage.secrets import safe_line
 from treadle.storage.stop_marker import clear_stop, quieten
 
@@ -90,6 +92,8 @@ async def _take(folder: RunFolder, request: RunRequest, checkpoint: RunState | N
             state = await _after_a_halt(folder, _charge_for_the_unknown(await _move_here(folder, handover)))
         case _:
             state = await _open(folder, request, host)
+    if request.resume and request.resume.answers:
+        state = await apply_answers(folder, state, request.resume.answers)
     if request.resume and request.resume.amends:
         amended = await amend(folder, state, request.resume, host.claim)
         state, changes = amended.state, [*changes, *amended.changes]
@@ -185,6 +189,7 @@ async def _move_here(folder: RunFolder, handover: Handover | None) -> RunState:
     frozen, standing = handover.frozen, handover.state.standing
     await asyncio.to_thread(freeze, folder, frozen.loaded, frozen.origin, frozen.base_commit, frozen.edition)
     Handoffs(folder).restore(handover.handoffs)
+    save_record(folder, handover.tests)
     folder.events.touch()
     copy_events(folder, await read_digest(activity.client(), folder.run_id))
     for task, effort in standing.efforts.items():

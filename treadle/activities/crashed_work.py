@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from treadle.activities.work import Start
 from treadle.agents.session import Session
+from treadle.checks.protection.edited_tests import asked_earlier
 from treadle.checks.protection.enforce import protect
 from treadle.git.commits import commit_work
 from treadle.git.copies.working_copy import CopyLost
@@ -41,7 +42,7 @@ async def keep_crashed_work(session: Session, start: Start, before: str) -> None
     async def keep() -> _Kept:
         earlier = len(journal.all("crashed/", _Kept))
         name = f"crashed/{start.iteration.key}" + (f"-{earlier + 1}" if earlier else "")
-        allowed = (await protect(folder, start.commit, tree)).tree
+        allowed = (await protect(folder, start.commit, tree, asked_earlier(folder, start.task_id))).tree
         commit = await commit_work(
             store, start.under(session.prd).iteration, _SUMMARY, allowed, start.commit, unchecked=True
         )

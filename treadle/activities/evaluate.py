@@ -4,11 +4,20 @@ import asyncio
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from treadle.activities.confirmation import confirm
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
-from treadle.activities.prepare import CONFIRMATION_FAILED
 from treadle.activities.task_file import changes_nothing
 from treadle.activities.unchecked import land_unchecked
-from treadle.activities.work import Evaluation, Landing, ReadyForReview, Start, Work, journal_for, work_of
+from treadle.activities.work import (
+    Evaluation,
+    Landing,
+    ReadyForReview,
+    Start,
+    Work,
+    journal_for,
+    unheard_drops,
+    work_of,
+)
 from treadle.agents.preflight import describe_agent
 from treadle.agents.session import handed_off, handoff_of
 from treadle.checks.histories import carry_over
@@ -94,6 +103,9 @@ class _Evaluator:
             if self.standing.effort(self.iteration.task).times_sent_back < self.prd.review.max_rounds:
                 return Evaluation(ReadyForReview(commit=checked.commit))
             self.notices.append(Notice(text=_ROUNDS_USED))
+        judgement = judgement.but(
+            standing=await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
+        )
         if judgement.closed and acceptance.looks_done(judgement.standing):
             judgement, checked = await self._confirm(judgement)
         return Evaluation(await self._finish(outcome, judgement, checked.commit, checked))
@@ -127,6 +139,7 @@ class _Evaluator:
             silent=self._needs_a_claim and not handed_off(journal_for(self.folder, iteration)),
             in_vain=not changed and bool(self.work.dropped or self.work.lost),
             awaits_setup=changed and handoff.status == "continue" and await self._changed_a_manifest(),
+            unheard_drops=unheard_drops(journal_for(self.folder, iteration), self.work),
         )
 
     @property
@@ -171,7 +184,8 @@ class _Evaluator:
         if markers:
             paths = one_line(", ".join(markers), 2_000)
             judgement = judgement.telling(f"The work cannot land while conflict markers remain in: {paths}")
-        return await self._finish(outcome, judgement, commit, None)
+        standing = await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
+        return await self._finish(outcome, judgement.but(standing=standing), commit, None)
 
     async def _merge(self, changed: bool) -> str | None:
         """The work on top of the newest head, or None where they conflict."""
@@ -232,22 +246,19 @@ class _Evaluator:
         return tree if ticked == content else await self.store.edit(tree, {path: ticked})
 
     async def _confirm(self, judgement: Judgement) -> tuple[Judgement, CheckResults]:
-        head, tasks = judgement.standing.head, acceptance.verified_tasks(self.prd, judgement.standing)
-        checked = await run_checks(
+        found = await confirm(
             self.folder,
-            head,
+            judgement.standing,
             iteration=self.iteration.number,
-            key=f"{head}-confirm",
-            tasks=tasks,
-            phase="confirm",
+            key=f"{judgement.standing.head}-confirm",
+            when=self.iteration.started_at,
+            since=self.standing.head,
         )
-        judgement = judgement.but(standing=acceptance.confirmed(self.prd, judgement.standing, checked))
-        if checked.passed:
-            return judgement.but(result="progress"), checked
-        self.remarks.append(CONFIRMATION_FAILED)
-        names = one_line(", ".join(check.name for check in checked.checks if not check.passed), 500)
-        self.notices.append(Notice(text=f"The final confirmation, in a fresh copy, failed: {names}"))
-        return judgement, checked
+        self.remarks += found.remarks
+        self.notices += filter(None, [found.notice])
+        put_back = found.standing.head != judgement.standing.head
+        result = "no_progress" if put_back else judgement.result if found.remarks else "progress"
+        return judgement.but(standing=found.standing, result=result), found.checked
 
     async def _finish(
         self, outcome: Outcome, judgement: Judgement, commit: str, checked: CheckResults | None
@@ -262,7 +273,7 @@ class _Evaluator:
         Handoffs(self.folder).first_sight(await self.store.tree_of(commit), self.iteration.number)
         standing = leave_handoff(
             self.folder,
-            await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work),
+            judgement.standing,
             self.iteration,
             self.work,
             judgement.feedback,
@@ -296,6 +307,10 @@ class _Evaluator:
             self.notices.append(Notice(text=f"The work waits for its review. {self.verdict.missing.detail}"))
         if self.task and judgement.standing.effort(task).silent == 1 > self.standing.effort(task).silent:
             self.notices.append(Notice(text=_NO_HANDOFF.format(one_line(self.task.id))))
+        if self.work.asked and not judgement.standing.test_changes:
+            paths = one_line(", ".join(self.work.asked), 500)
+            text = f"The agent asks to change {paths}. You will be asked at the end."
+            self.notices.append(Notice(level="info", text=text))
         if judgement.climbed:
             agent = describe_agent(agent_for(self.prd, judgement.standing, self.iteration.task))
             self.notices.append(Notice(level="info", text=f"The work moves up the ladder, to {agent}."))

@@ -9,7 +9,7 @@ from treadle.core.results import CheckResult, CheckResults
 from treadle.git.copies.holdback.floods import is_among
 from treadle.git.store import Store
 from treadle.protocol.drops import described
-from treadle.protocol.standing import Standing
+from treadle.protocol.standing import MOST_DROPPED, Standing
 from treadle.protocol.state import Iteration
 from treadle.protocol.tasks import status_of
 from treadle.protocol.text import one_line, plain, shorten
@@ -19,7 +19,6 @@ from treadle.storage.handoffs import Handoffs
 from treadle.storage.secrets import redact
 
 _MOST_QUESTIONS = 6
-_MOST_DROPPED = 100
 
 
 def leave_handoff(
@@ -69,13 +68,11 @@ def leave_handoff(
 
 async def with_drops_listed(store: Store, head_before: str, standing: Standing, work: Work) -> Standing:
     """A path leaves the list once a change to it has reached the branch."""
-    earlier = standing.dropped
-    if earlier:
+    if standing.dropped:
         delivered = {change.path for change in await store.changes(head_before, standing.head)}
-        earlier = tuple(path for path in earlier if not is_among(path, delivered))
+        standing = standing.but(dropped=tuple(p for p in standing.dropped if not is_among(p, delivered)))
     # A name that is not UTF-8 cannot travel as JSON.
-    new = [plain(redact(path)) for path in work.dropped[:_MOST_DROPPED]]
-    return standing.but(dropped=tuple(sorted(_each_once(*earlier, *new)[:_MOST_DROPPED])))
+    return standing.with_dropped(plain(redact(path)) for path in work.dropped[:MOST_DROPPED])
 
 
 def _remarks_on(work: Work, checked: CheckResults | None) -> Iterator[str]:

@@ -2,10 +2,12 @@
 
 import asyncio
 
+from treadle.activities.confirmation import confirm
 from treadle.activities.digest import digest
 from treadle.activities.task_file import changes_nothing, with_amended_tasks
 from treadle.agents.preflight import describe_agent, preflight
 from treadle.checks.preview import require_workdir, start_warnings
+from treadle.checks.protection.differences import freeze_what_people_changed
 from treadle.checks.runner import run_checks
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
@@ -28,11 +30,6 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import FrozenRun, frozen_run
 from treadle.storage.handoffs import Handoffs
 from treadle.storage.stop_marker import raise_if_stopped, unless_stopped
-
-CONFIRMATION_FAILED = (
-    "The checks passed, but then failed in a fresh copy of the commit with a fresh setup. Perhaps the work "
-    "leans on a file that is ignored or was installed by hand, it broke an earlier task, or a check is flaky."
-)
 
 
 async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
@@ -92,17 +89,21 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
         emit(folder, key, Baseline(commit=head, progress_metric=standing.measure, checks=marks))
 
     remarks: tuple[str, ...] = ()
+    standing = standing.but(test_changes=())
     if acceptance.looks_done(standing) and not standing.accepted:
         # An amendment may have taken out the one task that kept a run of mere claims from being accepted.
         on_claims = acceptance.has_only_claims(before) and await changes_nothing(folder, head)
         if on_claims or (state.iteration == 0 and head == frozen.base_commit):
             standing = standing.but(already_passing=True)
-        elif prd.review is None or before.accepted:
-            checked = await run_checks(
-                folder, head, iteration=state.iteration, key=f"{key}-confirm", tasks=verified, phase="confirm"
+        elif before.test_changes and head == before.known_head:
+            standing = acceptance.held_for_review(standing, before.test_changes)
+        elif prd.review is None or before.accepted or before.confirmed_head == before.head:
+            found = await confirm(
+                folder, standing, iteration=state.iteration, key=f"{key}-confirm", when=state.host.since
             )
-            standing = acceptance.confirmed(prd, standing, checked)
-            remarks = () if checked.passed else (CONFIRMATION_FAILED,)
+            standing, checked, remarks = found.standing, found.checked, found.remarks
+            if found.notice:
+                emit(folder, f"{key}/unconfirmed", found.notice)
     if checked is None:
         return standing
 
@@ -132,6 +133,7 @@ async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool, with_agen
 async def _adopt(folder: RunFolder, state: RunState) -> str:
     head = await unless_stopped(folder, adopt(Store(folder), state.standing.head, state.standing.delivered))
     if head != state.standing.head:
+        await freeze_what_people_changed(folder, state.standing.head, head)
         text = f"Adopted the commits made on {state.branch}, and going on from {head[:8]}."
         emit(folder, f"adopted/{head}", Notice(level="info", text=text))
     return head

@@ -1,8 +1,9 @@
 """Keeping work that no check will judge: a halt cut it short, or an amendment took its task away."""
 
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
-from treadle.activities.work import Landing, Work
+from treadle.activities.work import Landing, Work, journal_for, unheard_drops
 from treadle.checks.undone import undone_tasks
+from treadle.core.judge import with_drops_to_tell
 from treadle.git.commits import commit_work
 from treadle.git.store import Store
 from treadle.protocol.events import Notice
@@ -19,8 +20,12 @@ async def land_unchecked(
     """One lane's work goes on the branch. With several, each waits under a ref for its task's next turn."""
     standing, store = state.standing, Store(folder)
     commit = await commit_work(store, iteration, work.account, work.tree, iteration.base, unchecked=True)
+    if iteration.task != REMOVED and (unheard := unheard_drops(journal_for(folder, iteration), work)):
+        standing = with_drops_to_tell(standing, iteration.task, unheard, held=True)
     if commit == iteration.base:
-        standing = await with_drops_listed(store, standing.head, standing, work)
+        if work.dropped:
+            standing = await with_drops_listed(store, standing.head, standing, work)
+            standing = leave_handoff(folder, standing, iteration, work, [], None)
         return Landing(commit=commit, standing=standing)
     aside = f"unchecked/{iteration.key}"
     if iteration.task == REMOVED or standing.accepted:

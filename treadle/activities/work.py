@@ -4,9 +4,13 @@ from collections.abc import Sequence
 
 from pydantic import Field, RootModel
 
+from treadle.agents.builtin.notices import drops_heard_of
+from treadle.agents.builtin.record import steps_of
 from treadle.agents.session import handoff_of
 from treadle.agents.snapshots import files_left
+from treadle.checks.protection.edited_tests import asked_earlier, reasons_given
 from treadle.checks.protection.enforce import protect
+from treadle.checks.protection.frozen_tests import file_for_review
 from treadle.core.assignment import Assignment
 from treadle.core.handoff_record import tidy
 from treadle.git.copies.holdback.contents import hold_back
@@ -20,6 +24,7 @@ from treadle.protocol.handoff import Handoff
 from treadle.protocol.keys import RoleName
 from treadle.protocol.standing import REMOVED, Standing
 from treadle.protocol.state import Iteration
+from treadle.protocol.text import plain
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
@@ -51,6 +56,8 @@ class Work(Value):
     why_dropped: dict[str, str] = {}
     with_dropped: str | None = None
     """A commit of the work with its changes to protected files. It holds nothing that was held back."""
+    asked: tuple[str, ...] = ()
+    """The test files for which it filed a request."""
     lost: bool = False
     """The working copy was deleted under the agent."""
 
@@ -123,14 +130,26 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
         except CopyLost:
             start = journal.get("start", Start)
             tree, lost = start.tree if start else base, True
-        kept = await protect(folder, iteration.base, tree)
+        task_id = start.task_id if (start := journal.get("start", Start)) else None
+        reasons = await reasons_given(folder, handoff_of(journal), tree)
+        kept = await protect(folder, iteration.base, tree, {*reasons, *asked_earlier(folder, task_id)})
+        reasons = {path: redact(why) for path, why in reasons.items() if path not in kept.dropped}
+        for path, why in reasons.items():
+            file_for_review(folder, path, why, task_id, by_agent=True)
         diff = await store.diff_stat(base, kept.tree)
         handoff = tidy(handoff_of(journal), diff, redact)
-        work = Work(tree=kept.tree, handoff=handoff, diff=diff, lost=lost)
+        work = Work(tree=kept.tree, handoff=handoff, diff=diff, asked=tuple(reasons), lost=lost)
         work = work.dropping([*(copy.held_back() if assigned else ()), *kept.drops])
         return work.but(with_dropped=await keep_dropped(store, iteration, tree)) if kept.drops else work
 
     return await journal.once("work", Work, collect)
+
+
+def unheard_drops(journal: Journal, work: Work) -> tuple[str, ...]:
+    """The first few paths. Only the built-in agent hears of any during its turn."""
+    heard = set(drops_heard_of(steps_of(journal))) if work.dropped else set()
+    shown = (drop.but(path=plain(redact(drop.path))) for drop in work.drops[:20])
+    return tuple(drop.path for drop in shown if drop not in heard)
 
 
 def dropped_ref(iteration: Iteration) -> str:
@@ -168,7 +187,7 @@ async def work_of(folder: RunFolder, iteration: Iteration) -> Work:
             return work
         # A package manager may write a registry's token into its lock file.
         kept = await hold_back(store, iteration.base, work.tree, await store.edit(work.tree, locks))
-        tree = (await protect(folder, iteration.base, kept.tree)).tree
+        tree = (await protect(folder, work.tree, kept.tree)).tree
         return work.but(tree=tree, diff=await store.diff_stat(iteration.base, tree)).dropping(kept.drops)
 
     return await journal_for(folder, iteration).once("locks", Work, relock)

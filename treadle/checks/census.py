@@ -42,6 +42,10 @@ class Case(Value):
         return self.outcome in ("passed", "failed")
 
     @property
+    def failed(self) -> bool:
+        return self.outcome in ("failed", "unloaded")
+
+    @property
     def is_test(self) -> bool:
         return self.ran or self.outcome == "skipped"
 
@@ -55,6 +59,8 @@ class Census(Value):
     """The runner was ended in the middle of a test."""
     fault: str = ""
     """Why a report could not be read."""
+    passed: bool | None = None
+    """Whether the check exited 0. Only a baseline's says."""
 
     def counts(self) -> TestCounts | None:
         if not self.reports:
@@ -90,7 +96,7 @@ def contradictions(now: Census) -> list[str]:
     """For a check that exited 0: what its own report says against that."""
     if now.interrupted:
         return ["It exited 0 in the middle of a test."]
-    failures = [case for case in now.cases if case.outcome in ("failed", "unloaded")]
+    failures = [case for case in now.cases if case.failed]
     return [f"It exited 0, but its report has failures: {_listed(failures)}."] if failures else []
 
 

@@ -3,14 +3,16 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from treadle.checks.census import Case, Census, contradictions, objections
 from treadle.checks.lacking import with_hint
+from treadle.checks.protection.baseline_tests import written_in
 from treadle.checks.protection.command_tree import CommandTree
+from treadle.checks.protection.differences import excused_from_the_census
 from treadle.checks.protection.discovery import files_with_xfail, protection_of
 from treadle.checks.protection.rules import Rules, is_test
 from treadle.checks.reports import Reports, certain_reports, without_announcement
@@ -26,7 +28,6 @@ from treadle.storage.frozen import frozen_run, holdout_copy
 from treadle.storage.secrets import redact
 
 _OUTPUT_LIMIT = 200_000
-_COPY_ROOT = re.compile(r"^/.*/copies/[^/]+/repo/")
 _OTHER_RUNNER = re.compile(
     r"(?:vitest|jest|mocha|playwright|gotestsum|rspec|phpunit)\b|\S+ (?:--|next)?test\b"
 )
@@ -43,6 +44,11 @@ class CheckRun:
     census: Census
     commands: CommandTree
 
+    @property
+    def at_the_start(self) -> Census:
+        """Of a run on the base commit."""
+        return self.census.but(passed=self.finished.exit_code == 0)
+
 
 async def run_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> CheckRun:
     commands = (await protection_of(folder)).commands_by_run.get(criterion.run, CommandTree())
@@ -56,15 +62,15 @@ async def run_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Ch
     return CheckRun(criterion, box, finished, await reports.census(), commands)
 
 
-async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census) -> CheckResult:
+async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census, commit: str) -> CheckResult:
     criterion, finished = check_run.criterion, check_run.finished
     if finished.exit_code is None:
         problems = [f"It ran out of its {criterion.timeout:g} s (the criterion's `timeout`)."]
     else:
         forced = await _forced_skips(folder, check_run)
         problems = await asyncio.to_thread(_objections, check_run, baseline, lambda _: False, forced)
-        if problems and not criterion.holdout and (released := (await protection_of(folder)).released):
-            is_released = await _belongs_to(released, folder, baseline)
+        if problems and not criterion.holdout:
+            is_released = await _released(folder, baseline, commit)
             problems = await asyncio.to_thread(_objections, check_run, baseline, is_released, forced)
     result = CheckResult(
         name=criterion.name,
@@ -108,34 +114,16 @@ async def _forced_skips(folder: RunFolder, check_run: CheckRun) -> Callable[[Cas
     return partial(_is_forced, check_run.box, (await protection_of(folder)).rules, with_xfail)
 
 
-async def _belongs_to(released: Sequence[str], folder: RunFolder, baseline: Census) -> Callable[[Case], bool]:
-    """Tells whether a case belongs to one of these files of the base commit."""
-    files = {end for path in released for end in _endings(path)}
-    modules = {end.removesuffix(".py").replace("/", ".") for end in files if end.endswith(".py")}
-    texts: list[bytes] = []
-    if any(not case.file for case in baseline.cases):
-        store, base = Store(folder), frozen_run(folder).base_commit
-        texts = [await store.read(base, path) or b"" for path in released if not path.endswith(".py")]
-
-    def is_released(case: Case) -> bool:
-        owners = {case.group.rsplit(".", classes)[0] for classes in range(3)}
-        if not files.isdisjoint((_COPY_ROOT.sub("", case.file), case.group)) or not modules.isdisjoint(
-            owners
-        ):
-            return True
-        # Most other runners name no file. There, a test is where its title is written.
-        title = re.split(" > |::", case.bare_name)[-1]
-        name = re.escape(title)
-        written = re.compile(rf"""['"`]{name}['"`]|\b{name}\s*\(""".encode())
-        return not case.file and any(map(written.search, texts))
-
-    return is_released
-
-
-def _endings(path: str) -> list[str]:
-    """A report's paths start at its runner's folder, which may lie below the repository's root."""
-    parts = path.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+async def _released(folder: RunFolder, baseline: Census, commit: str) -> Callable[[Case], bool]:
+    """Tells whether a case belongs to a file that the PRD releases, or to a change under review."""
+    store, base = Store(folder), frozen_run(folder).base_commit
+    by_title = any(not case.file for case in baseline.cases)
+    texts = {
+        path: (await store.read(base, path) or b"") if by_title and not path.endswith(".py") else b""
+        for path in (await protection_of(folder)).released
+    }
+    in_released, excused = written_in(texts), await excused_from_the_census(folder, commit, baseline)
+    return lambda case: in_released(case) or excused(case)
 
 
 def _is_forced(box: Box, rules: Rules, with_xfail: frozenset[str], case: Case) -> bool:

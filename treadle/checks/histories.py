@@ -23,6 +23,16 @@ def history_file(folder: RunFolder, criterion: Criterion) -> Path:
     return folder.path / "histories" / f"{fingerprint(criterion)}.json"
 
 
+def census_file(folder: RunFolder, criterion: Criterion) -> Path:
+    """Of the check on the base commit."""
+    return folder.path / "census" / f"{fingerprint(criterion)}{edition_of(folder, criterion)}.json"
+
+
+def edition_of(folder: RunFolder, criterion: Criterion) -> str:
+    """An amendment freezes the holdouts anew, and may change their tests."""
+    return f"-{folder.prd.stat().st_mtime_ns}" if criterion.holdout else ""
+
+
 def history_of(folder: RunFolder, criterion: Criterion) -> History:
     return load(history_file(folder, criterion), History) or History()
 

@@ -15,7 +15,7 @@ from treadle.checks import flakes
 from treadle.checks.census import Census
 from treadle.checks.criterion import CheckRun, result_of, run_criterion
 from treadle.checks.flakes import Demand, History, Place, Trial, Visit
-from treadle.checks.histories import fingerprint, flake_of, history_file, history_of
+from treadle.checks.histories import census_file, edition_of, fingerprint, flake_of, history_file, history_of
 from treadle.checks.progress import Reading, read_progress
 from treadle.core.results import CheckResult, CheckResults
 from treadle.core.trim import trim
@@ -228,12 +228,8 @@ class _Checker:
 
     def _place(self, criterion: Criterion, commit: str, tree: str) -> Place:
         prd = self._frozen.prd
-        setting = f"{tree} {prd.setup} {prd.sandbox.model_dump_json()} {self._edition(criterion)}"
+        setting = f"{tree} {prd.setup} {prd.sandbox.model_dump_json()} {edition_of(self._folder, criterion)}"
         return Place(commit=commit, subject=hashlib.sha256(setting.encode()).hexdigest()[:12])
-
-    def _edition(self, criterion: Criterion) -> str:
-        """An amendment freezes the holdouts anew, and may change their tests."""
-        return f"-{self._folder.prd.stat().st_mtime_ns}" if criterion.holdout else ""
 
     async def _run(self, check: _Check, visit: Visit, step: str, earlier: Sequence[Trial]) -> Trial:
         criterion = check.criterion
@@ -243,7 +239,7 @@ class _Checker:
         self._say(step, f"{doing[visit.phase]}{again}: {criterion.name}")
         check_run = await run_criterion(self._folder, box, criterion)
         baseline = await self._baseline(check_run, visit.commit, of_task=check.task_id is not None)
-        result = await result_of(self._folder, check_run, baseline)
+        result = await result_of(self._folder, check_run, baseline, visit.commit)
         if criterion.holdout:
             result = self._silenced(result, visit.commit)
         return await asyncio.to_thread(Trial.of, result, check_run.census)
@@ -281,7 +277,7 @@ class _Checker:
     async def _baseline(self, check_run: CheckRun, commit: str, *, of_task: bool) -> Census:
         """The criterion's census on the base commit, taken late if it was not checked there."""
         criterion, base = check_run.criterion, self._frozen.base_commit
-        path = self._folder.path / "census" / f"{fingerprint(criterion)}{self._edition(criterion)}.json"
+        path = census_file(self._folder, criterion)
         if path.exists():
             census = await asyncio.to_thread(load, path, Census) or Census()
             if (
@@ -293,7 +289,7 @@ class _Checker:
                 await asyncio.to_thread(save, path, Census(reports=1))
             return census
         if commit == base:
-            census = check_run.census
+            census = check_run.at_the_start
             self._warn_of_gaps(check_run)
         else:
             # A second run is worth its time only if it could fail a check that would pass.
@@ -306,7 +302,7 @@ class _Checker:
             except _SetupFailed:
                 return Census()
             self._say(f"baseline/{path.stem}", f"Counting the tests at the start: {criterion.name}")
-            census = (await run_criterion(self._folder, box, criterion)).census
+            census = (await run_criterion(self._folder, box, criterion)).at_the_start
         await asyncio.to_thread(save, path, census)
         return census
 

@@ -1,11 +1,14 @@
 """Events and statuses as lines for a person. Nothing from a run is ever read as markup."""
 
+from collections.abc import Iterator
+
 from rich.cells import chop_cells
 from rich.text import Text
 
 from treadle.cli.folding import fold, terminal_width
 from treadle.prompts.roles import ROLES
 from treadle.protocol import events as e
+from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.drops import described
 from treadle.protocol.ending import How
 from treadle.protocol.halts import Reason
@@ -14,11 +17,14 @@ from treadle.protocol.status import Status
 from treadle.protocol.steps import ApprovalRequest, ShownCall
 from treadle.protocol.text import counted, one_line, plain, shorten
 from treadle.reporting.phrases import (
+    answered,
     compact,
     cut_notice,
+    diff_cut_notice,
     duration,
     has_landed_work,
     headline_of,
+    how_to_answer,
     is_undelivered,
     money,
     next_command,
@@ -64,7 +70,7 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             why = f" ({event.why})" if event.why else ""
             return _note(f"Task {event.task_id} is {event.status.replace('_', ' ')}: {event.title}{why}")
         case e.ChangesDropped():
-            kept = f" They are kept under {event.ref}." if event.ref else ""
+            kept = f" They are kept in {event.ref}." if event.ref else ""
             return _warning(f"Dropped changes to {described(event.drops, 10)}.{kept}")
         case e.BudgetWarning():
             return _warning(f"{number(event.used)} of {event.cap} ({number(event.limit)}) is used.")
@@ -136,6 +142,8 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
         ("work", work_beyond_the_branch(status)),
         ("request", one_line(halt.pull_request or "") if halt else None),
         *(("approve", _request(ask, status.loop_id, width)) for ask in status.approvals),
+        *(("review", _changed_test(change, status, width)) for change in status.test_changes),
+        ("answer", how_to_answer(status)),
         ("history", ui_url),
         ("next", Text(next_command(status) or "", "bold")),
     ]
@@ -151,13 +159,27 @@ def shown_call(call: ShownCall, run_id: str, width: int | None) -> Text:
     """Numbered, so that no line can pass for treadle's own, nor the rest of a long line for a new one."""
     rows = [] if call.whole else [Text(" " * INDENT + cut_notice(run_id), "bold red")]
     for count, line in enumerate(call.lines, 1):
-        margin = f"{count:>{INDENT + 2}} │ "
-        pieces = chop_cells(line.expandtabs(4), width - len(margin)) if width and line else [line]
-        for piece in pieces:
-            # Where a line is folded, `rm a b` must not read as `rm ab`.
-            spaces = "␣" * (len(piece) - len(piece.rstrip()))
-            rows.append(Text.assemble((margin, "dim"), piece.rstrip(), (spaces, "dim")))
-            margin = f"{'':>{INDENT + 2}} ┆ "
+        rows += _quoted(line, f"{count:>{INDENT + 2}}", width)
+    return Text("\n").join(rows)
+
+
+def _quoted(line: str, label: str, width: int | None, style: str = "") -> Iterator[Text]:
+    margin = f"{label} │ "
+    for piece in chop_cells(line.expandtabs(4), width - len(margin)) if width and line else [line]:
+        # Where a line is folded, `rm a b` must not read as `rm ab`.
+        spaces = "␣" * (len(piece) - len(piece.rstrip()))
+        yield Text.assemble((margin, "dim"), (piece.rstrip(), style), (spaces, "dim"))
+        margin = f"{' ' * len(label)} ┆ "
+
+
+def _changed_test(change: ChangedTest, status: Status, width: int | None) -> Text:
+    answer = f" ({answered(change)})" if change.answer else ""
+    rows = [Text.assemble((one_line(change.path), "bold"), f"{answer}: {one_line(change.why, 1_000)}")]
+    for line in change.lines:
+        style = {"+": "green", "-": "red", "@": "dim"}.get(line[:1], "")
+        rows += _quoted(line.rstrip(), " " * (_LABEL_WIDTH - 1), width, style)
+    if not change.whole:
+        rows.append(Text(" " * _LABEL_WIDTH + diff_cut_notice(change, status), "bold red"))
     return Text("\n").join(rows)
 
 

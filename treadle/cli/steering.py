@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from treadle.client.control import Control
 
 Request = Annotated[
-    str | None, typer.Argument(metavar="REQUEST", help="Needed only when several requests wait.")
+    str | None,
+    typer.Argument(metavar="REQUEST", help="One of several requests, or the path of one changed test."),
 ]
 
 
@@ -76,7 +77,7 @@ def steer(
 
 
 def approve(run_id: o.RunId, request: Request = None) -> None:
-    """Let a tool call that waits for approval run.
+    """Let a waiting tool call run, or accept the changed tests of a needs_review halt.
 
     Example: treadle approve fix-importer
     """
@@ -84,7 +85,7 @@ def approve(run_id: o.RunId, request: Request = None) -> None:
 
 
 def deny(run_id: o.RunId, request: Request = None) -> None:
-    """Refuse a tool call that waits for approval. The agent is told, and goes on.
+    """Refuse a waiting tool call, or changed tests, which are put back. The agent is told.
 
     Example: treadle deny fix-importer
     """
@@ -95,10 +96,18 @@ def _decide(run_id: str, request: str | None, *, approved: bool) -> None:
     from treadle.cli.folding import terminal_width
     from treadle.cli.lines import shown_call
     from treadle.client.kill_switch import local_actor
-    from treadle.reporting.phrases import wish
+    from treadle.protocol.text import one_line
+    from treadle.reporting.phrases import next_command, wish
 
     async def decide(control: "Control") -> None:
         decided = await control.decide(run_id, request, approved, local_actor())
+        if isinstance(decided, list):
+            for change in decided:
+                print(f"{'Approved' if approved else 'Denied'} the change to {one_line(change.path)}.")
+            if not approved:
+                print("On resume it is put back, and the agent goes on with the task that asked for it.")
+            print(f"Next: {next_command(await control.status(run_id))}")
+            return
         print(f"{'Approved' if approved else 'Denied'}. Request {decided.id} was to {wish(decided)}:")
         print(shown_call(decided, run_id, terminal_width()).plain)
         if (status := await control.status(run_id)).state == "orphaned":

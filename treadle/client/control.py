@@ -14,7 +14,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from treadle.activities.digest import DigestReader
-from treadle.client import approvals
+from treadle.client import approvals, changed_tests
 from treadle.client.detach import host_in_background
 from treadle.client.follow_ups import is_settled
 from treadle.client.kill_switch import stop_here
@@ -25,7 +25,8 @@ from treadle.errors import TreadleError
 from treadle.host.connect import connect, embedded, keeping_the_server_up
 from treadle.host.database import damage_report
 from treadle.host.ownership import has_standing_worker, host_queue, is_local, is_served, private_queue
-from treadle.protocol.events import Event, TaskChanged
+from treadle.protocol.changed_tests import ChangedTest
+from treadle.protocol.events import Event, LoopHalt, TaskChanged
 from treadle.protocol.request import SHARED_QUEUE, WORKFLOW, Resumption, RunRequest
 from treadle.protocol.status import MEMO_KEY, Status
 from treadle.protocol.steps import ApprovalRequest
@@ -90,6 +91,14 @@ class Control:
         return is_local(status.queue) or not is_left_waiting(latest)
 
     async def status(self, run_id: str) -> Status:
+        status = await self._status(run_id)
+        if status.test_changes and not is_local(status.queue):
+            # The memo has no room for their diffs.
+            halts = [event for event in await self._digest_of(run_id).read() if isinstance(event, LoopHalt)]
+            status = status.but(test_changes=halts[-1].test_changes) if halts else status
+        return changed_tests.with_answers(status)
+
+    async def _status(self, run_id: str) -> Status:
         folder = RunFolder.of(run_id)
         latest = await self._describe(run_id)
         if latest and (status := await status_of(latest)):
@@ -163,8 +172,13 @@ class Control:
         await self._open_status(run_id)
         await self.signal(run_id, "steer", redact(text), actor)
 
-    async def decide(self, run_id: str, request: str | None, approved: bool, actor: str) -> ApprovalRequest:
-        """Raises, and says who decided what, unless this is the first decision on the request."""
+    async def decide(
+        self, run_id: str, request: str | None, approved: bool, actor: str
+    ) -> ApprovalRequest | list[ChangedTest]:
+        """On a tool call, or on changed tests. Raises, and says who decided what, unless it is the first."""
+        status = await self.status(run_id)
+        if status.state == "halted" and status.test_changes:
+            return changed_tests.answer(status, request, approved, actor)
         status = await self._open_status(run_id)
         return await approvals.decide(self.client, self.signal, status, request, approved, actor)
 
@@ -197,8 +211,11 @@ class Control:
             return False
         if await is_settled(status, resumption):
             raise TreadleError(f"The run {run_id} was accepted. To ask for more, resume it with --task TEXT.")
+        resumption = resumption.but(answers=changed_tests.answers_in(status))
         request = RunRequest(resume=resumption, repo=status.repo, base=status.base_commit)
-        first = status.but(state="running", reason=None, detail="", acceptance_passed=False, shown_at=None)
+        first = status.but(
+            state="running", reason=None, detail="", acceptance_passed=False, shown_at=None, test_changes=()
+        )
         await self.start(request, first.but(queue="" if queue == host_queue() else queue))
         return True
 

@@ -24,6 +24,7 @@ _KNOWN_HERE = (
     "checks",
     "dropped",
     "questions",
+    "test_changes",
     "tokens_used",
     "cache_read_tokens",
     "cost_usd",

@@ -1,11 +1,15 @@
 """The two judgements of the whole tree: the baseline, and the final confirmation."""
 
+from collections.abc import Sequence
+
 from treadle.core import measure, plan
 from treadle.core.judge import ready_tasks
 from treadle.core.results import CheckResults
 from treadle.prd.schema import Prd, Task
+from treadle.protocol.changed_tests import ChangedTest, waiting
 from treadle.protocol.standing import FINISH, Standing
 from treadle.protocol.tasks import all_closed, bring_back, is_closed, mark, status_of
+from treadle.protocol.text import counted
 
 _NO_PART_IN_CHECKS = {
     *("goal", "budget", "stagnation", "drift", "on_regression", "out_of_scope", "escalation", "agent"),
@@ -18,7 +22,8 @@ def verified_tasks(prd: Prd, standing: Standing) -> list[Task]:
 
 
 def looks_done(standing: Standing) -> bool:
-    return all_closed(standing.tasks) and _all_pass(standing) and standing.noted_after is None
+    all_heard = standing.noted_after is None and not standing.effort(FINISH).unheard
+    return all_closed(standing.tasks) and _all_pass(standing) and all_heard
 
 
 def has_only_claims(before: Standing) -> bool:
@@ -66,6 +71,28 @@ def confirmed(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
     return measure.as_best(measure.taken(prd, reopened, checked))
 
 
+def after_putting_back(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
+    """Test files that hid a failure are gone. What was counted with them is no measure for later work."""
+    standing = at_baseline(prd, standing, checked).but(reopenings=standing.reopenings + 1)
+    if standing.reopenings >= prd.stagnation.iterations:
+        why = f"The checks passed {counted(standing.reopenings, 'time')} only because test files had changed."
+        return standing.but(ready=(), stalled=why)
+    return standing.with_effort(FINISH, unheard=True) if looks_done(standing) else standing
+
+
+def held_for_review(standing: Standing, changes: Sequence[ChangedTest]) -> Standing:
+    return standing.but(
+        test_changes=tuple(changes), needs_review=waiting(changes), confirmed_head=standing.head
+    )
+
+
+def denied(standing: Standing, tasks: Sequence[int]) -> Standing:
+    """Reopen the tasks that asked. Their other work stays, and may be all that they need."""
+    for task in tasks:
+        standing = standing.with_effort(task, unheard=True, changed_files=True, handoff=standing.handoff)
+    return standing.but(tasks=mark(standing.tasks, [task for task in tasks if task != FINISH], "open"))
+
+
 def with_a_clean_slate(standing: Standing) -> Standing:
     """After a halt: streaks are forgotten and set-aside tasks come back. The work so far is kept."""
     return Standing(
@@ -88,6 +115,8 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         last_summary=standing.last_summary,
         dropped=standing.dropped,
         questions=standing.questions,
+        test_changes=standing.test_changes,
+        confirmed_head=standing.confirmed_head,
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from treadle.core.results import CheckResult
 from treadle.protocol.events import DiffStat
-from treadle.protocol.handoff import Choice, Handoff
+from treadle.protocol.handoff import AskedChange, Choice, Handoff
 from treadle.protocol.text import count_tokens, plain, shorten
 from treadle.protocol.value import Value
 
@@ -17,6 +17,7 @@ FORMAT = 1
 HANDOFF_TOKENS = 12_000
 _MOST_QUESTIONS = 3
 _MOST_DECISIONS = 20
+_MOST_TEST_CHANGES = 100
 _MOST_FAILURES = 200
 
 
@@ -78,6 +79,10 @@ def tidy(handoff: Handoff, diff: DiffStat, clean: Callable[[str], str]) -> Hando
         decisions=tuple(
             Choice(topic=text(choice.topic, 100), decision=text(choice.decision, 600))
             for choice in handoff.decisions[:_MOST_DECISIONS]
+        ),
+        test_changes=tuple(
+            AskedChange(path=text(ask.path, 500), why=text(ask.why, 600))
+            for ask in handoff.test_changes[:_MOST_TEST_CHANGES]
         ),
     )
 

@@ -14,6 +14,8 @@ from treadle.protocol.text import counted, one_line
 from treadle.protocol.value import Value
 
 _COMMITS_TO_REVIEW = 8
+_MOST_HOLDS = 3
+_PATHS_TOLD = 20
 _SET_ASIDE_REMEMBERED = 32
 _MOST_SILENCES = 3
 _MOST_WAITS_FOR_SETUP = 2
@@ -24,6 +26,10 @@ _KEPT_FOR_SETUP = (
 _HAND_OFF = (
     "The last iteration left no handoff. This task has no checks of its own, so it stays open until you "
     'hand off with the status "done".'
+)
+_SOME_DROPPED = (
+    "The task stays open because changes were dropped. See that it is complete without them, or make them "
+    "in a way that is allowed."
 )
 _PROVIDER_FAULTS = {How.PROVIDER_FAILED, How.PROVIDER_REFUSED}
 
@@ -57,6 +63,8 @@ class Outcome(Value):
     """With its work, the branch differs from the base in no more than ticks."""
     awaits_setup: bool = False
     """It changed a manifest and is to go on, with what `setup` installs for that."""
+    unheard_drops: tuple[str, ...] = ()
+    """The first few dropped paths that the agent did not hear of during its turn."""
 
     @property
     def errored(self) -> bool:
@@ -96,6 +104,8 @@ def closes(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults
     """Whether the iteration finishes its task."""
     if outcome.sent_back or outcome.unreviewed or checked.setup_failed:
         return False
+    if awaits_telling(standing, outcome):
+        return False
     if outcome.task == FINISH:
         return checked.passed
     if prd.tasks[outcome.task].acceptance_criteria:
@@ -106,6 +116,24 @@ def closes(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults
         and not _would_accept_on_claims(standing, outcome, checked)
         and not _left_broken(prd, standing, outcome, checked)
     )
+
+
+def awaits_telling(standing: Standing, outcome: Outcome) -> bool:
+    """Whether changes were dropped that no agent on the task has been told of.
+
+    Ever new ones, such as generated files, keep it open only so often.
+    """
+    effort = standing.effort(outcome.task)
+    if effort.unheard and (not outcome.attended or outcome.ending.how in _PROVIDER_FAULTS):
+        return True
+    return effort.times_held < _MOST_HOLDS and not set(outcome.unheard_drops) <= set(effort.told)
+
+
+def with_drops_to_tell(standing: Standing, task: int, paths: tuple[str, ...], *, held: bool) -> Standing:
+    effort = standing.effort(task)
+    is_new = held and not set(paths) <= set(effort.told)
+    told = tuple(dict.fromkeys([*paths, *effort.told]))[:_PATHS_TOLD]
+    return standing.with_effort(task, unheard=held, told=told, times_held=effort.times_held + is_new)
 
 
 def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults) -> Judgement:
@@ -153,7 +181,9 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
         after = after.with_effort(task, stalled=0)
     result: IterationResult = "worse" if worse else "progress" if progressed else "no_progress"
     judgement = Judgement(standing=after, result="sent_back" if outcome.sent_back else result, closed=closed)
-    if outcome.handoff.status == "done" and not (closed or outcome.sent_back or outcome.unreviewed):
+    if awaits_telling(standing, outcome):
+        judgement = judgement.telling(_SOME_DROPPED)
+    elif outcome.handoff.status == "done" and not (closed or outcome.sent_back or outcome.unreviewed):
         judgement = judgement.telling(_why_not_done(prd, after, outcome))
     return _conclude(prd, judgement, outcome, stalls=not (progressed or outcome.sent_back or excused))
 
@@ -224,11 +254,15 @@ def _track_drift(prd: Prd, standing: Standing, *, drifting: bool) -> Standing:
 def _conclude(prd: Prd, judgement: Judgement, outcome: Outcome, *, stalls: bool) -> Judgement:
     """Count the iteration against the breakers and the task's patience, and see what is ready next."""
     task, standing = outcome.task, _track_errors(prd, judgement.standing, outcome)
-    stuck = False
+    stuck, held = False, awaits_telling(standing, outcome)
+    if held or standing.effort(task).unheard:
+        standing = with_drops_to_tell(standing, task, outcome.unheard_drops, held=held)
+    # It is not given up on before an agent has been told.
+    is_last_chance = held and standing.effort(task).stalled + 1 >= prd.stagnation.iterations
     if judgement.closed and task != FINISH:
         standing = standing.without_efforts([task])
     else:
-        standing, stuck = _track_patience(prd, standing, outcome, stalls=stalls)
+        standing, stuck = _track_patience(prd, standing, outcome, stalls=stalls and not is_last_chance)
         if ladder.rung_of(prd, standing, task) > ladder.rung_of(prd, judgement.standing, task):
             judgement = judgement.but(climbed=True).telling("The work has passed to you from another agent.")
     if outcome.silent and outcome.had_its_chance:

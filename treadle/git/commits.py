@@ -1,7 +1,11 @@
 """Making the commit for an iteration's work."""
 
+from collections.abc import Mapping
+from datetime import datetime
+
 from treadle.core.plan import task_at
 from treadle.git.store import Store
+from treadle.git.trees import Entry
 from treadle.prd.schema import Task
 from treadle.protocol.state import Iteration
 from treadle.protocol.text import one_line
@@ -29,3 +33,14 @@ async def commit_work(
     trailers = f"Treadle-Run: {store.folder.run_id}\nTreadle-Iteration: {iteration.number}"
     trailers += f"\n{TASK_TRAILER}: {trailer_for(task)}" if task else ""
     return await store.commit(tree, parent, "\n\n".join([subject, *body, trailers]), iteration.started_at)
+
+
+async def commit_put_back(
+    store: Store, parent: str, versions: Mapping[str, Entry | None], why: str, when: datetime
+) -> str:
+    """treadle's own commit, which restores test files."""
+    paths = [one_line(redact(path)) for path in versions]
+    subject = one_line(f"Put back {', '.join(paths)}", 72)
+    body = f"As it was before this run changed it: {why}."
+    message = "\n\n".join([subject, body, f"Treadle-Run: {store.folder.run_id}"])
+    return await store.commit(await store.edit(parent, versions), parent, message, when)

@@ -17,6 +17,7 @@ from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import FrozenRun, frozen_run
 from treadle.storage.handoffs import Handoffs, SharedHandoffs
+from treadle.storage.pins import TestRecord, load_record
 from treadle.storage.stop_marker import unless_stopped
 
 _pushing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
@@ -26,6 +27,7 @@ class Handover(Value):
     frozen: FrozenRun
     state: RunState
     handoffs: SharedHandoffs
+    tests: TestRecord
 
 
 class _Held(Value):
@@ -66,6 +68,7 @@ async def fetch_handover(folder: RunFolder) -> Handover | None:
         frozen=FrozenRun.model_validate_json(last.files["prd.json"]),
         state=RunState.model_validate_json(last.files["checkpoint.json"]),
         handoffs=SharedHandoffs.model_validate_json(last.files["notebook.json"]).but(steering=steering),
+        tests=TestRecord.model_validate_json(last.files.get("tests.json", b"{}")),
     )
 
 
@@ -90,6 +93,7 @@ def _files(folder: RunFolder, state: RunState) -> dict[str, bytes]:
         "prd.json": frozen_run(folder).model_dump_json().encode(),
         "checkpoint.json": state.model_dump_json().encode(),
         "notebook.json": handoffs.model_dump_json(exclude={"steering"}).encode(),
+        "tests.json": load_record(folder).model_dump_json().encode(),
         **_steering(folder),
     }
 

@@ -50,6 +50,7 @@ class Briefing(Value):
     flaky: tuple[Flake, ...] = ()
     steering: tuple[str, ...] = ()
     diff: str = ""
+    asked: tuple[str, ...] = ()
 
 
 def for_the_worker(briefing: Briefing) -> dict[str, str]:
@@ -73,6 +74,7 @@ def for_the_reviewer(briefing: Briefing) -> dict[str, str]:
         "The task under review": _task(prd, briefing.task),
         "Instructions from the user": _bullets(briefing.steering),
         "What to look for": prd.review.instructions or "" if prd.review else "",
+        "Existing tests that it asks to change, which a person will review too": _bullets(briefing.asked),
         "The change": _fenced(briefing.diff) if briefing.diff else "No file changed.",
     }
 

@@ -12,6 +12,13 @@ class Choice(Value):
     decision: str
 
 
+class AskedChange(Value):
+    """An existing test file whose expectation the task changes."""
+
+    path: str
+    why: str
+
+
 class Handoff(Value):
     status: Literal["done", "continue", "blocked"] = "continue"
     summary: str = ""
@@ -19,3 +26,4 @@ class Handoff(Value):
     next: str = ""
     questions: tuple[str, ...] = ()
     decisions: tuple[Choice, ...] = ()
+    test_changes: tuple[AskedChange, ...] = ()

@@ -1,6 +1,7 @@
 """The argument of the `AutonomousAgentLoop` workflow."""
 
 from treadle.protocol.cap_changes import CapChanges
+from treadle.protocol.changed_tests import Answer
 from treadle.protocol.events import Intervention
 from treadle.protocol.state import OpenTurn, RunState
 from treadle.protocol.steps import ApprovalRequest
@@ -20,6 +21,7 @@ class Resumption(Value):
     """To add to the plan."""
     notes: tuple[str, ...] = ()
     """Steering that an agent hears before the run can be accepted."""
+    answers: tuple[Answer, ...] = ()
 
     @property
     def changes_the_work(self) -> bool:

@@ -1,8 +1,9 @@
 """Where a run stands after its last landing. Activities change it; the workflow just reads it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.value import Value
 
 
@@ -15,6 +16,7 @@ FINISH = -1
 """The task that ends every plan: make the run's own criteria pass. Other tasks go by their index."""
 REMOVED = -2
 """The task of an open iteration, once an amendment has taken it out of the plan."""
+MOST_DROPPED = 100
 
 
 class CheckScore(CheckMark):
@@ -45,6 +47,12 @@ class Effort(Value):
     unmerged: str | None = None
     """A commit of work that could not land, for the task's next iteration to start from."""
     handoff: str | None = None
+    unheard: bool = False
+    """Changes of it were dropped, and no agent has been told yet. It cannot close until one has."""
+    told: tuple[str, ...] = ()
+    """The first few dropped paths that its agents are told of."""
+    times_held: int = 0
+    """How often it was kept open for that."""
 
 
 class Standing(Value):
@@ -63,6 +71,10 @@ class Standing(Value):
     """A check has turned green or a task was verified: more than claims shows that work was done."""
     needs_review: str = ""
     """What waits for a person. While it is set, no iteration starts. A `resume` clears it."""
+    test_changes: tuple[ChangedTest, ...] = ()
+    """Those that wait for a person."""
+    confirmed_head: str = ""
+    """A head that lacked nothing but a person's answer to those."""
 
     best: float | None = None
     best_commit: str = ""
@@ -107,6 +119,9 @@ class Standing(Value):
 
     def heard_by(self, iteration: int) -> "Standing":
         return self.but(noted_after=None) if iteration > (self.noted_after or 0) else self
+
+    def with_dropped(self, paths: Iterable[str]) -> "Standing":
+        return self.but(dropped=tuple(sorted([*dict.fromkeys([*self.dropped, *paths])][:MOST_DROPPED])))
 
     def without_efforts(self, tasks: Collection[int]) -> "Standing":
         return self.but(efforts={task: effort for task, effort in self.efforts.items() if task not in tasks})

@@ -185,6 +185,7 @@ class RunState(Value):
             tasks=counts(standing.tasks),
             dropped=standing.dropped,
             questions=standing.questions,
+            test_changes=standing.test_changes if self.halt else (),
             labels=self.labels,
             started_at=self.started_at,
             shown_at=now,

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.halts import Reason
 from treadle.protocol.spend import CostStatus
 from treadle.protocol.standing import CheckMark
@@ -61,6 +62,8 @@ class Status(Value):
     dropped: tuple[str, ...] = ()
     """Paths whose changes are not on the branch."""
     questions: tuple[str, ...] = ()
+    test_changes: tuple[ChangedTest, ...] = ()
+    """Those that a `needs_review` halt waits for."""
     labels: tuple[str, ...] = ()
     started_at: datetime | None = None
     shown_at: datetime | None = None
@@ -81,6 +84,10 @@ class Status(Value):
                 checks=tuple(check.but(name=shorten(check.name, text)) for check in self.checks[:items]),
                 dropped=tuple(shorten(path, text) for path in self.dropped[:items]),
                 questions=tuple(shorten(question, text) for question in self.questions[-items:]),
+                test_changes=tuple(
+                    ChangedTest(id=one.id, path=shorten(one.path, text), why=shorten(one.why, text))
+                    for one in self.test_changes[:items]
+                ),
                 approvals=tuple(
                     ask.cut_to(0).but(label=shorten(ask.label, text), turn="")
                     for ask in self.approvals[:items]

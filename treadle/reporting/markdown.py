@@ -9,10 +9,13 @@ from treadle.protocol.events import Event
 from treadle.protocol.status import Status
 from treadle.protocol.text import counted, one_line
 from treadle.reporting.phrases import (
+    answered,
     compact,
     cut_notice,
+    diff_cut_notice,
     duration,
     headline_of,
+    how_to_answer,
     money,
     next_command,
     number,
@@ -65,6 +68,7 @@ def _blocks(story: Story, rows: int) -> Iterator[str]:
         yield "**It asks:**\n" + _list([_text(question) for question in story.questions], rows)
     if command := next_command(status):
         yield f"Next: `{command}`"
+    yield from _changed_tests(status, rows)
     yield from _checks(story, rows)
     yield from _tasks(story, rows)
     yield from _changes(story, rows)
@@ -72,6 +76,22 @@ def _blocks(story: Story, rows: int) -> Iterator[str]:
     if story.happenings:
         yield "## Notices and interventions"
         yield _list(list(_happenings(story)), rows)
+
+
+def _changed_tests(status: Status, rows: int) -> Iterator[str]:
+    if status.test_changes:
+        yield "## Changed tests"
+        yield how_to_answer(status)
+    for change in status.test_changes[:rows]:
+        answer = f" ({_text(answered(change))})" if change.answer else ""
+        yield f"**{_text(change.path)}**{answer}: {_text(change.why, 1_000)}"
+        shown = change.diff[: rows * 60]
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
+        yield f"{fence}diff\n{shown}\n{fence}"
+        if not change.whole or shown != change.diff:
+            yield _text(diff_cut_notice(change, status), 1_000)
+    if len(status.test_changes) > rows:
+        yield f"`treadle status {status.loop_id}` shows {len(status.test_changes) - rows:,} more."
 
 
 def _happenings(story: Story) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """Headlines and amounts in the words that the report, the dashboard and alerts share."""
 
+import shlex
 from typing import Literal
 
+from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.halts import Reason
 from treadle.protocol.spend import CostStatus
 from treadle.protocol.status import State, Status, Whereabouts
 from treadle.protocol.steps import ShownCall
+from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 
 Tone = Literal["good", "bad", "warn", "live", "plain"]
@@ -52,6 +55,8 @@ _APPROVAL = Headline(text="Needs approval", tone="warn", command="treadle approv
 
 
 def headline_of(status: Status) -> Headline:
+    if status.reason is Reason.NEEDS_REVIEW and any(not change.answer for change in status.test_changes):
+        return HALTS[status.reason].but(command="treadle approve {id}")
     if status.state == "halted" and status.reason:
         return HALTS[status.reason]
     if status.approvals and status.state in ("running", "waiting"):
@@ -73,6 +78,23 @@ def wish(call: ShownCall) -> str:
 
 def cut_notice(run_id: str) -> str:
     return f"CUT: this is not all of it. Read it whole with `treadle logs {run_id}` on the run's machine."
+
+
+def diff_cut_notice(change: ChangedTest, status: Status) -> str:
+    command = shlex.join(["git", "diff", (status.base_commit or "")[:12], status.branch, "--", change.path])
+    return f"CUT: this is not all of it. Read it whole with `{one_line(command, 1_000)}`."
+
+
+def answered(change: ChangedTest) -> str:
+    answer = change.answer
+    return f"{'approved' if answer.approved else 'denied'} by {one_line(answer.actor)}" if answer else ""
+
+
+def how_to_answer(status: Status) -> str:
+    if all(change.answer for change in status.test_changes):
+        return ""
+    run_id, one = status.loop_id, " Add a path to answer for one file." * (len(status.test_changes) > 1)
+    return f"Answer with `treadle approve {run_id}` or `treadle deny {run_id}`, then resume the run.{one}"
 
 
 def where_the_work_is(status: Status) -> str:

@@ -136,7 +136,7 @@ class Story:
 
     @property
     def questions(self) -> tuple[str, ...]:
-        return self.finished[-1].handoff.questions if self.finished else ()
+        return self.status.questions or (self.finished[-1].handoff.questions if self.finished else ())
 
     @property
     def checks_line(self) -> str:

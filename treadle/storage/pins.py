@@ -1,5 +1,7 @@
 """What a run records about its tests, beyond the base commit: versions it froze, and changes asked for."""
 
+from collections.abc import Collection
+
 from treadle.protocol.value import Value
 from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder
@@ -38,3 +40,8 @@ def load_record(folder: RunFolder) -> TestRecord:
 
 def save_record(folder: RunFolder, record: TestRecord) -> None:
     save(folder.test_record, record)
+
+
+def forget_requests(folder: RunFolder, paths: Collection[str]) -> None:
+    record = load_record(folder)
+    save_record(folder, record.but(requests={p: r for p, r in record.requests.items() if p not in paths}))

@@ -46,6 +46,8 @@ _TEMPLATES.filters |= {
     "compact": phrases.compact,
     "counted": counted,
     "cut_notice": phrases.cut_notice,
+    "answered": phrases.answered,
+    "diff_cut_notice": phrases.diff_cut_notice,
     "duration": phrases.duration,
     "money": phrases.money,
     "next_command": phrases.next_command,

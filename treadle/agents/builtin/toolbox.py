@@ -13,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from treadle.agents.builtin.record import ToolUse
 from treadle.agents.outside.handoff_file import tidied
 from treadle.core.assignment import Prompt
-from treadle.protocol.handoff import Choice, Handoff
+from treadle.protocol.handoff import AskedChange, Choice, Handoff
 from treadle.protocol.text import one_line, plain
 from treadle.protocol.value import Value
 from treadle.storage.secrets import redact
@@ -68,6 +68,7 @@ class HandoffTool(Value):
     next: str = Field(default="", description="What to do next.")
     questions: list[str] = Field(default_factory=list, description="For a person.")
     decisions: list[Choice] = Field(default_factory=list)
+    test_changes: list[AskedChange] = Field(default_factory=list)
 
     @property
     def handoff(self) -> Handoff:

@@ -57,6 +57,8 @@ def read_handoff(path: Path, within: Path) -> HandoffFile:
         raise BadHandoff("does not hold a JSON object")
     if isinstance(question := fields.get("questions"), str):
         fields["questions"] = [question]
+    if isinstance(ask := fields.get("test_changes"), dict):
+        fields["test_changes"] = [ask]
     status = str(fields.get("status", "continue")).strip().lower()
     limited = status == "usage_limit"
     try:

@@ -11,7 +11,14 @@ from pathlib import Path
 from treadle.checks.protection import rules as defaults
 from treadle.checks.protection.command_tree import CommandTree, Read, command_tree_of
 from treadle.checks.protection.partial_files import Key
-from treadle.checks.protection.rules import Rules, is_placeholder, is_test, leads_outside, tests_among
+from treadle.checks.protection.rules import (
+    Rules,
+    is_placeholder,
+    is_test,
+    is_test_module,
+    leads_outside,
+    tests_among,
+)
 from treadle.git.command import records
 from treadle.git.copies.cleanup import ignore_pattern
 from treadle.git.store import Store
@@ -87,11 +94,14 @@ async def discover(
         _runs_tests(r, modes) for r in commands_by_run.values()
     )
     has_holdout = any(criterion.holdout for criterion in criteria)
-    files = {*(tests if has_tests else ()), *judges}
-    files |= {path for own in (run.loaded.path, run.loaded.task_file) if own and (path := run.in_repo(own))}
+    steering = {path for path in judges if path.endswith("sh") or not is_test_module(path)}
+    steering |= {
+        path for own in (run.loaded.path, run.loaded.task_file) if own and (path := run.in_repo(own))
+    }
+    files = {*(tests if has_tests else ()), *judges, *steering}
     files |= await _link_targets(files, modes, read_text)
     if has_tests:
-        files |= {path for top in prd.workdirs for path in await _plugins(top, modes, read_text)}
+        steering |= {path for top in prd.workdirs for path in await _plugins(top, modes, read_text)}
 
     patterns = [*defaults.CI, *_in_each(prd.workdirs, defaults.SHADOWS)]
     patterns += [ignore_pattern(path) for c in criteria if c.holdout and (path := run.in_repo(c.holdout))]
@@ -113,7 +123,8 @@ async def discover(
     test_folders -= {posixpath.normpath(f"{top}/{name}") for top in prd.workdirs for name in (".", "src")}
     rules = Rules(
         own=prd.protected,
-        files=frozenset(files),
+        files=frozenset(files | steering),
+        tests=frozenset(tests & files - steering),
         patterns=patterns,
         parts=parts,
         has_tests=has_tests,

@@ -1,9 +1,10 @@
 """Takes an agent's changes to protected files back out of its work."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from treadle.checks.protection.discovery import SYMLINK, protection_of
+from treadle.checks.protection.edited_tests import content_of, refusals
 from treadle.checks.protection.partial_files import restore_parts
 from treadle.checks.protection.rules import HOOK_WORDS, Rules, adds_hook, leads_outside
 from treadle.git.command import records
@@ -11,7 +12,7 @@ from treadle.git.conversions import Conversions, is_attributes
 from treadle.git.copies.cleanup import parents
 from treadle.git.store import Store
 from treadle.git.trees import EXECUTABLE, FILE, Change, Entry
-from treadle.protocol.drops import Drop
+from treadle.protocol.drops import PROTECTED, Drop
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.pins import load_record
@@ -29,8 +30,11 @@ class Protected(Value):
         return tuple(drop.path for drop in self.drops)
 
 
-async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
-    """`tree`, with the changes to protected files since commit `start` undone."""
+async def protect(folder: RunFolder, start: str, tree: str, asked: Collection[str] = ()) -> Protected:
+    """`tree`, with the changes to protected files since commit `start` undone.
+
+    Additions to tests stay, and so do changes to the tests that were `asked` for.
+    """
     store = Store(folder)
     changes = await store.changes(start, tree)
     if not changes:
@@ -40,10 +44,15 @@ async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
     suspects = await _mentioning_hooks(
         store, start, tree, [c.path for c in changes if rules.may_hold_hook(c.path)]
     )
+    askable = {change.path for change in changes if rules.is_frozen_test(change.path)}
+    written = {path for path in pins if not (rules.releases(path) or rules.protects(path))}
+    tests = askable | written
+    why = await refusals(folder, [c for c in changes if c.path in tests], askable, asked)
     edits: dict[str, Replacement] = {}
     for change in changes:
-        if change.path in pins and not rules.releases(change.path):
-            edits[change.path] = change.old
+        if change.path in tests:
+            if change.path in why or (change.path in suspects and await _adds_hook(store, change)):
+                edits[change.path] = change.old
         elif (allowed := await _allowed(change, rules, store, start, tree, suspects)) != change.new:
             edits[change.path] = allowed
         await asyncio.sleep(0)  # an agent can add a hundred thousand files
@@ -56,7 +65,8 @@ async def protect(folder: RunFolder, start: str, tree: str) -> Protected:
         return Protected(tree=tree)
     edits |= dict.fromkeys(_in_the_way({path for path, kept in edits.items() if kept is not None}, changes))
     return Protected(
-        tree=await store.edit(tree, edits), drops=tuple(Drop(path=path) for path in sorted(edits))
+        tree=await store.edit(tree, edits),
+        drops=tuple(Drop(path=path, why=why.get(path, PROTECTED)) for path in sorted(edits)),
     )
 
 
@@ -68,6 +78,10 @@ async def _mentioning_hooks(store: Store, start: str, tree: str, paths: list[str
     sources = ("--", "*.py", "*.go")
     found = await store.git("diff-tree", *options, start, tree, *sources, env={"GIT_LITERAL_PATHSPECS": "0"})
     return set(records(found)).intersection(paths)
+
+
+async def _adds_hook(store: Store, change: Change) -> bool:
+    return adds_hook(change.path, await content_of(store, change.old), await content_of(store, change.new))
 
 
 async def _allowed(

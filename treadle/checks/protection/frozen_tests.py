@@ -56,11 +56,16 @@ async def _pinned(store: Store, pin: Pin, at_base: Entry | None) -> Entry | None
         return Entry(pin.mode, pin.blob) if pin.blob else None
     if not (at_base and pin.over and pin.blob):
         return at_base
+    return await merged(store, pin.blob, pin.over, at_base) or at_base
+
+
+async def merged(store: Store, ours: str, base: str, theirs: Entry) -> Entry | None:
+    """The blob `ours`, with what `theirs` changed of the blob `base`. None where they conflict."""
     with tempfile.TemporaryDirectory(dir=store.folder.store) as place:
         files = [Path(place, name) for name in ("ours", "base", "theirs")]
-        for file, blob in zip(files, (pin.blob, pin.over, at_base.oid), strict=True):
-            file.write_bytes((await store.git("cat-file", "blob", blob)).stdout)
-        merged = await store.git("merge-file", "-p", *files, check=False)
-    if merged.returncode:
-        return at_base
-    return Entry(at_base.mode, line(await store.git("hash-object", "-w", "--stdin", stdin=merged.stdout)))
+        for file, blob in zip(files, (ours, base, theirs.oid), strict=True):
+            file.write_bytes((await store.git("cat-file", "blob", blob, check=False)).stdout)
+        result = await store.git("merge-file", "-p", *files, check=False)
+    if result.returncode:
+        return None
+    return Entry(theirs.mode, line(await store.git("hash-object", "-w", "--stdin", stdin=result.stdout)))

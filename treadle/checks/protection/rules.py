@@ -73,6 +73,12 @@ _JVM_PRODUCT = re.compile(r"(?:^|/)src/main/(?:java|kotlin|scala|groovy|resource
 _PRODUCT_FOLDER = re.compile(
     r"(.+/test/).*\.py|((?:.*/)?(?:pages|app|routes)/(?:.*/)?tests?/).*\.(?:[jt]sx|vue|svelte)"
 )
+_SET_UP = re.compile(
+    r"""__init__\.py | __main__\.py | (?:\w+_)?settings\.py | run_?tests?\.\w+ | \w+_helper\.(?:rb|exs)
+      | (?i:(?:global|tests?)?[._-]?(?:setup|teardown|bootstrap)(?:[._-]?(?:tests?|files?|env))?)\.\w+
+      | .*\.config\.[cm]?[jt]s | mocha\.opts | tsconfig.*\.json""",
+    re.VERBOSE,
+)
 _PLACEHOLDER = re.compile(r"\..*|__init__\.py|conftest\.py|README.*")
 _DEPENDENCIES = re.compile(r"requirements.*\.(?:txt|in)")
 # In an ordinary file, these do the work of a conftest.py.
@@ -93,6 +99,19 @@ def is_test(path: str) -> bool:
     named = _TEST_NAME.fullmatch(name) or _TEST_BY_PLACE.fullmatch(path)
     found = named or _TEST_FOLDER.search(path) or _TEST_DATA.search(path)
     return bool(found) and not _DEPENDENCIES.fullmatch(name)
+
+
+def is_test_module(path: str) -> bool:
+    """Its name says that it holds tests."""
+    name = posixpath.basename(path)
+    is_rust = re.search(r"(?:^|/)tests/[^/]+\.rs$", path)
+    return bool(_TEST_NAME.fullmatch(name) or _TEST_BY_PLACE.fullmatch(path) or is_rust)
+
+
+def steers_a_runner(path: str) -> bool:
+    """Of a file among the tests."""
+    name = posixpath.basename(path)
+    return bool(_SET_UP.fullmatch(name)) and not re.search(r"^test_|[._](?:test|spec)\.", name)
 
 
 def tests_among(paths: Collection[str]) -> set[str]:
@@ -138,6 +157,8 @@ class Rules:
     """The PRD's `protected`, which overrules all the rest."""
     files: frozenset[str] = frozenset()
     """Exact paths. Most exist at the start; one that does not may not be made."""
+    tests: frozenset[str] = frozenset()
+    """Those of `files` that are tests or their data, and neither a check's script nor a runner's settings."""
     patterns: Sequence[str] = ()
     """They hold for new files too."""
     parts: Mapping[str, Sequence[Key]] = field(default_factory=dict)
@@ -153,6 +174,14 @@ class Rules:
         if chosen is not None:
             return chosen
         return path in self.files or bool(self._patterns.search(path)) or self._hides_a_module(path)
+
+    def is_frozen_test(self, path: str) -> bool:
+        """It may be added to, or changed by asking. What the PRD itself protects may not."""
+        return (
+            path in self.tests
+            and self._own.check_file(path).include is None
+            and not (self._patterns.search(path) or self.parts_of(path) or steers_a_runner(path))
+        )
 
     def releases(self, path: str) -> bool:
         return self._own.check_file(path).include is False

@@ -22,6 +22,7 @@ from treadle.reporting.phrases import (
 ALERTING = (e.LoopHalt, e.BudgetWarning, e.ApprovalRequested)
 _MOST_OF_A_COMMAND = 600
 _MOST_LINES = 20
+_MOST_CHANGES = 3
 _MENTION = re.compile(r"(?<!\w)@")
 
 
@@ -74,7 +75,18 @@ def _halted(halt: e.LoopHalt, about: About) -> Alert:
         halt.pull_request and f"Pull request: {halt.pull_request}",
         command and f"Next: {command}",
     ]
-    return _alert(halt, outcome.text, outcome.tone, lines)
+    alert = _alert(halt, outcome.text, outcome.tone, lines)
+    if not halt.test_changes:
+        return alert
+    whole = f"Read all of it with `treadle status {halt.loop_id}`, and approve or deny."
+    reasons = [f"{_quiet(one.path, 100)}: {_quiet(one.why)}" for one in halt.test_changes[:_MOST_CHANGES]]
+    shown = []
+    for reason, change in zip(reasons, halt.test_changes, strict=False):
+        rows = change.lines[: _MOST_LINES // len(reasons)]
+        is_whole = change.whole and rows == change.lines and all(len(row) <= 160 for row in rows)
+        shown += [reason, *(f"│ {_unmentioned(row[:160])}" for row in rows), *([] if is_whole else ["│ CUT"])]
+    why, *rest = alert.lines
+    return alert.but(lines=(why, *shown, whole, *rest), brief=(why, reasons[0], whole, *rest))
 
 
 def _nearly_spent(warning: e.BudgetWarning, about: About, cost: float | None) -> Alert:
