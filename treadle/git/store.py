@@ -14,6 +14,7 @@ from treadle.git.command import GitFailed, lay_out_git_folder, line, records, sh
 from treadle.git.lfs import Lfs
 from treadle.git.remote import DeliveryFailed, Remote, is_behind
 from treadle.git.submodules import Submodules
+from treadle.git.tags import fetch_tags
 from treadle.git.trees import Trees
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
@@ -75,6 +76,7 @@ class Store(Trees):
         lay_out_git_folder(self.folder.store, sha256=len(base or "") == 64, bare=True, settings=_SETTINGS)
         if base:
             await remote.fetch(base, stoppable=True)
+            await fetch_tags(remote, self.folder.store, base)
             await Submodules(self).fetch(base, remote)
         else:
             base = await self.write_commit(

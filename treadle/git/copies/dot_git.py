@@ -10,6 +10,7 @@ from treadle.git.conversions import Conversions
 from treadle.git.copies import cleanup
 from treadle.git.store import Store
 from treadle.git.submodules import Submodules
+from treadle.git.tags import packed_tags
 from treadle.protocol.value import Value
 from treadle.storage.folder import branch_of
 
@@ -42,7 +43,7 @@ async def add_branch(store: Store, path: Path, name: str, commit: str, parent: s
 
 async def _pack(store: Store, path: Path, commit: str, present: list[str]) -> Pack:
     wanted, folder = "".join([f"{commit}\n", *(f"^{one}\n" for one in present)]), path / "objects/pack"
-    options = ("-q", "--revs", "--non-empty", "--delta-base-offset")
+    options = ("-q", "--revs", "--non-empty", "--include-tag", "--delta-base-offset")
     written = await store.git("pack-objects", *options, folder / "pack", stdin=wanted.encode())
     files = [file for name in line(written).split() for file in folder.glob(f"pack-{name}.*")]
     return Pack(commit=commit, files={file.name: file.lstat().st_ctime_ns for file in files})
@@ -75,6 +76,8 @@ def _furnish(store: Store, path: Path, commit: str, index: Path, excluded: bytes
     branch = f"refs/heads/{branch_of(store.folder.run_id)}"
     _write_ref(path / branch, commit)
     (path / "HEAD").write_text(f"ref: {branch}\n")
+    if tags := packed_tags(store.folder.store):
+        (path / "packed-refs").write_bytes(tags)
     (path / "info/exclude").write_bytes(excluded)
     # git judges which entries to distrust by the index's own time, so that is copied too.
     shutil.copy2(index, path / "index")
