@@ -15,6 +15,18 @@ from treadle.storage.folder import RunFolder
 draw_the_same_examples_everywhere()
 
 
+@pytest.hookimpl(optionalhook=True, wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since a whole run spends a good part of its time waiting."""
+    return (yield) + 1
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """A long test that started last would leave the other workers idle."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
+
+
 @pytest.fixture(autouse=True)
 def environment(tmp_path_factory, monkeypatch):
     wanted = clean_environment(tmp_path_factory.mktemp("user"))

@@ -113,6 +113,7 @@ def copy_from_context(sources, target):
             shutil.copy(ROOT / source, target)
 
 
+@pytest.mark.long
 def test_the_install_steps_of_the_image_give_a_treadle_that_lacks_no_library(tmp_path):
     prefix, workdir = tmp_path / "opt", tmp_path / "src"
     workdir.mkdir()

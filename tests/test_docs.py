@@ -28,6 +28,7 @@ from treadle.protocol.request import RunRequest
 from treadle.protocol.status import State, Status
 
 GUIDE, REFERENCE = "docs/guide.md", "docs/reference.md"
+NEEDS_NO_SHELL = re.compile(r"""treadle( +([\w./=-]+|"[\w .,-]*"))*( +#.*)?""")
 CLI = typer.main.get_command(app)
 CAPS = {f"--{name.replace('_', '-')}" for name in CapChanges.model_fields}
 
@@ -49,11 +50,14 @@ def flags_in(text):
 
 
 def follow(treadle, page, heading):
-    """Types each command of a section into a shell, and returns all that they printed."""
+    """Types each command of a section, and returns all that they printed. The README's all go to a shell."""
     printed = ""
     for line in commands(section(page, heading)):
         line = line.replace("/srv/app", str(treadle.repo))
-        done = treadle.start(line, program=["bash", "-ec"]).finish()
+        if page != "README.md" and NEEDS_NO_SHELL.fullmatch(line):
+            done = treadle(*shlex.split(line, comments=True)[1:])
+        else:
+            done = treadle.start(line, program=["bash", "-ec"]).finish()
         assert done.code == int(line.partition("# exits with ")[2] or 0), (line, done.out, done.err)
         printed += done.out
     return printed

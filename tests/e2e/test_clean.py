@@ -3,6 +3,8 @@
 import signal
 from contextlib import suppress
 
+import pytest
+
 from tests.e2e.harness import COUNTING_AGENT, count_reaches
 from tests.e2e.scripted import BUILT_IN, cases, task
 from tests.fakes.messages import FakeMessages, bash, steps
@@ -86,6 +88,7 @@ def test_a_pruned_run_resumes_with_its_lanes_work_and_its_submodule(treadle):
     assert treadle.delivered("a") == treadle.delivered("b") == "half"
 
 
+@pytest.mark.long
 def test_folders_of_any_depth_break_nothing(treadle, deep):
     deep(treadle.folder)
     first = f'{DIG} near 1100 far 2300 "$TMPDIR/t" 2300 "$(dirname "$TREADLE_PROMPT_FILE")" 2300'

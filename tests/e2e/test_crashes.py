@@ -34,6 +34,7 @@ def assert_nothing_doubled(treadle, iterations):
     assert len(treadle.subjects()) == iterations
 
 
+@pytest.mark.long
 def test_the_built_in_agent_survives_a_crash_at_every_fault_point(treadle):
     treadle.project(agent=BUILT_IN, checks=[count_reaches(4)], setup="true")
     calm_log, crash_log = treadle.path / "calm", treadle.path / "crashed"
@@ -56,6 +57,7 @@ def test_the_built_in_agent_survives_a_crash_at_every_fault_point(treadle):
     assert_nothing_doubled(treadle, 2)
 
 
+@pytest.mark.long
 def test_lanes_tasks_and_a_reviewer_survive_a_crash_at_every_fault_point(treadle):
     def script(request):
         name, reviews = re.search(r"Task (\w): ", request.prompt)[1], "under review" in request.prompt
@@ -86,6 +88,7 @@ def test_lanes_tasks_and_a_reviewer_survive_a_crash_at_every_fault_point(treadle
     assert len(treadle.subjects()) == 4
 
 
+@pytest.mark.long
 def test_a_standing_worker_and_an_outside_agent_survive_a_crash_at_every_fault_point(treadle_alone):
     treadle, log = treadle_alone.project(), treadle_alone.path / "crashed"
     assert treadle("submit", "prd.md", "--id", treadle.id).out == f"{treadle.id}\n"

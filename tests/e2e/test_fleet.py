@@ -62,6 +62,7 @@ def test_temporals_own_command_line_starts_a_run_from_a_path_and_kills_it(treadl
     assert "setup_failed" in lost.out and "/no/prd.md" in treadle.json("status", "lost")["detail"]
 
 
+@pytest.mark.long
 def test_another_host_takes_over_from_a_frozen_one_which_then_delivers_nothing(treadle_alone, machine):
     def script(request):
         if request.step:

@@ -27,6 +27,7 @@ http.urlopen(http.Request(url, json.dumps(body).encode(), headers))
 END"""
 
 
+@pytest.mark.long
 def test_an_agent_works_on_through_a_stalled_server_and_is_rejoined(treadle_alone):
     treadle, (gate, wait) = treadle_alone, gated(treadle_alone)
     agent = f"echo start >> {gate}/log; {COUNTING_AGENT}; {wait}"
@@ -56,6 +57,7 @@ def test_an_agent_works_on_through_a_stalled_server_and_is_rejoined(treadle_alon
     assert (gate / "log").read_text() == "start\n" and not notices(treadle, "crash")
 
 
+@pytest.mark.long
 def test_the_time_that_a_machine_sleeps_counts_against_no_cap(treadle_alone):
     budget = {"max_wall_clock_hours": "10s", "max_minutes_per_iteration": "11s"}
     treadle = treadle_alone.project(agent="sleep 600", budget=budget)
