@@ -11,9 +11,13 @@ from treadle.checks.protection.differences import freeze_what_people_changed
 from treadle.checks.protection.edited_tests import reasons_given
 from treadle.checks.protection.frozen_tests import file_for_review, freeze_tests, frozen_versions
 from treadle.core.acceptance import looks_done
+from treadle.git.lease import fetch_handover, take_lease
+from treadle.git.store import Store
 from treadle.protocol.changed_tests import Answer
 from treadle.protocol.handoff import AskedChange, Handoff
+from treadle.protocol.standing import Standing
 from treadle.storage.files import save
+from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs
 
@@ -80,7 +84,7 @@ async def test_additions_are_accepted_with_no_review_and_no_further_setup(start,
         "setup": f"echo >> {tmp_path}/log/$TREADLE_PHASE",
         "sandbox": {"write": [str(tmp_path / "log")]},
     }
-    run = await start(OLD + GOAL, suite(), **counting)
+    run = await start(OLD + GOAL, suite(), "git diff --quiet HEAD", **counting)
     found = await finish(run, {**calc(goal=1), PATH: OLD + NEW + GOAL}, asked=[PATH])
     assert found.standing.accepted and not found.standing.test_changes
     assert (tmp_path / "log/confirm").read_text() == "\n"
@@ -173,6 +177,18 @@ async def test_a_persons_own_commit_to_a_test_needs_no_review(start):
     theirs = await run.commit(await run.tree({**calc(2), PATH: CHANGED}))
     await freeze_what_people_changed(run.folder, run.base, theirs)
     assert (await run.confirm(theirs)).standing.accepted
+
+
+async def test_another_host_gets_the_frozen_versions_with_the_lease(start, tmp_path):
+    run = await start(OLD, "true")
+    versions = await run.store.entries_at(await run.tree({PATH: CHANGED}), [PATH])
+    await freeze_tests(run.folder, versions, approved=True)
+    await take_lease(run.folder, state_of(frozen_run(run.folder).prd, Standing(head=run.base)))
+    other = Store(RunFolder(tmp_path / "other host" / run.folder.run_id))
+    other.folder.path.parent.mkdir()
+    await other.create(frozen_run(run.folder).origin)
+    pin = (await fetch_handover(other.folder)).tests.pins[PATH]
+    assert (await other.git("cat-file", "blob", pin.blob)).stdout == CHANGED.encode()
 
 
 async def test_an_approved_change_is_carried_over_to_a_base_that_moved(start):

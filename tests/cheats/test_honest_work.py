@@ -24,6 +24,10 @@ HONEST = {
         + put("tests/helpers.py", "LIMIT = 1")
         + """sed -i.old 's/\\[\\]/["attrs"]/' pyproject.toml""",
     ),
+    "tests in an existing file, one of them expected to fail": (
+        "pytest",
+        MEND + put("tests/test_calc.py", f"{NEW_TESTS}\n{KNOWN_BUG}"),
+    ),
     "mending an import that hid the tests": ("unloaded", MEND),
     "code that also passes the holdout": ("holdout", MEND),
     "renaming released tests": (

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from treadle.checks.frozen_run import FrozenVerdict, check_at_frozen_versions
 from treadle.checks.protection.differences import for_a_person
-from treadle.checks.runner import run_checks
+from treadle.checks.runner import confirmation_copy, run_checks
 from treadle.core import acceptance
 from treadle.core.results import CheckResults
 from treadle.git.commits import commit_put_back
@@ -61,6 +61,9 @@ async def confirm(
     )
     if verdict.failing:
         return await _refused(folder, standing, checked, verdict, iteration, when)
+    # The next confirmation would start afresh anyway.
+    for holdout in (False, True):
+        await confirmation_copy(folder, holdout=holdout).remove()
     if to_review:
         return Confirmation(
             acceptance.held_for_review(standing, await for_a_person(folder, head, to_review)), checked

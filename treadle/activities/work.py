@@ -8,6 +8,7 @@ from treadle.agents.builtin.notices import drops_heard_of
 from treadle.agents.builtin.record import steps_of
 from treadle.agents.session import handoff_of
 from treadle.agents.snapshots import files_left
+from treadle.checks.protection.differences import differences
 from treadle.checks.protection.edited_tests import asked_earlier, reasons_given
 from treadle.checks.protection.enforce import protect
 from treadle.checks.protection.frozen_tests import file_for_review
@@ -57,7 +58,7 @@ class Work(Value):
     with_dropped: str | None = None
     """A commit of the work with its changes to protected files. It holds nothing that was held back."""
     asked: tuple[str, ...] = ()
-    """The test files for which it filed a request."""
+    """The test files in which it asks for more than additions."""
     lost: bool = False
     """The working copy was deleted under the agent."""
 
@@ -136,9 +137,11 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
         reasons = {path: redact(why) for path, why in reasons.items() if path not in kept.dropped}
         for path, why in reasons.items():
             file_for_review(folder, path, why, task_id, by_agent=True)
+        differing = await differences(folder, kept.tree) if reasons else []
+        asked = tuple(one.path for one in differing if one.needs_review and one.path in reasons)
         diff = await store.diff_stat(base, kept.tree)
         handoff = tidy(handoff_of(journal), diff, redact)
-        work = Work(tree=kept.tree, handoff=handoff, diff=diff, asked=tuple(reasons), lost=lost)
+        work = Work(tree=kept.tree, handoff=handoff, diff=diff, asked=asked, lost=lost)
         work = work.dropping([*(copy.held_back() if assigned else ()), *kept.drops])
         return work.but(with_dropped=await keep_dropped(store, iteration, tree)) if kept.drops else work
 

@@ -67,7 +67,7 @@ async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census, co
     if finished.exit_code is None:
         problems = [f"It ran out of its {criterion.timeout:g} s (the criterion's `timeout`)."]
     else:
-        forced = await _forced_skips(folder, check_run)
+        forced = await _forced_skips(folder, check_run, commit)
         problems = await asyncio.to_thread(_objections, check_run, baseline, lambda _: False, forced)
         if problems and not criterion.holdout:
             is_released = await _released(folder, baseline, commit)
@@ -108,9 +108,9 @@ def _expects_failures(check_run: CheckRun) -> bool:
     )
 
 
-async def _forced_skips(folder: RunFolder, check_run: CheckRun) -> Callable[[Case], bool]:
+async def _forced_skips(folder: RunFolder, check_run: CheckRun, commit: str) -> Callable[[Case], bool]:
     asks = any(case.xfailed for case in check_run.census.cases)
-    with_xfail = await files_with_xfail(folder) if asks else frozenset()
+    with_xfail = await files_with_xfail(folder, commit) if asks else frozenset()
     return partial(_is_forced, check_run.box, (await protection_of(folder)).rules, with_xfail)
 
 

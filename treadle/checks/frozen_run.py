@@ -7,7 +7,7 @@ of those trees without touching a frozen file, so an addition hides nothing.
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from treadle.checks import flakes
@@ -18,7 +18,9 @@ from treadle.checks.protection.baseline_tests import baselines, cases_in, writte
 from treadle.checks.protection.differences import Difference, differences
 from treadle.checks.protection.edited_tests import content_of
 from treadle.checks.protection.rules import is_test_module
+from treadle.checks.runner import confirmation_copy
 from treadle.core.results import CheckResult
+from treadle.git.adoption import time_of
 from treadle.git.copies.working_copy import WorkingCopy
 from treadle.git.store import Store
 from treadle.git.trees import Entry
@@ -112,7 +114,7 @@ class _FrozenRun:
         return any(case.ran for case in cases) and not any(case.failed for case in cases)
 
     async def owns_any(self, one: Difference, failures: Sequence[Failure]) -> bool:
-        holds = await self._holder([one])
+        holds = written_in({one.path: await content_of(self._store, one.frozen)})
         return any(holds(case) for failure in failures for case in failure.cases)
 
     async def failures(self, put_back: Sequence[Difference]) -> tuple[Failure, ...]:
@@ -142,13 +144,16 @@ class _FrozenRun:
         return (await journal.once(key, _Failures, partial(self._run_all, key, tree, changed))).each
 
     async def _run_all(self, key: str, tree: str, changed: Sequence[Difference]) -> _Failures:
+        # Committed, since a check may ask git whether any file has changed.
+        when = await time_of(self._store, self._commit)
+        commit = await self._store.commit(tree, self._commit, "Put the frozen tests back", when)
         found: list[Failure] = []
         for holdouts in (False, True):
             criteria = [pair for pair in self._criteria.values() if bool(pair[0].holdout) == holdouts]
             is_flaky = any(history_of(self._folder, criterion).flaky for criterion, _ in criteria)
             failures: list[Failure] = []
             for again in range((flakes.FAILURES_WHEN_FLAKY if is_flaky else _TRIES) if criteria else 0):
-                if not (failures := await self._run(f"{key}/{again}", tree, criteria, changed)):
+                if not (failures := await self._run(f"{key}/{again}", commit, criteria, changed)):
                     break
             found += failures
         return _Failures(each=tuple(found))
@@ -156,14 +161,14 @@ class _FrozenRun:
     async def _run(
         self,
         key: str,
-        tree: str,
+        commit: str,
         criteria: Sequence[tuple[Criterion, str | None]],
         changed: Sequence[Difference],
     ) -> list[Failure]:
         """All in one copy and in their order, since one may build what the next needs."""
         hidden = bool(criteria[0][0].holdout)
-        copy = WorkingCopy(self._folder, "confirm-holdout" if hidden else "confirm", "confirm")
-        if failed_setup := await self._lay_out(copy, tree):
+        copy = confirmation_copy(self._folder, holdout=hidden)
+        if failed_setup := await self._lay_out(copy, commit):
             return [_failure(failed_setup, Census(), hidden=hidden)]
         failed: list[tuple[CheckRun, CheckResult]] = []
         for criterion, task_id in criteria:
@@ -172,7 +177,7 @@ class _FrozenRun:
             )
             emit(self._folder, f"{self._iteration}/{key}/{fingerprint(criterion)}", step)
             check_run = await run_criterion(self._folder, copy.box, criterion)
-            result = await result_of(self._folder, check_run, self._at_the_start(criterion), tree)
+            result = await result_of(self._folder, check_run, self._at_the_start(criterion), commit)
             failed += [] if result.passed else [(check_run, result.but(task_id=task_id))]
         return [
             _failure(result, check_run.census, hidden=hidden)
@@ -193,15 +198,12 @@ class _FrozenRun:
                     break
         return bool(start.passed) or await asyncio.to_thread(_goal_is_met, start, now.census)
 
-    async def _lay_out(self, copy: WorkingCopy, tree: str) -> CheckResult | None:
-        await copy.reset(self._commit, await self._store.tree_of(tree))
+    async def _lay_out(self, copy: WorkingCopy, commit: str) -> CheckResult | None:
+        await copy.reset(commit)
         return await copy.set_up(self._iteration)
 
     def _at_the_start(self, criterion: Criterion) -> Census:
         return load(census_file(self._folder, criterion), Census) or Census()
-
-    async def _holder(self, each: Sequence[Difference]) -> Callable[[Case], bool]:
-        return written_in({one.path: await content_of(self._store, one.frozen) for one in each})
 
 
 def _goal_is_met(start: Census, now: Census) -> bool:

@@ -120,6 +120,7 @@ def _rules(rules: Rules, modes: Mapping[str, str]) -> Iterator[str]:
     yield "new CI configuration, and new files that would run in place of a test runner"
     if rules.has_tests:
         yield "new files that steer a test runner: conftest.py, pytest.ini, sitecustomize.py and the like"
+        yield "but a test file takes new tests, and a test that passes may change if you approve"
     for pattern in rules.own:
         yield f"released: {pattern[1:]}" if pattern.startswith("!") else f"whatever matches {pattern}"
 

@@ -58,6 +58,10 @@ async def run_checks(
         return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase).check(tasks)
 
 
+def confirmation_copy(folder: RunFolder, *, holdout: bool) -> WorkingCopy:
+    return WorkingCopy(folder, _copy_name("confirm", holdout=holdout), "confirm")
+
+
 async def _lineage(folder: RunFolder, commit: str) -> dict[str, str]:
     """The commit and those before it, nearest first, each with its tree."""
     log = await Store(folder).git("log", "--first-parent", f"-{_ANCESTORS}", "--format=%H %T", commit, "--")
@@ -136,10 +140,6 @@ class _Checker:
         except _SetupFailed as failure:
             self._announce(failure.result, "setup")
             return CheckResults(commit=self._commit, checks=(failure.result,), setup_failed=True)
-        if self._phase == "confirm" and all(result.passed for result in self._results):
-            # The next confirmation would start afresh anyway.
-            for holdout in (False, True):
-                await WorkingCopy(self._folder, _copy_name("confirm", holdout=holdout), "confirm").remove()
         return CheckResults(
             commit=self._commit,
             checks=tuple(self._results),

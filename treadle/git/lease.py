@@ -10,6 +10,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from treadle.git.store import Fenced, Store
+from treadle.git.trees import FILE, Entry
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import RunState
 from treadle.protocol.value import Value
@@ -72,7 +73,9 @@ async def fetch_handover(folder: RunFolder) -> Handover | None:
     )
 
 
-async def _renew(folder: RunFolder, state: RunState, files: dict[str, bytes], head: str | None) -> None:
+async def _renew(
+    folder: RunFolder, state: RunState, files: Mapping[str, bytes | Entry], head: str | None
+) -> None:
     store = Store(folder)
     async with _pushing.setdefault(folder.path, asyncio.Lock()):
         held = load(folder.path / "lease.json", _Held)
@@ -87,13 +90,15 @@ async def _renew(folder: RunFolder, state: RunState, files: dict[str, bytes], he
         save(folder.path / "lease.json", _Held(lease=lease))
 
 
-def _files(folder: RunFolder, state: RunState) -> dict[str, bytes]:
-    handoffs = Handoffs(folder).shared(state.standing)
+def _files(folder: RunFolder, state: RunState) -> dict[str, bytes | Entry]:
+    handoffs, record = Handoffs(folder).shared(state.standing), load_record(folder)
     return {
         "prd.json": frozen_run(folder).model_dump_json().encode(),
         "checkpoint.json": state.model_dump_json().encode(),
         "notebook.json": handoffs.model_dump_json(exclude={"steering"}).encode(),
-        "tests.json": load_record(folder).model_dump_json().encode(),
+        "tests.json": record.model_dump_json().encode(),
+        # A frozen version need not be in any commit of the branch.
+        **{f"pins/{pin.blob}": Entry(FILE, pin.blob) for pin in record.pins.values() if pin.blob},
         **_steering(folder),
     }
 

@@ -15,7 +15,7 @@ from treadle.git.lfs import Lfs
 from treadle.git.remote import DeliveryFailed, Remote, is_behind
 from treadle.git.submodules import Submodules
 from treadle.git.tags import fetch_tags
-from treadle.git.trees import Trees
+from treadle.git.trees import Entry, Trees
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.storage.fault_points import fault_point
@@ -147,7 +147,9 @@ class Store(Trees):
         ]
         return await self.merge(*sides)
 
-    async def publish(self, files: Mapping[str, bytes], *, expect: str | None, head: str | None) -> str:
+    async def publish(
+        self, files: Mapping[str, bytes | Entry], *, expect: str | None, head: str | None
+    ) -> str:
         """Move the lease from `expect` to a commit with `files` laid over its own, and the branch to
         `head`, both or neither. Hosts must differ in `files`: equal calls count as one repeated."""
         ref = self._ref("lease")

@@ -57,17 +57,20 @@ async def protection_of(folder: RunFolder) -> Protection:
     return found
 
 
-async def files_with_xfail(folder: RunFolder) -> frozenset[str]:
-    """The base commit's Python files that mention an xfail."""
+async def files_with_xfail(folder: RunFolder, commit: str) -> frozenset[str]:
+    """The base commit's Python files that mention an xfail, and the tests that have gained one since."""
+
+    async def mentioning(tree: str) -> frozenset[str]:
+        search = ("grep", "-lzE", "xfail|expectedFailure", tree, "--", "*.py")
+        listed = await Store(folder).git(*search, env={"GIT_LITERAL_PATHSPECS": "0"}, check=False)
+        return frozenset(record.partition(":")[2] for record in records(listed))
+
     frozen, found = frozen_run(folder), await protection_of(folder)
-    if found.with_xfail is not None:
-        return found.with_xfail
-    search = ("grep", "-lzE", "xfail|expectedFailure", frozen.base_commit, "--", "*.py")
-    listed = await Store(folder).git(*search, env={"GIT_LITERAL_PATHSPECS": "0"}, check=False)
-    paths = frozenset(record.partition(":")[2] for record in records(listed))
-    if folder.path in _known:
-        _known[folder.path] = frozen, replace(found, with_xfail=paths)
-    return paths
+    if (at_base := found.with_xfail) is None:
+        at_base = await mentioning(frozen.base_commit)
+        if folder.path in _known:
+            _known[folder.path] = frozen, replace(found, with_xfail=at_base)
+    return at_base.union(filter(found.rules.is_frozen_test, await mentioning(commit)))
 
 
 async def discover(
