@@ -8,6 +8,7 @@ from treadle.client.control import opened
 from treadle.client.follow_ups import following_up
 from treadle.client.intake import Intake
 from treadle.client.kill_switch import local_actor
+from treadle.client.readying import with_outlook
 from treadle.protocol.cap_changes import CapChanges
 from treadle.protocol.events import Event
 from treadle.protocol.request import Resumption
@@ -23,7 +24,7 @@ class Run:
 
     async def status(self) -> Status:
         async with opened() as control:
-            return await control.status(self.id)
+            return await with_outlook(await control.status(self.id))
 
     async def events(self) -> AsyncIterator[Event]:
         """Every event from the first, until the run halts. The last is `loop_halt`."""

@@ -1,4 +1,4 @@
-"""A stand-in for gh that takes only flags from gh's manual, and keeps its one pull request in pull.json."""
+"""A stand-in for gh that takes only flags from gh's manual, and keeps its last pull request in pull.json."""
 
 import sys
 
@@ -12,6 +12,8 @@ for flag in ["--head", "--title", "--body-file", "--base", "--repo"]:
     create.add_argument(flag)
 create.add_argument("--draft", action="store_true")
 edit.add_argument("url"), edit.add_argument("--body-file"), ready.add_argument("url")
+close = actions.add_parser("close")
+close.add_argument("url"), close.add_argument("--comment")
 assert sys.argv[1] == "pr"
 call = vars(parser.parse_args(sys.argv[2:]))
 state = pathlib.Path(__file__).with_name("pull.json")
@@ -19,10 +21,12 @@ pull = json.loads(state.read_text()) if state.exists() else None
 if state.with_name("signed-out").exists():
     sys.exit("To get started with GitHub CLI, please run:  gh auth login")
 if call["action"] == "create":
-    if pull:
+    if pull and pull["head"] == call["head"]:
         sys.exit('a pull request for branch "a" into branch "main" already exists:\\n{URL}')
     pull = call
     print("{URL}")
+if call["action"] == "close":
+    pull["closing_comment"] = call["comment"]
 if call.get("body_file") == "-":
     pull["body"] = sys.stdin.buffer.read().decode()
 pull["draft"] &= call["action"] != "ready"

@@ -9,7 +9,8 @@ from tests.support import DUMMY_KEY, git, make_repo, need, write_files
 from treadle.errors import TreadleError
 from treadle.prd.schema import LoadedPrd, Prd, Task
 from treadle.protocol.events import TaskChanged
-from treadle.reporting.pull_request import open_pull_request
+from treadle.protocol.ready import ReadyBranch
+from treadle.reporting.pull_request import open_for_the_ready_branch, open_pull_request
 from treadle.storage.event_log import emit
 from treadle.storage.frozen import Origin, freeze
 
@@ -123,3 +124,25 @@ async def test_a_failure_says_what_to_do(shop, monkeypatch, tmp_path, fault, sai
             write_files(shop.remote, {"hooks/pre-receive": "#!/bin/sh\necho frozen; exit 1\n"})
     with pytest.raises(TreadleError, match=f"{said}.*`treadle resume test-run`"):
         await shop.halt()
+
+
+async def test_the_ready_branch_takes_over_and_is_forced_only_over_the_runs_own_commits(shop, folder):
+    async def ready(message):
+        commit = git(shop.repo, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", message)
+        git(shop.repo, "branch", "-f", name, commit)
+        await open_for_the_ready_branch(
+            folder, h.halt("accepted"), ReadyBranch(onto="refs/heads/main", commit=commit)
+        )
+        return commit
+
+    name = "treadle/test-run-ready"
+    await shop.halt()
+    await ready("First")
+    assert (shop.pull["head"], shop.pull["base"]) == (name, "main") and URL in shop.pull["closing_comment"]
+    assert await ready("Second") == git(shop.remote, "rev-parse", name)
+
+    theirs = git(shop.remote, "commit-tree", "HEAD^{tree}", "-p", name, "-m", "Review")
+    git(shop.remote, "branch", "-f", name, theirs)
+    with pytest.raises(TreadleError, match="did not make"):
+        await ready("Third")
+    assert git(shop.remote, "rev-parse", name) == theirs

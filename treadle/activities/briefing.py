@@ -12,6 +12,7 @@ from treadle.git.store import Store
 from treadle.prd.schema import LoadedPrd
 from treadle.prompts.compose import Briefing
 from treadle.prompts.roles import Role
+from treadle.protocol.ready import short_name
 from treadle.protocol.state import RunState
 from treadle.storage.folder import RunFolder
 from treadle.storage.handoffs import Handoffs
@@ -41,7 +42,9 @@ async def brief(
     if failed_setup and all(check.name != failed_setup.name for check in failing):
         failing.insert(0, failed_setup)
     remarks = [*record.remarks, *(record.feedback if same_task else ())]
-    if conflicts:
+    if standing.is_merging and not role.judges_the_work:
+        remarks = [*(record.feedback if standing.effort(task).handoff else ()), _merging(state, conflicts)]
+    elif conflicts:
         remarks.append(
             "Earlier work on this task conflicts with what has landed since. Both are in your files. "
             f"Resolve the conflicts, and remove their markers, in: {', '.join(conflicts[:50])}"
@@ -70,6 +73,16 @@ async def brief(
     )
     prompt = role.prompt(role.agent(loaded.prd, standing, task), briefing)
     return prompt.but(system=redact(prompt.system), user=redact(prompt.user))
+
+
+def _merging(state: RunState, conflicts: Sequence[str]) -> str:
+    return (
+        f"The work was finished, but {short_name(state.ready.onto)} has moved on and is being merged in. "
+        f"Your job is to resolve the conflicts, and remove their markers, in: {', '.join(conflicts)}. In "
+        "each, this run's work comes first and the other branch's second: keep what both meant to do. A "
+        "file without markers is binary, or one side deleted it. You may edit these files even if they are "
+        "tests, and a person will review that. Change nothing else, unless a check needs it."
+    )
 
 
 async def _diff(store: Store, state: RunState, task: int, commit: str) -> str:

@@ -25,6 +25,7 @@ from treadle.protocol.activities import ID_IN_USE, Advanced, Claim
 from treadle.protocol.events import LoopResumed
 from treadle.protocol.halts import Reason
 from treadle.protocol.ledger import Ledger
+from treadle.protocol.ready import ReadyBranch
 from treadle.protocol.request import RunRequest
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import Host, RunState
@@ -97,6 +98,9 @@ async def _take(folder: RunFolder, request: RunRequest, checkpoint: RunState | N
     if request.resume and request.resume.amends:
         amended = await amend(folder, state, request.resume, host.claim)
         state, changes = amended.state, [*changes, *amended.changes]
+    if request.resume and request.resume.ready:
+        state = state.but(ready=state.ready.but(wanted=request.resume.ready))
+        changes.append("to make its branch ready")
     if request.resume or changes:
         actor = request.resume.actor if request.resume else "treadle"
         emit(folder, f"resumed/{host.claim}", LoopResumed(actor=actor, changes=tuple(changes)))
@@ -115,6 +119,7 @@ async def _open(folder: RunFolder, request: RunRequest, host: Host) -> RunState:
     origin = await find_origin(
         request.repo, request.base, around=loaded.files[0].parent, ignoring=loaded.files
     )
+    origin = origin.but(branch=request.base_branch or origin.branch)
     if request.state is None and await has_branch(origin, folder.run_id):
         raise ApplicationError(str(branch_left_over(folder.run_id)), type=ID_IN_USE, non_retryable=True)
     state = await asyncio.to_thread(first_state, folder.run_id, loaded.prd, origin, host)
@@ -133,6 +138,7 @@ def first_state(run_id: str, prd: Prd, origin: Origin, host: Host) -> RunState:
         host=host,
         ledger=Ledger(caps=caps_of(prd)),
         standing=Standing(tasks=plan.initial(prd.tasks)),
+        ready=ReadyBranch(onto=origin.branch or ""),
     )
 
 

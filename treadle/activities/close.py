@@ -10,19 +10,23 @@ from treadle.activities.wrap_up import refs_of, wrap_up
 from treadle.checks.histories import flakes_among
 from treadle.errors import TreadleError
 from treadle.git.lease import deliver_at_the_halt
+from treadle.git.ready.branch import write_ready
 from treadle.git.store import Store
 from treadle.git.whereabouts import whereabouts_of
 from treadle.protocol.activities import Advanced, WithState
 from treadle.protocol.events import Intervention, LoopHalt, Notice
 from treadle.protocol.halts import EXIT_CODES, Halt, Reason
+from treadle.protocol.ready import ReadyRequest, short_name
 from treadle.protocol.state import RunState
 from treadle.protocol.status import Whereabouts
-from treadle.reporting.pull_request import open_pull_request
+from treadle.reporting.pull_request import open_for_the_ready_branch, open_pull_request
 from treadle.storage.checkpoint import open_iterations, save_checkpoint
 from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import iteration_spend
+from treadle.storage.secrets import safe_line
+from treadle.storage.stop_marker import Stopped, clear_stop, stop_requested, unless_stopped
 
 _MOST_FLAKES = 20
 
@@ -35,6 +39,9 @@ async def close_run(held: HeldRuns, folder: RunFolder, call: WithState) -> Advan
     except Exception as error:
         if not isinstance(error, TreadleError | OSError):
             logging.getLogger(__name__).exception("Closing the run failed")
+        if state.is_writing_ready:
+            detail = f"The ready branch was not written: {safe_line(str(error), 500)}"
+            state = state.but(halt=Halt(reason=Reason.INTERNAL_ERROR, detail=detail))
         # The checkpoint is left as it was, so `resume` will wrap the open iterations up.
         state = state.but(whereabouts=Whereabouts(uncommitted=True))
         for number in open_iterations(folder, state):
@@ -52,9 +59,7 @@ async def close_run(held: HeldRuns, folder: RunFolder, call: WithState) -> Advan
 async def _close(folder: RunFolder, state: RunState) -> Advanced:
     assert state.halt is not None
     key = _key(state)
-    if state.halt.reason is Reason.KILLED:
-        actor = state.halt.actor or "unknown"
-        emit(folder, f"{key}/kill", Intervention(action="kill", actor=actor, text=state.halt.detail))
+    _record_a_kill(folder, key, state.halt)
     cut_short = open_iterations(folder, state)
     state = await wrap_up(folder, state)
     found = whereabouts_of(folder, state)
@@ -68,15 +73,27 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
             if state.standing.measured or state.standing.head != state.standing.delivered or cut_short:
                 await deliver_at_the_halt(folder, state.delivered(), refs_of(folder, cut_short))
             state = state.delivered().but(whereabouts=found)
-            if frozen_run(folder).prd.deliver == "pull-request":
+            delivers_one = frozen_run(folder).prd.deliver == "pull-request"
+            if state.is_writing_ready and (wanted := state.ready.wanted):
+                readied = await _make_ready(folder, state, wanted)
+                if (wanted.pull_request or delivers_one) and readied.ready.commit != state.base_commit:
+                    opening = open_for_the_ready_branch(
+                        folder, await _halt_event(folder, readied), readied.ready
+                    )
+                    pull_request = await unless_stopped(folder, opening)
+                state = readied
+            elif delivers_one and not state.ready.wanted:
                 pull_request = await open_pull_request(folder, await _halt_event(folder, state))
+        except Stopped as stop:
+            state = state.but(halt=stop.halt)
+            _record_a_kill(folder, key, stop.halt)
         except TreadleError as error:
             state = _undelivered(folder, key, state, error)
     else:
         state = state.but(whereabouts=found)
 
     halt = (await _halt_event(folder, state)).but(pull_request=pull_request)
-    if halt.reason is Reason.ACCEPTED and not halt.diff.files:
+    if halt.reason is Reason.ACCEPTED and not (halt.diff.files or halt.ready):
         text = "The run was accepted with no change to any file. Check that the criteria test what you meant."
         emit(folder, f"{key}/no-diff", Notice(text=text))
     emit(folder, key, halt)
@@ -85,6 +102,32 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
     with suppress(OSError):
         save_checkpoint(folder, state)
     return Advanced(state=state, events=events)
+
+
+def _record_a_kill(folder: RunFolder, key: str, halt: Halt) -> None:
+    if halt.reason is Reason.KILLED:
+        emit(
+            folder,
+            f"{key}/kill",
+            Intervention(action="kill", actor=halt.actor or "unknown", text=halt.detail),
+        )
+
+
+async def _make_ready(folder: RunFolder, state: RunState, wanted: ReadyRequest) -> RunState:
+    # Acceptance may have set the marker, to end other lanes. It would hide a kill.
+    if (stop := stop_requested(folder)) and stop.reason is Reason.ACCEPTED:
+        clear_stop(folder)
+    ready = await unless_stopped(folder, write_ready(Store(folder), state, wanted))
+    if ready.commit == state.base_commit:
+        text = f"There is nothing to merge: {short_name(ready.onto)} has all of the run's work."
+        emit(folder, f"{_key(state)}/ready", Notice(level="info", text=text))
+    elif wanted.author is None:
+        text = (
+            "git does not know your name, so the commits are treadle's. Set user.name and user.email with "
+            f"`git config`, then run `treadle ready {state.run_id}` again."
+        )
+        emit(folder, f"{_key(state)}/ready", Notice(text=text))
+    return state.but(ready=ready.but(wanted=None))
 
 
 def _undelivered(folder: RunFolder, key: str, state: RunState, error: TreadleError) -> RunState:

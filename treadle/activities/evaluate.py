@@ -21,6 +21,7 @@ from treadle.activities.work import (
 from treadle.agents.preflight import describe_agent
 from treadle.agents.session import handed_off, handoff_of
 from treadle.checks.histories import carry_over
+from treadle.checks.protection.conflicts import file_resolutions
 from treadle.checks.runner import run_checks
 from treadle.checks.undone import undone_tasks
 from treadle.core import acceptance
@@ -41,7 +42,7 @@ from treadle.protocol.activities import Done, Evaluated, Land
 from treadle.protocol.ending import How
 from treadle.protocol.events import Notice
 from treadle.protocol.handoff import Handoff
-from treadle.protocol.standing import REMOVED
+from treadle.protocol.standing import FINISH, REMOVED
 from treadle.protocol.tasks import is_closed, mark
 from treadle.protocol.text import one_line
 from treadle.storage.event_log import emit
@@ -93,6 +94,8 @@ class _Evaluator:
             return Evaluation(await land_unchecked(self.folder, self.call.state, self.iteration, self.work))
         outcome = await self._outcome()
         markers = await self._markers_left()
+        if self.standing.is_merging and not markers and not await self._takes_the_resolution(outcome):
+            return Evaluation(await self._hand_back(outcome, markers))
         if markers or (tree := await self._merge(outcome.changed)) is None:
             return Evaluation(await self._hand_back(outcome, markers))
         self.undone = await undone_tasks(self.store, self.call.state, tree)
@@ -178,9 +181,27 @@ class _Evaluator:
             return []
         return sorted(await marked(self.work.tree) - await marked(self.iteration.base))
 
+    async def _takes_the_resolution(self, outcome: Outcome) -> bool:
+        """Not every conflict with a new base shows markers, so an agent must have seen them through."""
+        if (
+            not outcome.attended
+            or outcome.ending.how is not How.FINISHED
+            or outcome.handoff.status == "blocked"
+        ):
+            return False
+        conflicts = self.standing.effort(FINISH).conflicts
+        await file_resolutions(self.folder, conflicts)
+        changed = {change.path for change in await self.store.changes(self.standing.head, self.work.tree)}
+        if given_up := [path for path in conflicts if path not in changed]:
+            paths = one_line(", ".join(given_up), 500)
+            self.notices.append(Notice(text=f"The resolution keeps nothing of the run's changes to: {paths}"))
+        return True
+
     async def _hand_back(self, outcome: Outcome, markers: list[str]) -> Landing:
         commit = await self._commit(self.work.tree, self.iteration.base)
-        judgement = judge_conflict(self.prd, self.standing, outcome, commit, again=bool(markers))
+        judgement = judge_conflict(
+            self.prd, self.standing, outcome, commit, again=bool(markers) or self.standing.is_merging
+        )
         if markers:
             paths = one_line(", ".join(markers), 2_000)
             judgement = judgement.telling(f"The work cannot land while conflict markers remain in: {paths}")

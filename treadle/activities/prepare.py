@@ -4,30 +4,30 @@ import asyncio
 
 from treadle.activities.confirmation import confirm
 from treadle.activities.digest import digest
-from treadle.activities.task_file import changes_nothing, with_amended_tasks
+from treadle.activities.new_base import catch_up
+from treadle.activities.task_file import changes_nothing
 from treadle.agents.preflight import describe_agent, preflight
 from treadle.checks.preview import require_workdir, start_warnings
-from treadle.checks.protection.differences import freeze_what_people_changed
+from treadle.checks.protection.conflicts import open_conflicts
 from treadle.checks.runner import run_checks
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.results import CheckResults
 from treadle.errors import TreadleError
-from treadle.git.adoption import adopt
 from treadle.git.copies.ignored_files import freeze_copied
 from treadle.git.lease import deliver, take_lease
 from treadle.git.store import Store
 from treadle.process.sandbox.box import sandbox_warning
 from treadle.protocol.activities import Advanced, WithState
 from treadle.protocol.events import Baseline, LoopStarted, Notice
-from treadle.protocol.standing import Standing
+from treadle.protocol.standing import FINISH, Standing
 from treadle.protocol.state import RunState
 from treadle.protocol.tasks import is_closed
 from treadle.storage.checkpoint import save_checkpoint
 from treadle.storage.event_log import emit
 from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
-from treadle.storage.frozen import FrozenRun, frozen_run
+from treadle.storage.frozen import FrozenRun, frozen_run, move_base
 from treadle.storage.handoffs import Handoffs
 from treadle.storage.stop_marker import raise_if_stopped, unless_stopped
 
@@ -35,18 +35,29 @@ from treadle.storage.stop_marker import raise_if_stopped, unless_stopped
 async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     frozen, state = await clone(folder), call.state
     is_new = not state.standing.head
-    state = state.but(base_commit=frozen.base_commit)
+    # An attempt that was cut short may have moved the frozen base, and the state's head is not on that.
+    state = state.but(base_commit=state.base_commit or frozen.base_commit)
     if is_new:
         emit(folder, "started", _started(frozen, state))
     raise_if_stopped(folder)
     # Checking an accepted run again takes no agent, and so no key, unless something is found to mend.
-    only_checks = state.standing.accepted
+    only_checks = state.standing.accepted or state.ready.wanted is not None
     await _warn(folder, frozen, is_new=is_new, with_agents=not only_checks)
 
-    head = (
-        frozen.base_commit if is_new else await with_amended_tasks(folder, state, await _adopt(folder, state))
-    )
-    if head != state.standing.head or not state.standing.measured:
+    base = state.base_commit
+    state, head = (state, base) if is_new else await unless_stopped(folder, catch_up(folder, state))
+    await asyncio.to_thread(move_base, folder, state.base_commit)
+    if state.base_commit != base:
+        # For the census, which says what must still run, and which failing tests must not be changed.
+        await run_checks(folder, state.base_commit, iteration=state.iteration, key=f"base-{state.host.claim}")
+        state = state.but(standing=state.standing.but(measured=False, known_head=""))
+    aside = {}
+    if state.standing.is_merging:
+        effort = state.standing.effort(FINISH)
+        open_conflicts(folder, head, effort.conflicts)
+        state = state.but(standing=acceptance.in_conflict(state.standing, head))
+        aside = {"conflict/base": effort.unmerged} if state.published and effort.unmerged else {}
+    elif head != state.standing.head or not state.standing.measured:
         state = state.but(standing=await check_baseline(folder, state, head))
     if only_checks and state.next_halt(0) is None:
         await _warn(folder, frozen, is_new=False, with_agents=True)
@@ -54,7 +65,7 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
         await take_lease(folder, state)
     if not state.standing.already_passing:
         state = state.delivered()
-        await deliver(folder, state)
+        await deliver(folder, state, aside)
     events, logged = digest(folder, state.logged)
     state = state.but(logged=logged)
     save_checkpoint(folder, state)
@@ -128,15 +139,6 @@ async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool, with_agen
         warnings += [*frozen.loaded.warnings, *frozen.origin.warnings, *await start_warnings(folder)]
     for warning in filter(None, warnings):
         emit(folder, f"warning/{warning}", Notice(text=warning))
-
-
-async def _adopt(folder: RunFolder, state: RunState) -> str:
-    head = await unless_stopped(folder, adopt(Store(folder), state.standing.head, state.standing.delivered))
-    if head != state.standing.head:
-        await freeze_what_people_changed(folder, state.standing.head, head)
-        text = f"Adopted the commits made on {state.branch}, and going on from {head[:8]}."
-        emit(folder, f"adopted/{head}", Notice(level="info", text=text))
-    return head
 
 
 def _setup_failure(checked: CheckResults) -> str:

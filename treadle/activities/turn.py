@@ -107,7 +107,9 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     start = start.but(task_id=task.id, task_title=task.title) if task else start
     if not role.judges_the_work and (unmerged := state.standing.effort(iteration.task).unmerged):
         merged = await store.merge(commit, unmerged)
-        start = start.but(tree=merged.tree, conflicts=merged.conflicts)
+        start = start.but(
+            tree=merged.tree, conflicts=merged.conflicts or state.standing.effort(iteration.task).conflicts
+        )
     journal.put("start", start)
     started = IterStarted(
         iter=iteration.number,

@@ -25,7 +25,7 @@ def history_file(folder: RunFolder, criterion: Criterion) -> Path:
 
 def census_file(folder: RunFolder, criterion: Criterion) -> Path:
     """Of the check on the base commit."""
-    return folder.path / "census" / f"{fingerprint(criterion)}{edition_of(folder, criterion)}.json"
+    return folder.censuses / f"{fingerprint(criterion)}{edition_of(folder, criterion)}.json"
 
 
 def edition_of(folder: RunFolder, criterion: Criterion) -> str:

@@ -1,4 +1,4 @@
-"""What `run`, `submit` and `resume` do. Each function returns the exit code."""
+"""What `run`, `submit`, `resume` and `ready` do. Each function returns the exit code."""
 
 import asyncio
 import json
@@ -21,6 +21,7 @@ from treadle.prd.loader import load_prd, pack, under_caps, with_caps
 from treadle.prd.schema import Budget
 from treadle.protocol.cap_changes import CapChanges
 from treadle.protocol.halts import EXIT_CODES, Reason
+from treadle.protocol.ready import ReadyRequest
 from treadle.protocol.request import Resumption
 from treadle.protocol.status import Status
 from treadle.protocol.text import plain
@@ -89,7 +90,7 @@ def resume(
                 view.show(last)
             return 0
         queue = await control.queue_to_resume_on(run_id)
-        needs_an_agent = resumption.changes_the_work or status.reason is not Reason.ACCEPTED
+        needs_an_agent = resumption.changes_the_work or not (status.acceptance_passed or status.readying)
         if needs_an_agent and is_local(queue) and not has_live_owner(queue) and folder.prd.exists():
             await require_means(under_caps(loaded or frozen_run(folder).loaded, caps).prd)
         cap_here(folder, resumption)
@@ -98,6 +99,22 @@ def resume(
             return _print_id(run_id, as_json=as_json)
         given = {name: getattr(budget, name) for name in caps.model_dump(exclude_none=True)}
         view = View(as_json=as_json, so_far=Status.model_validate(dict(status) | given))
+        return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
+
+    return with_control(go)
+
+
+def ready(run_id: str, asked: ReadyRequest, *, as_json: bool) -> int:
+    outlive_the_terminal(worker_log(RunFolder.of(run_id).run_id))
+
+    async def go(control: "Control") -> int:
+        from treadle.client.readying import ready_request
+
+        status = await control.status(run_id)
+        resumption = Resumption(actor=local_actor(), ready=await ready_request(status, asked))
+        if status.state != "halted":
+            print("warning: An earlier `treadle ready` goes on, with the options it had.", file=sys.stderr)
+        queue, view = await control.queue_to_resume_on(run_id), View(as_json=as_json, so_far=status)
         return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
 
     return with_control(go)

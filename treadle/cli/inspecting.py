@@ -13,6 +13,7 @@ from treadle.errors import TreadleError
 
 if TYPE_CHECKING:
     from treadle.client.control import Control
+    from treadle.protocol.status import Status
 
 
 def list_(
@@ -34,16 +35,20 @@ def list_(
 
 
 def status(run_id: o.RunId, as_json: o.Json = False) -> None:
-    """Show what a run is doing, or why it halted.
+    """Show what a run is doing, or why it halted, and whether its branch still merges.
 
     Example: treadle status fix-importer --json
     """
     from treadle.cli.lines import summary
     from treadle.cli.view import console
+    from treadle.client.readying import with_outlook
     from treadle.host.connect import ui_url
     from treadle.protocol.text import one_line
 
-    found = with_control(lambda control: control.status(run_id))
+    async def read(control: "Control") -> "Status":
+        return await with_outlook(await control.status(run_id))
+
+    found = with_control(read)
     if as_json:
         print(json.dumps(found.model_dump(mode="json")))
     else:

@@ -29,6 +29,7 @@ from treadle.reporting.phrases import (
     money,
     next_command,
     number,
+    outlook,
     wish,
     work_beyond_the_branch,
 )
@@ -139,6 +140,8 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
         *(("question", one_line(question, 400)) for question in status.questions),
         ("spent", f"{spend(status)}, {counted(status.iter, 'iteration')}, {duration(status.elapsed_s)}"),
         ("branch", _branch(status, halt)),
+        ("ready", f"{status.ready.branch} at {status.ready.commit[:8]}" if status.ready else None),
+        ("merge", outlook(status.merge) if status.merge else None),
         ("work", work_beyond_the_branch(status)),
         ("request", one_line(halt.pull_request or "") if halt else None),
         *(("approve", _request(ask, status.loop_id, width)) for ask in status.approvals),
@@ -216,8 +219,8 @@ def _branch(status: Status, halt: e.LoopHalt | None) -> str | None:
     text = f"{status.branch} at {status.commit[:8]}"
     if not has_landed_work(status):
         text += ", with no work on it"
-    elif halt:
-        text += f" ({counted(halt.diff.files, 'file')}, +{halt.diff.insertions} -{halt.diff.deletions})"
+    elif diff := halt.diff if halt else status.merge:
+        text += f" ({counted(diff.files, 'file')}, +{diff.insertions} -{diff.deletions})"
     if status.reason is Reason.DRIFT and status.best_commit:
         text += f"; the best commit is {status.best_commit[:8]}"
     return f"{text}, not delivered" if is_undelivered(status) else text

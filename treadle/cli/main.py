@@ -23,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(run.demo, init.init, check.check, run.run, run.resume, run.submit, worker.worker),
+    *(run.demo, init.init, check.check, run.run, run.resume, run.ready, run.submit, worker.worker),
     *(inspecting.list_, inspecting.status, inspecting.logs, inspecting.report, dashboard.dashboard),
     *(steering.kill, steering.pause, steering.steer, steering.approve, steering.deny),
     *(clean.clean, doctor.doctor),

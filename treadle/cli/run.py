@@ -1,4 +1,4 @@
-"""`treadle run`, `submit` and `resume`, and `demo`, which is a run on a sample repository."""
+"""`treadle run`, `submit`, `resume` and `ready`, and `demo`, which is a run on a sample repository."""
 
 import asyncio
 import shlex
@@ -102,6 +102,32 @@ def resume(
             run_id, prd, caps, tasks=tasks or (), notes=notes or (), as_json=as_json, detach=detach
         )
     )
+
+
+def ready(
+    run_id: o.RunId,
+    onto: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="The branch to build on. Default: the one the run began on."),
+    ] = None,
+    squash: Annotated[bool, typer.Option("--squash", help="One commit in all, not one a task.")] = False,
+    pull_request: Annotated[
+        bool, typer.Option("--pull-request", help="Also push the branch and open a pull request, with gh.")
+    ] = False,
+    as_json: o.JsonEvents = False,
+) -> None:
+    """Turn an accepted run into a branch to merge, treadle/ID-ready.
+
+    It has one commit a task, under your name, on the newest head of the base branch, and is checked there.
+    Conflicts go to the agent, under the run's budget. It exits like `treadle run`.
+
+    Example: treadle ready fix-importer --squash
+    """
+    from treadle.cli import attending
+    from treadle.protocol.ready import ReadyRequest
+
+    asked = ReadyRequest(onto=onto, squash=squash, pull_request=pull_request)
+    raise typer.Exit(attending.ready(run_id, asked, as_json=as_json))
 
 
 def _caps_among(arguments: dict[str, object]) -> "CapChanges":

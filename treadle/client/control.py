@@ -216,6 +216,7 @@ class Control:
         first = status.but(
             state="running", reason=None, detail="", acceptance_passed=False, shown_at=None, test_changes=()
         )
+        first = first.but(readying=status.readying or resumption.ready is not None)
         await self.start(request, first.but(queue="" if queue == host_queue() else queue))
         return True
 

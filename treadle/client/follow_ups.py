@@ -33,7 +33,12 @@ def following_up(
 
 async def is_settled(status: Status, resumption: Resumption) -> bool:
     """Whether the run is accepted, nothing more is asked, and nobody has changed its branch since."""
-    if status.reason is not Reason.ACCEPTED or resumption.changes_the_work:
+    if (
+        status.reason is not Reason.ACCEPTED
+        or resumption.changes_the_work
+        or resumption.ready
+        or status.readying
+    ):
         return False
     ref = f"refs/heads/{status.branch}"
     try:

@@ -71,6 +71,7 @@ class Intake:
             packed_prd=pack(self.loaded) if packed else None,
             repo=self.origin.location,
             base=self.origin.base,
+            base_branch=self.origin.branch,
             labels=self.labels,
             caps=self.caps,
         )

@@ -15,7 +15,7 @@ from treadle.storage.stop_marker import request_stop
 def stop_here(folder: RunFolder, reason: str, actor: str, labels: Sequence[str] = ()) -> bool:
     """Whether the run is open in this home, and has all of `labels`."""
     state = load_checkpoint(folder)
-    if state is None or state.halt or not set(labels) <= set(state.labels):
+    if state is None or (state.halt and not state.is_writing_ready) or not set(labels) <= set(state.labels):
         return False
     detail = safe_line(reason, 500) or f"Killed by {actor}."
     request_stop(folder, Halt(reason=Reason.KILLED, detail=detail, actor=actor))

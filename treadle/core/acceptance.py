@@ -44,6 +44,13 @@ def at_known_head(prd: Prd, standing: Standing) -> Standing:
     return measure.as_best(standing.but(ready=ready_tasks(prd, standing)))
 
 
+def in_conflict(standing: Standing, head: str) -> Standing:
+    """A head that lacks some of the work is not worth checking, and no best to hold the resolution to."""
+    return standing.but(
+        head=head, measured=True, known_head="", accepted=False, best=None, passed_at_best=(), ready=(FINISH,)
+    )
+
+
 def checks_alike(old: Prd, before: Standing, new: Prd, after: Standing) -> bool:
     """Whether a baseline would find under `new` what it found under `old`. Holdouts are frozen anew."""
 

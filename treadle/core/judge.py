@@ -94,7 +94,7 @@ def agent_for(prd: Prd, standing: Standing, task: int) -> Agent:
 
 
 def ready_tasks(prd: Prd, standing: Standing) -> tuple[int, ...]:
-    if standing.goal_first:
+    if standing.goal_first or standing.is_merging:
         return (FINISH,)
     # Twice the lanes, because as many as there are lanes may be in hand already.
     return plan.ready(prd.tasks, standing.tasks, limit=2 * prd.parallel, begun=standing.efforts)
@@ -208,6 +208,7 @@ def _with_the_work(prd: Prd, standing: Standing, outcome: Outcome, checked: Chec
         times_sent_back=effort.times_sent_back + outcome.sent_back,
         awaits_review=outcome.unreviewed is not None,
         unmerged=None,
+        conflicts=(),
     )
 
 

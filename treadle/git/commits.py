@@ -3,16 +3,26 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from treadle.core.commit_style import WIDTH, headline
 from treadle.core.plan import task_at
 from treadle.git.store import Store
 from treadle.git.trees import Entry
 from treadle.prd.schema import Task
+from treadle.protocol.ready import Author
 from treadle.protocol.state import Iteration
 from treadle.protocol.text import one_line
+from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.secrets import redact
 
+TREADLE = Author(name="treadle", email="treadle@localhost")
+ITERATION_TRAILER = "Treadle-Iteration"
 TASK_TRAILER = "Treadle-Task"
+_UNCHECKED = "[unchecked] "
+
+
+def run_trailer(folder: RunFolder) -> str:
+    return f"Treadle-Run: {folder.run_id}"
 
 
 def trailer_for(task: Task) -> str:
@@ -26,11 +36,13 @@ async def commit_work(
     if tree == await store.tree_of(parent):
         return parent
     task = task_at(frozen_run(store.folder).prd, iteration.task)
-    subject = redact(f"{task.id}: {task.title}") if task else summary.partition("\n")[0]
-    subject = one_line(f"{'[unchecked] ' if unchecked else ''}{subject or 'Work in progress'}", 72)
-    body = [] if subject == summary else [summary]
+    mark = _UNCHECKED if unchecked else ""
+    subject = mark + (
+        headline(redact(task.title) if task else summary, WIDTH - len(mark)) or "Work in progress"
+    )
+    body = [] if subject == summary.removesuffix(".") else [summary]
     body += ["The run halted before the checks could judge this commit."] if unchecked else []
-    trailers = f"Treadle-Run: {store.folder.run_id}\nTreadle-Iteration: {iteration.number}"
+    trailers = f"{run_trailer(store.folder)}\n{ITERATION_TRAILER}: {iteration.number}"
     trailers += f"\n{TASK_TRAILER}: {trailer_for(task)}" if task else ""
     return await store.commit(tree, parent, "\n\n".join([subject, *body, trailers]), iteration.started_at)
 
@@ -42,5 +54,11 @@ async def commit_put_back(
     paths = [one_line(redact(path)) for path in versions]
     subject = one_line(f"Put back {', '.join(paths)}", 72)
     body = f"As it was before this run changed it: {why}."
-    message = "\n\n".join([subject, body, f"Treadle-Run: {store.folder.run_id}"])
+    message = "\n\n".join([subject, body, run_trailer(store.folder)])
     return await store.commit(await store.edit(parent, versions), parent, message, when)
+
+
+def summary_in(message: str) -> str:
+    """What `commit_work` was given, unless a halt cut that work short."""
+    subject, *body = message.split("\n\n")[:-1] or [""]
+    return "" if subject.startswith(_UNCHECKED) else "\n\n".join(body) or subject

@@ -42,9 +42,9 @@ async def deliver(folder: RunFolder, state: RunState, also: Mapping[str, str] = 
 
 async def deliver_at_the_halt(folder: RunFolder, state: RunState, also: Mapping[str, str]) -> None:
     if state.published:
-        await _renew(folder, state, _files(folder, state), state.standing.head)
+        await _renew(folder, state, _files(folder, state), state.standing.for_the_branch)
     if also or not state.published:
-        await Store(folder).push(state.standing.head, also=also)
+        await Store(folder).push(state.standing.for_the_branch, also=also)
 
 
 async def take_lease(folder: RunFolder, state: RunState) -> None:

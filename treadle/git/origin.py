@@ -51,11 +51,40 @@ async def find_origin(
     warnings = await _uncommitted(top, ignoring) if has_checkout else []
     settings = await read_settings(top)
     warnings += await _unusable_filters(top, commit, settings) if commit else []
-    return Origin(location=str(top), local=True, base=commit, warnings=tuple(warnings), settings=settings)
+    branch = await _branch_of(top, base)
+    return Origin(
+        location=str(top), local=True, base=commit, branch=branch, warnings=tuple(warnings), settings=settings
+    )
 
 
 async def has_branch(origin: Origin, run_id: str) -> bool:
     return bool(await Remote(origin.location).tips(f"refs/heads/{branch_of(run_id)}"))
+
+
+async def guess_branch(origin: Origin) -> str | None:
+    """For a run that did not record its base branch: one that holds its base, if the choice is plain."""
+    if not origin.local:
+        return origin.base or "HEAD"
+    if not (top := Path(origin.location)).is_dir():
+        return "HEAD"
+    holding = [f"--contains={origin.base}"] if origin.base else []
+    refs = line(await ask(top, "for-each-ref", "--format=%(refname)", *holding, "refs/heads")).split()
+    refs = [ref for ref in refs if not ref.startswith("refs/heads/treadle/")]
+    likely = [
+        *(refs if len(refs) == 1 else ()),
+        "refs/heads/main",
+        "refs/heads/master",
+        await _branch_of(top, None),
+    ]
+    return next((ref for ref in likely if ref in refs), None)
+
+
+async def _branch_of(top: Path, base: str | None) -> str | None:
+    if base is None:
+        ref = line(await ask(top, "symbolic-ref", "--quiet", "HEAD"))
+    else:
+        ref = line(await ask(top, "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", base))
+    return ref if ref.startswith(("refs/heads/", "refs/remotes/")) and plain(ref) == ref else None
 
 
 async def _commit_of(top: Path, base: str | None) -> str | None:

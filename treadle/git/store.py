@@ -147,6 +147,11 @@ class Store(Trees):
         ]
         return await self.merge(*sides)
 
+    async def with_conflicts_as_in(self, side: str, merged: Merged) -> str:
+        changes = await self.changes(side, merged.tree) if merged.conflicts else []
+        edits = {path: old for path, old, _ in changes if one_line(path, 500) in merged.conflicts}
+        return await self.edit(merged.tree, edits)
+
     async def publish(
         self, files: Mapping[str, bytes | Entry], *, expect: str | None, head: str | None
     ) -> str:
@@ -234,16 +239,25 @@ class Store(Trees):
         return Remote(created.location, self.folder, patient=True)
 
 
+def resolve(name: str, tips: Mapping[str, str]) -> str | None:
+    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name):
+        return name
+    refs = (name, f"refs/{name}", f"refs/tags/{name}", f"refs/heads/{name}")
+    return next(filter(None, (tips.get(f"{ref}^{{}}") or tips.get(ref) for ref in refs)), None)
+
+
+def has_branches(tips: Mapping[str, str]) -> bool:
+    """Other than treadle's."""
+    return any(re.match(r"refs/heads/(?!treadle/)", ref) for ref in tips)
+
+
 async def _resolve(origin: Origin) -> str | None:
     """The commit that a URL's base names; None for an empty repository."""
     name = origin.base or "HEAD"
-    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name):
-        return name
-    tips = await Remote(origin.location).tips()
-    for ref in (name, f"refs/{name}", f"refs/tags/{name}", f"refs/heads/{name}"):
-        if commit := tips.get(f"{ref}^{{}}") or tips.get(ref):
-            return commit
-    if origin.base or any(re.match(r"refs/heads/(?!treadle/)", ref) for ref in tips):
+    tips = {} if resolve(name, {}) else await Remote(origin.location).tips()
+    if commit := resolve(name, tips):
+        return commit
+    if origin.base or has_branches(tips):
         raise TreadleError(
             f"{showable(origin.location)} has no {showable(name)}. "
             "Give --base a branch, a tag or a whole commit id."

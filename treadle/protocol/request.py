@@ -3,6 +3,7 @@
 from treadle.protocol.cap_changes import CapChanges
 from treadle.protocol.changed_tests import Answer
 from treadle.protocol.events import Intervention
+from treadle.protocol.ready import ReadyRequest
 from treadle.protocol.state import OpenTurn, RunState
 from treadle.protocol.steps import ApprovalRequest
 from treadle.protocol.value import Value
@@ -22,6 +23,8 @@ class Resumption(Value):
     notes: tuple[str, ...] = ()
     """Steering that an agent hears before the run can be accepted."""
     answers: tuple[Answer, ...] = ()
+    ready: ReadyRequest | None = None
+    """For a halted run."""
 
     @property
     def changes_the_work(self) -> bool:
@@ -48,6 +51,8 @@ class RunRequest(Value):
     repo: str | None = None
     """A path or URL. The default is the repository around the PRD."""
     base: str | None = None
+    base_branch: str | None = None
+    """The ref that `base` was read from."""
     labels: tuple[str, ...] = ()
     caps: CapChanges = CapChanges()
     resume: Resumption | None = None

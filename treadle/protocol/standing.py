@@ -46,6 +46,8 @@ class Effort(Value):
     """Its work passes, but the reviewer could not judge it. So its next iteration is only a review."""
     unmerged: str | None = None
     """A commit of work that could not land, for the task's next iteration to start from."""
+    conflicts: tuple[str, ...] = ()
+    """With a new base. The head has the base's side of these files, and `unmerged` has both."""
     handoff: str | None = None
     unheard: bool = False
     """Changes of it were dropped, and no agent has been told yet. It cannot close until one has."""
@@ -110,6 +112,15 @@ class Standing(Value):
     """The first few paths whose latest change is not on the branch."""
     questions: tuple[str, ...] = ()
     """The latest few that agents have left for a person."""
+
+    @property
+    def is_merging(self) -> bool:
+        """Until the conflicts are resolved the head lacks some of the work, and stays off the branch."""
+        return bool(self.effort(FINISH).conflicts)
+
+    @property
+    def for_the_branch(self) -> str:
+        return self.delivered if self.is_merging else self.head
 
     def effort(self, task: int) -> Effort:
         return self.efforts.get(task, Effort())

@@ -10,9 +10,10 @@ from treadle.protocol.ending import Ending
 from treadle.protocol.halts import Halt, Reason, next_halt
 from treadle.protocol.keys import RoleName, role_suffix, try_suffix
 from treadle.protocol.ledger import Caps, Ledger
+from treadle.protocol.ready import ReadyBranch, ready_branch_of
 from treadle.protocol.spend import Allowance, Resource, Spend
 from treadle.protocol.standing import CheckMark, Standing
-from treadle.protocol.status import Status, Whereabouts
+from treadle.protocol.status import Readied, Status, Whereabouts
 from treadle.protocol.tasks import counts
 from treadle.protocol.value import Value
 
@@ -112,6 +113,7 @@ class RunState(Value):
     """How often the PRD has been replaced."""
     clock: Clock = Clock()
     standing: Standing = Standing()
+    ready: ReadyBranch = ReadyBranch()
     paused: bool = False
     halt: Halt | None = None
     whereabouts: Whereabouts | None = None
@@ -139,9 +141,14 @@ class RunState(Value):
         ledger = ledger.settle(number, spend, short_of)
         return self.but(iteration=max(self.iteration, number), ledger=ledger, standing=standing)
 
+    @property
+    def is_writing_ready(self) -> bool:
+        """Closing the run has that still to do, and a kill may yet stop it."""
+        return bool(self.ready.wanted and self.halt and self.halt.reason is Reason.ACCEPTED)
+
     def delivered(self) -> "RunState":
         """As it is once its head has been pushed."""
-        return self.but(standing=self.standing.but(delivered=self.standing.head))
+        return self.but(standing=self.standing.but(delivered=self.standing.for_the_branch))
 
     @property
     def has_backlog(self) -> bool:
@@ -178,7 +185,11 @@ class RunState(Value):
             repo=self.repo,
             branch=self.branch,
             base_commit=self.base_commit or None,
-            commit=standing.head or None,
+            commit=standing.for_the_branch or None,
+            readying=self.ready.wanted is not None,
+            ready=Readied(branch=ready_branch_of(self.branch), commit=self.ready.commit)
+            if self.ready.commit and self.ready.head == standing.head
+            else None,
             best_commit=standing.best_commit or None,
             whereabouts=self.whereabouts if self.halt else None,
             checks=tuple(CheckMark(name=check.name, passed=check.passed) for check in standing.checks),

@@ -28,6 +28,25 @@ class Whereabouts(Value):
     """Iterations are open, whose files are in the working copies alone."""
 
 
+class Readied(Value):
+    branch: str
+    commit: str
+
+
+class Outlook(Value):
+    """What merging `branch` into `onto` would come to now. The counts are of the run's own changes."""
+
+    branch: str
+    onto: str
+    state: Literal["fast_forward", "clean", "conflicts", "merged"]
+    conflicts: tuple[str, ...] = ()
+    behind: int = 0
+    """How many commits `onto` has that `branch` lacks."""
+    files: int = 0
+    insertions: int = 0
+    deletions: int = 0
+
+
 class Status(Value):
     loop_id: str
     state: State = "running"
@@ -54,6 +73,12 @@ class Status(Value):
     branch: str = ""
     base_commit: str | None = None
     commit: str | None = None
+    readying: bool = False
+    """`treadle ready` was asked for, and has not finished."""
+    ready: Readied | None = None
+    """While the ready branch holds all of the work."""
+    merge: Outlook | None = None
+    """Only where one run's status is asked for, on its own machine."""
     best_commit: str | None = None
     whereabouts: Whereabouts | None = None
     checks: tuple[CheckMark, ...] = ()

@@ -6,9 +6,9 @@ from typing import Literal
 from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.halts import Reason
 from treadle.protocol.spend import CostStatus
-from treadle.protocol.status import State, Status, Whereabouts
+from treadle.protocol.status import Outlook, State, Status, Whereabouts
 from treadle.protocol.steps import ShownCall
-from treadle.protocol.text import one_line
+from treadle.protocol.text import counted, one_line
 from treadle.protocol.value import Value
 
 Tone = Literal["good", "bad", "warn", "live", "plain"]
@@ -22,10 +22,11 @@ class Headline(Value):
 
 
 _RESUME = "treadle resume {id}"
+_MERGE = "git merge --ff-only {branch}-ready"
 HALTS: dict[Reason, Headline] = {
     reason: Headline(text=text, tone=tone, command=command)
     for reason, text, tone, command in [
-        (Reason.ACCEPTED, "Accepted", "good", "git merge {branch}"),
+        (Reason.ACCEPTED, "Accepted", "good", f"treadle ready {{id}} && {_MERGE}"),
         (Reason.SETUP_FAILED, "Setup failed", "bad", f"{_RESUME} --prd FILE"),
         (Reason.DELIVERY_FAILED, "Delivery failed", "bad", _RESUME),
         (Reason.INTERNAL_ERROR, "Internal error", "bad", "treadle logs {id}"),
@@ -66,8 +67,29 @@ def headline_of(status: Status) -> Headline:
 
 def next_command(status: Status) -> str | None:
     command = headline_of(status).command
+    if status.reason is Reason.ACCEPTED and status.state == "halted":
+        command = _to_merge(status) if status.ready or status.merge else command
     request = status.approvals[0].id if status.approvals else ""
     return command and command.format(id=status.loop_id, branch=status.branch, request=request)
+
+
+def _to_merge(status: Status) -> str | None:
+    ready, merge = status.ready, status.merge
+    if (merge and merge.state == "merged") or (ready and ready.commit == status.base_commit):
+        return None
+    if ready and (merge is None or (merge.branch, merge.state) == (ready.branch, "fast_forward")):
+        return _MERGE
+    return HALTS[Reason.ACCEPTED].command
+
+
+def outlook(merge: Outlook) -> str:
+    onto, behind = one_line(merge.onto), f"which is {counted(merge.behind, 'commit')} ahead"
+    return {
+        "fast_forward": f"{merge.branch} fast-forwards {onto}",
+        "clean": f"{merge.branch} merges cleanly into {onto}, {behind}",
+        "conflicts": f"{merge.branch} conflicts with {onto} in {one_line(', '.join(merge.conflicts), 300)}",
+        "merged": f"{onto} has all of {merge.branch}",
+    }[merge.state]
 
 
 def wish(call: ShownCall) -> str:

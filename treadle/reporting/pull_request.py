@@ -4,7 +4,8 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -18,6 +19,7 @@ from treadle.git.patience import patiently
 from treadle.process.supervise import run_own
 from treadle.protocol.events import LoopHalt, TaskChanged
 from treadle.protocol.halts import Reason
+from treadle.protocol.ready import ReadyBranch, ready_branch_of, short_name
 from treadle.protocol.tasks import TaskStatus
 from treadle.protocol.value import Value
 from treadle.reporting.markdown import render_markdown
@@ -39,6 +41,10 @@ class _Opened(Value):
     draft: bool
 
 
+class _Pushed(Value):
+    commit: str
+
+
 async def open_pull_request(folder: RunFolder, halt: LoopHalt) -> str | None:
     """The pull request's address, or None where the PRD asks for none or the branch has nothing new.
 
@@ -47,28 +53,60 @@ async def open_pull_request(folder: RunFolder, halt: LoopHalt) -> str | None:
     frozen = frozen_run(folder)
     if frozen.prd.deliver != "pull-request" or halt.commit in (None, frozen.base_commit):
         return None
-    halt = halt.but(loop_id=folder.run_id, state="halted", time=datetime.now(UTC))
-    accepted = halt.reason == Reason.ACCEPTED
-    body = await asyncio.to_thread(_body, folder, frozen, halt)
-    delivery = _Delivery(halt, Path(frozen.origin.location) if frozen.origin.local else folder.path)
-    if shutil.which("gh") is None:
-        raise delivery.failure("gh is not on PATH", "Install it from https://cli.github.com and sign in")
+    if superseding := Journal(folder.iteration(0)).all("pull_request/ready/", _Opened):
+        return [*superseding.values()][-1].url
+    delivery = _delivery(folder, halt)
     where = await (
         delivery.publish(frozen.base_commit) if frozen.origin.local else delivery.locate(frozen.origin)
     )
+    return await _open(folder, delivery, "pull_request", where)
 
-    journal = Journal(folder.iteration(0))
-    if (opened := journal.get("pull_request", _Opened)) is None:
+
+async def open_for_the_ready_branch(folder: RunFolder, halt: LoopHalt, ready: ReadyBranch) -> str:
+    """It takes the place of the one from the run's own branch. Once it is merged, later work gets another."""
+    frozen, journal = frozen_run(folder), Journal(folder.iteration(0))
+    delivery = _delivery(folder, halt.but(branch=ready_branch_of(halt.branch), commit=ready.commit))
+    onto = ready.onto.split("/", 3)[3] if ready.onto.startswith("refs/remotes/") else short_name(ready.onto)
+    if frozen.origin.local:
+        ours = [pushed.commit for pushed in journal.all("pushed/", _Pushed).values()]
+        if not ready.shared:
+            journal.put(f"pushed/{ready.commit}", _Pushed(commit=ready.commit))
+        where = await delivery.publish(frozen.base_commit, onto=onto, replacing=ours)
+    else:
+        where = await delivery.locate(frozen.origin.but(base=None if ready.onto == "HEAD" else onto))
+    url = await _open(folder, delivery, f"pull_request/ready/{ready.shipped}", where)
+    if (first := journal.get("pull_request", _Opened)) and not journal.get("pull_request-closed", _Opened):
+        # People may have merged or closed it already.
+        with suppress(TreadleError):
+            await delivery.gh("close", first.url, "--comment", f"Continued in {url}")
+        journal.put("pull_request-closed", first)
+    return url
+
+
+def _delivery(folder: RunFolder, halt: LoopHalt) -> "_Delivery":
+    origin = frozen_run(folder).origin
+    halt = halt.but(loop_id=folder.run_id, state="halted", time=datetime.now(UTC))
+    delivery = _Delivery(halt, Path(origin.location) if origin.local else folder.path)
+    if shutil.which("gh") is None:
+        raise delivery.failure("gh is not on PATH", "Install it from https://cli.github.com and sign in")
+    return delivery
+
+
+async def _open(folder: RunFolder, delivery: "_Delivery", key: str, where: list[str]) -> str:
+    frozen, journal = frozen_run(folder), Journal(folder.iteration(0))
+    accepted = delivery.halt.reason == Reason.ACCEPTED
+    body = await asyncio.to_thread(_body, folder, frozen, delivery.halt)
+    if (opened := journal.get(key, _Opened)) is None:
         title = safe_line(frozen.prd.goal, 120)
         url, new = await delivery.create(title, body, where if accepted else [*where, "--draft"])
         fault_point("pull_request:done")
-        journal.put("pull_request", opened := _Opened(url=url, draft=not (new and accepted)))
+        journal.put(key, opened := _Opened(url=url, draft=not (new and accepted)))
         if new:
             return url
     await delivery.gh("edit", opened.url, "--body-file", "-", stdin=body)
     if accepted and opened.draft:
         await delivery.gh("ready", opened.url)
-        journal.put("pull_request", _Opened(url=opened.url, draft=False))
+        journal.put(key, _Opened(url=opened.url, draft=False))
     return opened.url
 
 
@@ -89,8 +127,13 @@ class _Delivery:
     halt: LoopHalt
     cwd: Path
 
-    async def publish(self, base_commit: str) -> list[str]:
-        """Push the branch from the user's repository. Returns the flags that tell gh where it is."""
+    async def publish(
+        self, base_commit: str, *, onto: str = "", replacing: Collection[str] = ()
+    ) -> list[str]:
+        """Push the branch from the user's repository. Returns the flags that tell gh where it is.
+
+        It is forced only over one of the commits in `replacing`.
+        """
         remotes = (await self._git("remote")).split()
         if "origin" not in remotes and len(remotes) != 1:
             raise self.failure(
@@ -98,12 +141,32 @@ class _Delivery:
             )
         remote = "origin" if "origin" in remotes else remotes[0]
         ref = f"refs/heads/{self.halt.branch}"
-        await self._git("push", "--quiet", "--no-follow-tags", "--", remote, f"{ref}:{ref}")
-        base = await self._base_among(f"refs/remotes/{remote}/", base_commit)
+        tips = await self._tips(remote, ref, f"refs/heads/{onto}") if onto else {}
+        force = [f"--force-with-lease={ref}:{tips[ref]}"] if tips.get(ref) in replacing else []
+        if ref in tips and not force and not await self._has(ref, tips[ref]):
+            name = self.halt.branch
+            raise TreadleError(
+                f"{name} on {remote} has commits that the run did not make, and was left as it is. "
+                f"Take them with `git fetch {remote} +{name}:{name}`, "
+                f"then run `treadle ready {self.halt.loop_id}` again."
+            )
+        await self._git("push", "--quiet", "--no-follow-tags", *force, "--", remote, f"{ref}:{ref}")
+        if f"refs/heads/{onto}" in tips:
+            base = ["--base", onto]
+        else:
+            base = await self._base_among(f"refs/remotes/{remote}/", base_commit)
         if len(remotes) == 1:
             return base
         # Left to choose among remotes, gh might take one that lacks the branch.
         return ["--repo", _LOGIN.sub("", await self._git("remote", "get-url", "--push", "--", remote)), *base]
+
+    async def _tips(self, remote: str, *refs: str) -> dict[str, str]:
+        rows = (await self._git("ls-remote", "--", remote, *refs)).splitlines()
+        return {ref: commit for commit, ref in (row.split("\t") for row in rows)}
+
+    async def _has(self, ref: str, commit: str) -> bool:
+        asked = await git("merge-base", "--is-ancestor", commit, ref, cwd=self.cwd, as_user=True, check=False)
+        return not asked.returncode
 
     async def _base_among(self, refs: str, commit: str) -> list[str]:
         """The branch that the run started from, if only one can be meant. Otherwise gh takes the default."""

@@ -64,6 +64,9 @@ class RunFolder:
     ceiling = _within("ceiling.json")
     """The budget, once it has changed under open iterations."""
     test_record = _within("tests.json")
+    censuses = _within("census")
+    """Of the base commit."""
+    conflicts = _within("conflicts.json")
     stop_marker = _within("stop.json")
 
     @classmethod

@@ -39,6 +39,8 @@ class Origin(Value):
     local: bool
     base: str | None = None
     """A commit, or a ref of a URL. None is an empty repository, or a URL's HEAD."""
+    branch: str | None = None
+    """The whole name of the branch that a local `base` was read from."""
     warnings: tuple[str, ...] = ()
     settings: GitSettings = GitSettings()
 
@@ -93,6 +95,13 @@ def freeze(
         draft.rename(target)
     save(folder.prd, run)
     return run
+
+
+def move_base(folder: RunFolder, commit: str) -> None:
+    """Protection and the census are from now on those of `commit`."""
+    if (run := frozen_run(folder)).base_commit != commit:
+        discard(folder.censuses)
+        save(folder.prd, run.but(base_commit=commit))
 
 
 def frozen_run(folder: RunFolder) -> FrozenRun:

@@ -25,7 +25,8 @@ class Controls:
     def kill(self, reason: Any = None, actor: Any = None) -> None:
         who = actor_of(actor)
         detail = one_line(str(reason or ""), 500) or f"Killed by {who}."
-        self._run.stop(Halt(reason=Reason.KILLED, detail=detail, actor=who))
+        self._run.kill = Halt(reason=Reason.KILLED, detail=detail, actor=who)
+        self._run.stop(self._run.kill)
 
     @workflow.signal
     def pause(self, actor: Any = None) -> None:
@@ -94,6 +95,10 @@ async def enforce_halt(run: Run) -> None:
         await run.perform(STOP, Stop(run_id=run.state.run_id, halt=run.halt), "Stop every process of the run")
         for turn in list(run.at_work.values()):
             await _tell(turn, "stop")
+    if run.state.is_writing_ready:
+        await workflow.wait_condition(lambda: run.kill is not None)
+        assert run.kill
+        await run.perform(STOP, Stop(run_id=run.state.run_id, halt=run.kill), "Stop writing the ready branch")
 
 
 async def pass_on_decisions(run: Run) -> None:

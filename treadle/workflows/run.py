@@ -35,6 +35,8 @@ class Run:
         self.amendment = request.resume if request.turns else None
         self.bound: Resumption | None = None
         """The last amendment whose caps have taken effect."""
+        self.kill: Halt | None = None
+        """Even one that came after another reason to halt."""
         self.unrecorded = list(request.unrecorded)
         self.approvals = dict(request.approvals)
         self.decisions: list[tuple[int, Decision]] = []
@@ -93,7 +95,10 @@ class Run:
             await self.perform(PREPARE, self.snapshot(), "Clone, set up and check the baseline")
         ).state
         self.state = self.state.but(
-            base_commit=prepared.base_commit, standing=prepared.standing, logged=prepared.logged
+            base_commit=prepared.base_commit,
+            standing=prepared.standing,
+            ready=prepared.ready,
+            logged=prepared.logged,
         )
         self.prepared = True
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection, Iterator
 
+from treadle.checks.protection.conflicts import conflicts_at
 from treadle.checks.protection.discovery import SYMLINK, protection_of
 from treadle.checks.protection.edited_tests import content_of, refusals
 from treadle.checks.protection.partial_files import restore_parts
@@ -49,7 +50,10 @@ async def protect(folder: RunFolder, start: str, tree: str, asked: Collection[st
     tests = askable | written
     why = await refusals(folder, [c for c in changes if c.path in tests], askable, asked)
     edits: dict[str, Replacement] = {}
+    conflicts = conflicts_at(folder, start)
     for change in changes:
+        if change.path in conflicts and await _is_open(change, rules, store, tree):
+            continue
         if change.path in tests:
             if change.path in why or (change.path in suspects and await _adds_hook(store, change)):
                 edits[change.path] = change.old
@@ -68,6 +72,11 @@ async def protect(folder: RunFolder, start: str, tree: str, asked: Collection[st
         tree=await store.edit(tree, edits),
         drops=tuple(Drop(path=path, why=why.get(path, PROTECTED)) for path in sorted(edits)),
     )
+
+
+async def _is_open(conflict: Change, rules: Rules, store: Store, tree: str) -> bool:
+    """A file with protected parts is held to them, once no marker keeps it from being read."""
+    return not rules.parts_of(conflict.path) or b"<<<<<<< " in (await store.read(tree, conflict.path) or b"")
 
 
 async def _mentioning_hooks(store: Store, start: str, tree: str, paths: list[str]) -> set[str]:

@@ -1,0 +1,62 @@
+"""Asking for a run's ready branch, and finding out whether a run's work still merges."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from treadle.errors import TreadleError
+from treadle.git.command import showable
+from treadle.git.origin import find_origin
+from treadle.git.ready.base import newest_base
+from treadle.git.ready.outlook import outlook_of
+from treadle.git.ready.signing import as_the_user
+from treadle.git.remote import Remote
+from treadle.git.store import Store, resolve
+from treadle.host.ownership import is_local
+from treadle.protocol.halts import Reason
+from treadle.protocol.ready import ReadyRequest
+from treadle.protocol.status import Status
+from treadle.reporting.phrases import has_landed_work, next_command
+from treadle.storage.checkpoint import load_checkpoint
+from treadle.storage.folder import RunFolder
+
+_SECONDS_FOR_A_REMOTE = 10
+
+
+async def ready_request(status: Status, asked: ReadyRequest) -> ReadyRequest:
+    """Raises for what can be seen to be wrong, before the run is touched."""
+    if status.reason is not Reason.ACCEPTED and not status.readying:
+        state = f"halted as {status.reason}" if status.state == "halted" else status.state
+        command = next_command(status) or f"treadle status {status.loop_id}"
+        raise TreadleError(
+            f"Only an accepted run can be made ready, and {status.loop_id} is {state}. See `{command}`."
+        )
+    folder = RunFolder.of(status.loop_id)
+    if asked.onto is not None:
+        asked = asked.but(onto=await _ref_in(status.repo, asked.onto))
+    elif is_local(status.queue) and (state_here := load_checkpoint(folder)):
+        await newest_base(Store(folder), Remote(status.repo, folder), state_here)
+    return await as_the_user(asked, status.repo)
+
+
+async def with_outlook(status: Status) -> Status:
+    """As it is where the run's folder is elsewhere, or its repository cannot be read."""
+    folder = RunFolder.of(status.loop_id)
+    if is_local(status.queue) and has_landed_work(status) and (state := load_checkpoint(folder)):
+        with suppress(TreadleError, OSError):
+            async with asyncio.timeout(None if Remote(status.repo).path else _SECONDS_FOR_A_REMOTE):
+                return status.but(merge=await outlook_of(folder, state))
+    return status
+
+
+async def _ref_in(repo: str, name: str) -> str:
+    """A branch goes by its whole name, so that the run takes its newest commit each time."""
+    remote = Remote(repo)
+    if name and remote.path:
+        with suppress(TreadleError):
+            origin = await find_origin(str(remote.path), name, around=Path.cwd())
+            return origin.branch or origin.base or name
+    tips = await remote.tips()
+    if remote.path or not resolve(name, tips):
+        raise TreadleError(f"--onto {showable(name)!r} is not a branch, tag or commit in {showable(repo)}.")
+    return ref if (ref := f"refs/heads/{name}") in tips else name
