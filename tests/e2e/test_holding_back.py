@@ -3,11 +3,11 @@
 import subprocess
 
 from tests.e2e.scripted import BUILT_IN, in_turn, prompt, results
-from tests.fakes.messages import FakeMessages, bash, say, steps
+from tests.fakes.messages import FakeMessages, bash, say, steps, tool
 from tests.support import git, make_repo, wait_for
 
 SECRET = "n0t-for-any-commit"
-FILES = {"count.txt": "", "tests/test_a.py": "", ".gitattributes": "*.key filter=git-crypt\n"}
+FILES = {"count.txt": "", ".gitattributes": "*.key filter=git-crypt\n"}
 ACCIDENTS = (
     "echo $SHOP_TOKEN > leak; echo accident > a.key; yes accident | head -c 20000 > big; mkdir out;"
     "for n in $(seq 12); do echo accident > out/$n; done"
@@ -21,7 +21,7 @@ def every_object(repo):
 
 def test_no_accident_is_in_reverted_dropped_crashed_or_unchecked_work(treadle):
     crashed = "if grep -q crash $TREADLE_PROMPT_FILE; then echo 2 > cut; sleep 601; else sleep 600; fi"
-    turns = in_turn("echo 1 | tee count.txt tests/test_a.py", f"echo 2 > work; {crashed}")
+    turns = in_turn("echo 1 | tee count.txt rules", f"echo 2 > work; {crashed}")
     treadle.project(
         FILES,
         agent=f"{ACCIDENTS}; echo $ANTHROPIC_API_KEY > token; {turns}",
@@ -30,6 +30,7 @@ def test_no_accident_is_in_reverted_dropped_crashed_or_unchecked_work(treadle):
         sandbox={"env": ["SHOP_TOKEN"]},
         max_file_size="10KB",
         max_new_files=10,
+        protected=["rules"],
     )
     treadle.env["SHOP_TOKEN"] = SECRET
     run = treadle.start_run()
@@ -40,7 +41,7 @@ def test_no_accident_is_in_reverted_dropped_crashed_or_unchecked_work(treadle):
     treadle("kill", treadle.id)
     halt = run.finish().halted("killed", 6)
 
-    assert halt["dropped"] == ["a.key", "big", "leak", "out/", "tests/test_a.py"]
+    assert halt["dropped"] == ["a.key", "big", "leak", "out/", "rules"]
     refs = git(treadle.repo, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/treadle").split()
     assert refs == ["crashed/2", "dropped/1", "reverted/1"] and treadle.delivered("cut") == "2"
     assert treadle.delivered("token").startswith("treadle-")
@@ -53,8 +54,10 @@ def test_no_accident_is_in_reverted_dropped_crashed_or_unchecked_work(treadle):
 def test_the_built_in_agent_hears_at_the_step_and_what_it_mends_is_delivered(treadle):
     make_repo(treadle.repo, {".gitignore": ".env\n", "count.txt": ""})
     (treadle.repo / ".env").write_text(f"SHOP={SECRET}\n")
-    treadle.prd(agent=BUILT_IN, checks=["test -s count.txt"], copy=[".env"])
-    script = steps(bash("cp .env count.txt"), bash("echo 1 > count.txt"), say("Done."))
+    treadle.prd(agent=BUILT_IN, checks=["test -s count.txt"], copy=[".env"], setup="true")
+    script = steps(
+        bash("(echo 1; cat .env) > count.txt"), tool("setup"), bash("sed -i 2d count.txt"), say("Done.")
+    )
     with FakeMessages(script) as fake:
         result = treadle.run(env={"ANTHROPIC_BASE_URL": fake.url})
     assert result.halted("accepted", 0)["dropped"] == [] and results(result) == ["progress"]

@@ -41,7 +41,7 @@ class Run:
     async def held(self):
         """The paths that a snapshot holds back, and why."""
         await self.copy.snapshot()
-        return {drop.path: drop.why for drop in self.copy.held_back()}
+        return {drop.path: drop.why for drop in self.copy.held.drops}
 
     async def deliver(self):
         """Commit and push a snapshot, and start the copy anew from that."""

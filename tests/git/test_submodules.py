@@ -27,7 +27,7 @@ async def test_the_users_own_checkouts_supply_the_files_and_gitlinks_are_deliver
     assert git(run.root, "status", "--porcelain") == ""
     write_files(run.root, {"vendor/my lib/lib.c": "edited", "vendor/my lib/new.c": "", "repo.c": "work"})
     assert await run.changed() == {"repo.c"}
-    assert [*await run.held()] == ["vendor/my lib"] and "submodule" in run.copy.held_back()[0].why
+    assert [*await run.held()] == ["vendor/my lib"] and "submodule" in run.copy.held.drops[0].why
     await run.copy.reset(run.base)
     assert (run.root / "vendor/my lib/lib.c").read_text() == "lib" and not await run.held()
     shutil.rmtree(run.root / "vendor")

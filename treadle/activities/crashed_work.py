@@ -51,7 +51,7 @@ async def keep_crashed_work(session: Session, start: Start, before: str) -> None
         where = f"refs/treadle/{folder.run_id}/{name}" + ("" if pushed else f" in {folder.store}")
         text = f"A crash cut iteration {start.iteration.number} off. Its files are kept under {where}"
         text += ", and offered to the agent as it starts over."
-        kept = _Kept(name=name, commit=commit, drops=session.copy.held_back()[:_MOST_DROPS])
+        kept = _Kept(name=name, commit=commit, drops=session.copy.held.drops[:_MOST_DROPS])
         emit(folder, name, Notice(text=text + _held_back(kept)))
         return kept
 

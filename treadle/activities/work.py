@@ -142,7 +142,7 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
         diff = await store.diff_stat(base, kept.tree)
         handoff = tidy(handoff_of(journal), diff, redact)
         work = Work(tree=kept.tree, handoff=handoff, diff=diff, asked=asked, lost=lost)
-        work = work.dropping([*(copy.held_back() if assigned else ()), *kept.drops])
+        work = work.dropping([*(copy.held.drops if assigned else ()), *kept.drops])
         return work.but(with_dropped=await keep_dropped(store, iteration, tree)) if kept.drops else work
 
     return await journal.once("work", Work, collect)

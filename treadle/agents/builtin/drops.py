@@ -22,5 +22,5 @@ async def drops_in(session: Session, tree: str | None) -> tuple[Drop, ...]:
         return ()
     reasons = await reasons_given(session.folder, handoff_of(session.journal), tree)
     asked = {*reasons, *asked_earlier(session.folder, start.task_id)}
-    drops = session.copy.held_back() + (await protect(session.folder, start.commit, tree, asked)).drops
+    drops = session.copy.held.drops + (await protect(session.folder, start.commit, tree, asked)).drops
     return tuple(drop.but(path=plain(redact(drop.path))) for drop in drops[:_MOST])

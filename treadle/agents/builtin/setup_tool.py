@@ -20,8 +20,13 @@ _DONE = "Setup is done. The loop commits the lock files that it updated."
 
 
 async def run_setup(session: Session) -> ToolResult:
-    copy, started = session.copy, time.monotonic()
-    tree, commit = await copy.snapshot(), copy.commit
+    tree = await session.copy.snapshot()
+    async with session.copy.held.aside():
+        return await _set_up_anew(session, tree)
+
+
+async def _set_up_anew(session: Session, tree: str) -> ToolResult:
+    copy, commit, started = session.copy, session.copy.commit, time.monotonic()
     allowed = (await protect(session.folder, commit, tree)).tree
     # In a new copy, so that nothing which the agent left on PATH or in its home runs with the network.
     with _set_aside(copy.box.scratch, session.journal.directory / "scratch"):

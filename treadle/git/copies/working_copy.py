@@ -15,7 +15,8 @@ from treadle.errors import TreadleError
 from treadle.git.command import GitFailed
 from treadle.git.copies import cleanup
 from treadle.git.copies.dot_git import Pack, add_branch, write_history
-from treadle.git.copies.holdback.contents import hold_back
+from treadle.git.copies.holdback.contents import Kept, hold_back
+from treadle.git.copies.holdback.held_files import HeldFiles
 from treadle.git.copies.holdback.screen import Screen
 from treadle.git.copies.ignored_files import put_copied
 from treadle.git.copies.index import Index
@@ -34,7 +35,6 @@ from treadle.git.submodules import Submodules
 from treadle.git.trees import Change, Entry
 from treadle.process.sandbox.box import Box, View
 from treadle.process.spawn import Command, shell, spawn
-from treadle.protocol.drops import Drop
 from treadle.protocol.events import Step
 from treadle.protocol.value import Value
 from treadle.storage.copied import copied_of
@@ -51,10 +51,6 @@ _WORKSHOP, _SEEN_AS = "setup", "current"
 
 class CopyLost(TreadleError):
     """The copy was deleted while in use. `reset` or `restore` makes it again."""
-
-
-class _Held(Value):
-    drops: tuple[Drop, ...] = ()
 
 
 class _State(Value):
@@ -90,7 +86,7 @@ class WorkingCopy:
         self._index = Index(self._store, self._path / "git", self.root)
         # Beside the store, so that `restore` knows the commit even of a copy that was deleted.
         self._state_file = folder.store / "copies" / f"{name}.json"
-        self._held_file = folder.store / "copies" / f"{name}.held"
+        self.held = HeldFiles(self._state_file.with_suffix(".held"), self.root, folder.copies / "held-aside")
 
     @property
     def box(self) -> Box:
@@ -119,7 +115,7 @@ class WorkingCopy:
         What setup made and build caches stay; every other untracked file goes.
         """
         tree = tree or await self._store.tree_of(commit)
-        self._note_held(())
+        self.held.note()
         await self._store.pack_if_loose()
         if (state := load(self._state_file, _State)) and self._is_whole(state):
             # Whatever is broken, a new copy mends it or reports it.
@@ -165,10 +161,18 @@ class WorkingCopy:
         return await self._set_up_alone(state, way, command, iteration)
 
     async def snapshot(self) -> str:
-        """The files as a tree in the store, without ignored files, caches and what setup generated."""
+        """The files as a tree in the store, without ignored files, caches and what setup generated.
+
+        Nor has it what no ref may hold: `held` lists that.
+        """
+        kept = await self._capture()
+        self.held.note(kept.drops, kept.held)
+        return kept.tree
+
+    async def _capture(self) -> Kept:
         state = self._state()
         if state.setting_up:
-            return state.tree
+            return Kept(state.tree)
         if not self._is_whole(state):
             raise self._lost()
         links = await self._submodules.links(state.tree)
@@ -188,20 +192,14 @@ class WorkingCopy:
                 if (laid.get(rewrite.path), now.get(rewrite.path)) == (rewrite.committed, rewrite.generated)
             }
         tree = await self._store.edit(tree, edits | links) if edits or links else tree
-        kept = await hold_back(self._store, state.commit, state.tree, tree, screen.held)
-        self._note_held(kept.drops)
-        return kept.tree
-
-    def held_back(self) -> tuple[Drop, ...]:
-        """The changes that the last snapshot since the last `reset` left out, though git would take them."""
-        return (load(self._held_file, _Held) or _Held()).drops
+        return await hold_back(self._store, state.commit, state.tree, tree, screen.held)
 
     async def differences(self, tree: str) -> list[str]:
         """The files that are not as in a snapshot, judged by their content."""
         if not self._is_whole(self._state()):
             raise self._lost()
         await self._index.distrust()
-        return [change.path for change in await self._store.changes(tree, await self.snapshot())]
+        return [change.path for change in await self._store.changes(tree, (await self._capture()).tree)]
 
     def fresh_locks(self) -> dict[str, Entry | None]:
         """The committed lock files that setup rewrote, as it left them."""
@@ -217,11 +215,12 @@ class WorkingCopy:
         return locks if any(is_manifest(change.path) for change in changes) else []
 
     async def restore(self, tree: str) -> None:
-        """Roll the files back to a snapshot. Ignored files, scratch and the agent's `.git` stay."""
+        """Roll the files back to a snapshot. Ignored and held files, scratch and the agent's `.git` stay."""
         state = self._state()
         if self._is_whole(state):
             with contextlib.suppress(GitFailed, PermissionError):
-                await self._restore(state, tree)
+                async with self.held.aside():
+                    await self._restore(state, tree)
                 return
         await self.reset(state.commit, tree)
 
@@ -384,10 +383,6 @@ class WorkingCopy:
     def _screen(self, state: _State, links: Collection[str]) -> Screen:
         made = {rewrite.path for rewrite in state.generated.rewrites}
         return Screen(self._store, self.root, state.commit, links, made)
-
-    def _note_held(self, drops: tuple[Drop, ...]) -> None:
-        if drops != self.held_back():
-            save(self._held_file, _Held(drops=drops))
 
     def _tidy_after(self, changes: list[Change]) -> None:
         cleanup.void_bytecode(self.root, [change.path for change in changes])

@@ -32,6 +32,25 @@ async def test_a_file_that_newly_holds_a_secret_keeps_its_committed_content(fold
     assert await run.changed() == {*fine, "config.py"}
 
 
+async def test_a_roll_back_keeps_what_earlier_steps_wrote_in_held_files(folder, tmp_path):
+    run = await Run.of(folder, tmp_path / "repo", {"early.py": "1", "late.py": "1"})
+    write_files(run.root, {"early.py": KEY, "new/early.py": KEY})
+    snapshot = await run.copy.snapshot()
+    write_files(run.root, {"late.py": KEY, "new/late.py": KEY})
+    assert await run.copy.differences(snapshot) == []
+    await run.copy.restore(snapshot)
+    assert (await run.held()).keys() == {"early.py", "new/early.py"}
+    assert (run.root / "early.py").read_text() == KEY and (run.root / "late.py").read_text() == "1"
+
+
+async def test_a_secret_that_setup_writes_is_no_work_of_the_agents(folder, tmp_path):
+    run = await Run.of(folder, tmp_path / "repo", {"uv.lock": "1"}, setup=f"echo {KEY} | tee uv.lock .env")
+    await run.copy.set_up(0)
+    assert not await run.held() and not await run.changed()
+    write_files(run.root, {".env": f"{KEY}\nmore"})
+    assert [*await run.held()] == [".env"] and not await run.changed()
+
+
 async def test_examples_and_the_gateways_token_are_no_secrets(folder, tmp_path):
     run = await Run.of(folder, tmp_path / "repo", {"a": ""})
     token = "treadle-" + "0f1e2d3c" * 4

@@ -9,17 +9,15 @@ def numbered(shape, count):
 async def test_an_oversize_file_is_never_read_into_the_store(folder, tmp_path):
     run = await Run.of(folder, tmp_path / "repo", {"log.txt": "1"})
     write_files(run.root, {"a.py": "", "dump": "small", "log.txt": "2"})
-    before = await run.copy.snapshot()
+    await run.copy.snapshot()
     for name in ("dump", "log.txt", "new"):
         with (run.root / name).open("ab") as file:
             file.truncate(1 << 40)  # no test could wait for git to read this
     held = await run.held()
     assert held.keys() == {"dump", "log.txt", "new"} and "`max_file_size`, 50 MB" in held["new"]
     assert await run.changed() == {"a.py"}
-    await run.copy.restore(before)
-    assert (run.root / "log.txt").read_text() == "2"
     await run.copy.reset(run.base)
-    assert not run.copy.held_back() and not (run.root / "new").exists()
+    assert not run.copy.held.drops and not (run.root / "new").exists()
 
 
 async def test_a_large_file_passes_if_it_was_committed_so_or_is_released(folder, tmp_path):

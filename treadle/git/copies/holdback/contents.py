@@ -39,7 +39,9 @@ _REMEMBERED = 50_000
 
 class Kept(NamedTuple):
     tree: str
-    drops: tuple[Drop, ...]
+    drops: tuple[Drop, ...] = ()
+    held: Collection[str] = ()
+    """File by file, where a drop may stand for a folder."""
 
 
 class _Read(NamedTuple):
@@ -65,7 +67,7 @@ async def hold_back(
     if edits := {change.path: change.old for change in changes if change.path in held}:
         tree = await store.edit(tree, edits)
     drops = sorted({drop.path: drop for drop in held.values()}.items())
-    return Kept(tree, tuple(drop.but(path=plain(redact(path))) for path, drop in drops))
+    return Kept(tree, tuple(drop.but(path=plain(redact(path))) for path, drop in drops), held.keys())
 
 
 class _Judge:
