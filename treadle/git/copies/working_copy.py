@@ -382,7 +382,7 @@ class WorkingCopy:
 
     def _screen(self, state: _State, links: Collection[str]) -> Screen:
         made = {rewrite.path for rewrite in state.generated.rewrites}
-        return Screen(self._store, self.root, state.commit, links, made)
+        return Screen(self._store, self.root, state.tree, links, made)
 
     def _tidy_after(self, changes: list[Change]) -> None:
         cleanup.void_bytecode(self.root, [change.path for change in changes])

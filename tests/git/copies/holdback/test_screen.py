@@ -48,3 +48,10 @@ async def test_files_that_were_moved_released_or_made_by_setup_are_no_flood(fold
     (run.root / "old").rename(run.root / "new")
     write_files(run.root, numbered("cases/{}.json", 10))
     assert not await run.held() and len(await run.changed()) == 30
+
+
+async def test_earlier_work_that_is_handed_back_for_a_merge_is_no_flood(folder, tmp_path):
+    run = await Run.of(folder, tmp_path / "repo", {"a": ""}, max_new_files=3)
+    await run.copy.reset(run.base, await run.store.edit(run.base, {f"src/{n}.py": b"" for n in range(5)}))
+    write_files(run.root, {"src/0.py": "merged", "src/new.py": ""})
+    assert not await run.held() and len(await run.changed()) == 6

@@ -38,10 +38,10 @@ class Row(NamedTuple):
 
 
 class Screen:
-    """For one snapshot. `made` are setup's files, which are tracked but no work of the agent's."""
+    """For one snapshot of a copy that was laid out from `start`. `made` are the tracked files of setup's."""
 
-    def __init__(self, store: Trees, root: Path, commit: str, links: Collection[str], made: Collection[str]):
-        self._store, self._root, self._commit = store, root, commit
+    def __init__(self, store: Trees, root: Path, start: str, links: Collection[str], made: Collection[str]):
+        self._store, self._root, self._start = store, root, start
         self._links, self._made = links, made
         self._run = frozen_run(store.folder)
         self._released = GitIgnoreSpec.from_lines(self._run.prd.always_deliver)
@@ -77,8 +77,9 @@ class Screen:
         most = self._run.prd.max_new_files
         if len(rows) <= most:
             return {}
-        listed = await self._store.git("ls-tree", "-r", "-d", "-z", "--name-only", self._commit)
-        found = await asyncio.to_thread(lambda: floods(self._new(rows), most, {*records(listed)}))
+        # Files and folders alike. Work that was handed back to be merged has been counted before.
+        old = {*records(await self._store.git("ls-tree", "-r", "-t", "-z", "--name-only", self._start))}
+        found = await asyncio.to_thread(lambda: floods({*self._new(rows)} - old, most, old))
         held: dict[str, Drop] = {}
         for name, paths in found.items():
             why = (
