@@ -26,6 +26,7 @@ _ABOUT_A_SECRET = re.compile(
 )
 _LIST_OF_SECRETS = re.compile(r"TREADLE_NOTIFY|\w+_HEADERS")
 _SHORTEST_SECRET = 8
+_SHORTEST_PASSWORD = 6  # in a file that the user named, and under a name that says so
 _ORDINARY = re.compile(
     r"(?i:true|false|enabled|disabled|required|optional|undefined|default|localhost|example|test|testing"
     r"|pass|password|passwd|pwd|secret|token|changeme|admin|root|user|guest|postgres|postgresql|mysql)"
@@ -78,8 +79,9 @@ def mask_too(settings: Iterable[tuple[str, str]]) -> None:
     """From now on, mask the values of these settings, whatever they are called."""
     global _from_files
     for name, value in settings:
-        if not _ORDINARY_SETTING.fullmatch(value):
-            _from_files |= {value, *_secrets_in(name, value)}
+        found = {secret for secret in _secrets_in(name, value) if len(secret) >= _SHORTEST_PASSWORD}
+        found |= {value} if len(value) >= _SHORTEST_SECRET else set()
+        _from_files |= {secret for secret in found if not _ORDINARY_SETTING.fullmatch(secret)}
 
 
 def redact(text: str) -> str:
@@ -122,7 +124,8 @@ def _secret_values(variables: tuple[tuple[str, str], ...], others: frozenset[str
     spellings = {
         spelling
         for secret in secrets
-        if len(secret) >= _SHORTEST_SECRET and secret not in MASK and not _is_ordinary(secret)
+        if len(secret) >= _SHORTEST_SECRET or secret in others
+        if secret not in MASK and not _is_ordinary(secret)
         for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
     }
     return sorted(spellings, key=lambda secret: (-len(secret), secret))

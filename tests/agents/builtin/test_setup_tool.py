@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tests.agents.builtin.rig import PROMPT, drive
 from tests.fakes.messages import bash, steps, tool
+from treadle.process.spawn import Command, shell, spawn
 
 SETUP = "mkdir -p .venv; cat requirements.txt > .venv/installed; fetch || echo honest >> .venv/installed"
 PLANT = (
@@ -38,3 +39,11 @@ async def test_it_is_refused_where_it_is_not_offered(begin, serve):
     fake = serve(steps(tool("setup")))
     await drive(await begin())
     assert "There is no tool 'setup'" in fake.requests[1].last_result
+
+
+async def test_nor_does_the_setup_between_two_iterations_run_what_an_agent_planted(begin, folder):
+    copy = (await begin({"setup": f"touch requirements.txt; {SETUP}", "sandbox": {"mode": "required"}})).copy
+    await spawn(folder, copy.box, Command(shell(f"{PLANT.format('.venv/bin')}; echo a > package.json"), 60))
+    await copy.reset(copy.commit, await copy.snapshot())
+    assert await copy.set_up(2) is None
+    assert (await spawn(folder, copy.box, Command(shell("cat .venv/installed"), 60))).output == "honest\n"

@@ -12,7 +12,7 @@ from treadle.storage.copied import settings_in
 from treadle.storage.event_log import EventReader
 
 FILES = {".gitignore": ".env\n*.local\ncerts\n", "app/main.py": "NAME = 'billing-service'\n"}
-ENV = "GREETING=lantern-moth-41\nAPP=billing-service\nMODE=production\nDB_PASSWORD=billing-service-1\n"
+ENV = "GREETING=lantern-moth-41\nAPP=billing-service\nMODE=production\nDB_PASSWORD=hunter2\n"
 
 
 @pytest.fixture(autouse=True)

@@ -25,11 +25,6 @@ async def test_the_copy_and_its_caches_are_writable_and_tmp_is_the_scratch_folde
     )
 
 
-async def test_a_read_only_copy_cannot_be_written(folder):
-    done = await run(box_in(folder, read_only=True), "touch a")
-    assert "Read-only" in done.output
-
-
 async def test_the_home_folder_is_out_of_reach_even_when_it_is_on_path(folder, monkeypatch):
     home = Path.home()
     private = ["notes", ".ssh/id", ".cargo/credentials.toml", ".local/share/keyring", "docs/diary"]

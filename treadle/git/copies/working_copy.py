@@ -33,7 +33,7 @@ from treadle.git.mentions import may_read
 from treadle.git.store import Store
 from treadle.git.submodules import Submodules
 from treadle.git.trees import Change, Entry
-from treadle.process.sandbox.box import Box, View
+from treadle.process.sandbox.box import Box, View, bubblewrap
 from treadle.process.spawn import Command, shell, spawn
 from treadle.protocol.events import Step
 from treadle.protocol.value import Value
@@ -158,6 +158,11 @@ class WorkingCopy:
                 # An agent that has nothing yet is better off with what a failed setup leaves.
                 if found and (self._phase != "agent" or state.generated.tree):
                     return found
+        if self._phase == "agent" and state.generated.tree and await bubblewrap(self.box.settings):
+            # Whatever the agent left on PATH or in its home would run with setup's network.
+            await self.remove()
+            await self.reset(state.commit, state.tree)
+            state = self._state()
         return await self._set_up_alone(state, way, command, iteration)
 
     async def snapshot(self) -> str:

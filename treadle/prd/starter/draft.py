@@ -55,6 +55,8 @@ def draft_prd(starter: Starter, wishes: Wishes, destination: Path) -> Draft:
         goal = goal or f"Finish the tasks in {task_file.name}" + (
             f": {loaded.subject}" if loaded.subject else "."
         )
+    elif tasks:
+        goal = goal or (wishes.tasks[0] if len(tasks) == 1 else "Finish the tasks.")
     wanted = purposes_in(tasks)
     notes += [
         f"The tasks ask for a check of {purpose}, and the repository has no command for it. Add a criterion."
@@ -75,7 +77,7 @@ def draft_prd(starter: Starter, wishes: Wishes, destination: Path) -> Draft:
     open_tasks = sum(not task.done for task in tasks)
     lines = [
         "---",
-        *_keys({"goal": goal or ("Finish the tasks." if tasks else "Make the tests pass."), **found}),
+        *_keys({"goal": goal or "Make the tests pass.", **found}),
         *_suggestions(starter, wanted),
         *_keys({**setup, "copy": list(wishes.copy), "tasks": plan}),
         "budget:",

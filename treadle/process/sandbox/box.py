@@ -39,7 +39,6 @@ class Box:
     write: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # further network entries
     hidden: tuple[Path, ...] = ()  # out of reach even under a readable path: the checkout, holdouts
-    read_only: bool = False  # of `root`
     view: View | None = None
     workdir: str = "."  # within `root`
 

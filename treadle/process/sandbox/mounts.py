@@ -54,7 +54,7 @@ class Mounts:
         mounts.access.update(dict.fromkeys(machine.hidden, Access.HIDDEN))
         mounts._grant(Access.READ, box.read, own)
         mounts._grant(Access.WRITE, (box.scratch, box.home, *box.write), own)
-        mounts._grant(Access.READ if box.read_only else Access.WRITE, [box.root], own)
+        mounts._grant(Access.WRITE, [box.root], own)
         for path in _bound_sockets():
             if path not in mounts.access and mounts.access_to(path) is Access.READ:
                 mounts.access[path] = Access.HIDDEN
