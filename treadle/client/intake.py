@@ -95,7 +95,9 @@ async def require_means(prd: Prd) -> None:
     from treadle.agents.preflight import preflight
     from treadle.process.sandbox.box import sandbox_warning
 
-    await asyncio.gather(asyncio.to_thread(preflight, prd), sandbox_warning(prd.sandbox))
+    # In turn: if an error closed the event loop while the sandbox's trial was starting, it could hang.
+    await asyncio.to_thread(preflight, prd)
+    await sandbox_warning(prd.sandbox)
 
 
 def _new_id(goal: str) -> str:
