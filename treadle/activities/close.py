@@ -14,14 +14,14 @@ from treadle.git.ready.branch import write_ready
 from treadle.git.store import Store
 from treadle.git.whereabouts import whereabouts_of
 from treadle.protocol.activities import Advanced, WithState
-from treadle.protocol.events import Intervention, LoopHalt, Notice
+from treadle.protocol.events import ChangesDropped, Intervention, LoopHalt, Notice
 from treadle.protocol.halts import EXIT_CODES, Halt, Reason
 from treadle.protocol.ready import ReadyRequest, short_name
 from treadle.protocol.state import RunState
 from treadle.protocol.status import Whereabouts
 from treadle.reporting.pull_request import open_for_the_ready_branch, open_pull_request
 from treadle.storage.checkpoint import open_iterations, save_checkpoint
-from treadle.storage.event_log import emit
+from treadle.storage.event_log import EventReader, emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import iteration_spend
@@ -154,4 +154,9 @@ async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
         halt = halt.but(diff=await Store(folder).diff_stat(state.base_commit, state.standing.head))
     flaky = flakes_among(folder, frozen_run(folder).criteria)[:_MOST_FLAKES]
     skipped = {check.name: check.skipped for check in state.standing.checks if check.skipped}
-    return halt.but(flaky=flaky, skipped=skipped)
+    # A drop with no reason is from before `Standing.dropped`, so only the log has it.
+    events = EventReader(folder).read(only="changes_dropped")
+    earlier = (
+        path for one in events if isinstance(one, ChangesDropped) and not one.why for path in one.paths
+    )
+    return halt.but(dropped=state.standing.with_dropped(earlier).dropped, flaky=flaky, skipped=skipped)
