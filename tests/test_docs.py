@@ -67,7 +67,7 @@ def test_the_readme_takes_a_new_user_to_a_merged_branch(treadle):
     make_repo(treadle.repo, {"test.sh": "grep -q mended importer.txt\n", "importer.txt": "broken\n"})
     with FakeMessages(steps(bash("echo mended > importer.txt"))) as fake:
         treadle.env["ANTHROPIC_BASE_URL"] = fake.url
-        printed = follow(treadle, "README.md", "In your repository")
+        printed = follow(treadle, "README.md", "With a PRD")
 
     assert "Nothing was spent" in printed and "Accepted" in printed
     assert (treadle.repo / "importer.txt").read_text() == "mended\n"

@@ -9,6 +9,7 @@ from treadle.activities.task_file import note_amended_tasks
 from treadle.core import plan
 from treadle.core.acceptance import checks_alike, with_a_clean_slate
 from treadle.core.judge import ready_tasks
+from treadle.core.preparation import carried_over, is_unplanned
 from treadle.core.prices import model_of, rates_for
 from treadle.prd.added_tasks import keeping_added, task_from, with_added
 from treadle.prd.loader import agents_of, under_caps, unpack
@@ -105,6 +106,7 @@ def replanned(state: RunState, old: LoadedPrd, new: LoadedPrd) -> Revision:
         tasks=plan.carry_over(old.prd.tasks, standing.tasks, prd.tasks),
         efforts=plan.carry_efforts(old.prd, standing.efforts, prd),
         accepted=False,
+        unplanned=is_unplanned(new),
     )
     standing = standing.but(ready=ready_tasks(prd, standing))
     state = state.but(standing=standing, edition=state.edition + 1)
@@ -118,8 +120,7 @@ def put_in_force(folder: RunFolder, revision: Revision) -> None:
 
 def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: bool) -> Revision:
     state = state.but(cap_changes=state.cap_changes.then(amendment.caps))
-    new = keeping_added(old, unpack(amendment.packed_prd)) if amendment.packed_prd else old
-    new = under_caps(new, state.cap_changes)
+    new = under_caps(_asked_for(old, amendment), state.cap_changes)
     prd, budget = new.prd, new.prd.budget
     changes = [
         f"{name}: {getattr(old.prd.budget, name)} to {getattr(budget, name)}"
@@ -134,7 +135,9 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
             Prd.model_fields[name].alias or name for name, value in prd if getattr(old.prd, name) != value
         ]
         keys += ["the text"] if old.body != new.body else []
-        changes.append(f"the PRD is now {new.path}, which changes {', '.join(keys) or 'nothing'}")
+        changed = f"the PRD is now {new.path}, which changes {', '.join(keys) or 'nothing'}"
+        changes.append("the plan was edited" if unpack(amendment.packed_prd).preparation.planned else changed)
+    changes += ["tests that failed at the start are excused"] if amendment.allow_failing else []
     tasks = _tasks_to_add(old.prd, state, amendment)
     changes += [f"a new task: {safe_line(task.title)}" for task in tasks]
     changes += [f"a note: {safe_line(note)}" for note in amendment.notes]
@@ -148,9 +151,19 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
     state = state.but(standing=standing, parallel=prd.parallel, goal=safe_line(prd.goal))
     revision = replanned(state, old, new)
     after = revision.state.standing
-    if amendment.packed_prd and not checks_alike(old.prd, standing, new.prd, after):
+    if (amendment.packed_prd or amendment.allow_failing) and not checks_alike(
+        old.prd, standing, new.prd, after
+    ):
         after = after.but(known_head="")
     return revision.but(state=revision.state.but(standing=after), changes=tuple(changes))
+
+
+def _asked_for(old: LoadedPrd, amendment: Resumption) -> LoadedPrd:
+    new = unpack(amendment.packed_prd) if amendment.packed_prd else old
+    # A plan that a person edited comes back whole, and a task that they struck out must stay out.
+    if amendment.packed_prd and not new.preparation.planned:
+        new = carried_over(old, keeping_added(old, new))
+    return new.but(prd=new.prd.but(allow_failing=True)) if amendment.allow_failing else new
 
 
 def _tasks_to_add(prd: Prd, state: RunState, amendment: Resumption) -> list[Task]:

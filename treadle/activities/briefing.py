@@ -1,12 +1,15 @@
 """Gathering what an agent should know, from the handoffs and the store, into its prompt."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from treadle.checks.histories import flakes_among
+from treadle.checks.protection.rules import tests_among
 from treadle.core.assignment import Prompt
 from treadle.core.handoff_record import HandoffRecord
 from treadle.core.plan import task_at
+from treadle.core.preparation import pending_tests
 from treadle.core.results import CheckResult
 from treadle.git.store import Store
 from treadle.prd.schema import LoadedPrd
@@ -39,6 +42,11 @@ async def brief(
     record = handoffs.handoff(standing.effort(task).handoff) or latest
     same_task = record.task_id == task_id
     failing = [check for check in latest.failing if check.task_id in (None, task_id)]
+    taken_back = record.taken_back if same_task else ()
+    if role.writes != "tests" and pending_tests(loaded, own):
+        # The work waits with its tests, so what failed there still stands in these files.
+        names = {check.name for check in taken_back}
+        failing, taken_back = [*taken_back, *(check for check in failing if check.name not in names)], ()
     if failed_setup and all(check.name != failed_setup.name for check in failing):
         failing.insert(0, failed_setup)
     remarks = [*record.remarks, *(record.feedback if same_task else ())]
@@ -58,7 +66,7 @@ async def brief(
         decisions=handoffs.decisions(),
         remarks=tuple(remarks),
         failing=tuple(failing),
-        taken_back=record.taken_back if same_task else (),
+        taken_back=taken_back,
         flaky=flakes_among(
             folder, [*loaded.prd.acceptance_criteria, *(own.acceptance_criteria if own else ())]
         ),
@@ -70,6 +78,7 @@ async def brief(
             for request in requests
             if request.task_id == task_id
         ),
+        files=await _files(Store(folder), role, commit),
     )
     prompt = role.prompt(role.agent(loaded.prd, standing, task), briefing)
     return prompt.but(system=redact(prompt.system), user=redact(prompt.user))
@@ -83,6 +92,13 @@ def _merging(state: RunState, conflicts: Sequence[str]) -> str:
         "file without markers is binary, or one side deleted it. You may edit these files even if they are "
         "tests, and a person will review that. Change nothing else, unless a check needs it."
     )
+
+
+async def _files(store: Store, role: Role, commit: str) -> tuple[str, ...]:
+    if not role.sees_the_files:
+        return ()
+    paths = await store.entries(commit)
+    return tuple(sorted(await asyncio.to_thread(tests_among, paths)) if role.writes == "tests" else paths)
 
 
 async def _diff(store: Store, state: RunState, task: int, commit: str) -> str:

@@ -14,13 +14,14 @@ from treadle.activities.open_turns import end_turns_of
 from treadle.activities.wrap_up import refs_of, wrap_up
 from treadle.core import plan
 from treadle.core.acceptance import with_a_clean_slate
+from treadle.core.preparation import is_unplanned
 from treadle.core.recovery import needs_the_lease, source_of
 from treadle.errors import TreadleError
 from treadle.git.lease import Handover, fetch_handover, take_lease
 from treadle.git.origin import find_origin, has_branch
 from treadle.git.store import Store
 from treadle.prd.loader import load_prd, under_caps, unpack
-from treadle.prd.schema import Prd
+from treadle.prd.schema import LoadedPrd
 from treadle.protocol.activities import ID_IN_USE, Advanced, Claim
 from treadle.protocol.events import LoopResumed
 from treadle.protocol.halts import Reason
@@ -122,12 +123,13 @@ async def _open(folder: RunFolder, request: RunRequest, host: Host) -> RunState:
     origin = origin.but(branch=request.base_branch or origin.branch)
     if request.state is None and await has_branch(origin, folder.run_id):
         raise ApplicationError(str(branch_left_over(folder.run_id)), type=ID_IN_USE, non_retryable=True)
-    state = await asyncio.to_thread(first_state, folder.run_id, loaded.prd, origin, host)
+    state = await asyncio.to_thread(first_state, folder.run_id, loaded, origin, host)
     await asyncio.to_thread(freeze, folder, loaded, origin, (origin.local and origin.base) or "")
     return request.state or state.but(labels=request.labels, cap_changes=request.caps)
 
 
-def first_state(run_id: str, prd: Prd, origin: Origin, host: Host) -> RunState:
+def first_state(run_id: str, loaded: LoadedPrd, origin: Origin, host: Host) -> RunState:
+    prd = loaded.prd
     return RunState(
         run_id=run_id,
         goal=safe_line(prd.goal),
@@ -137,7 +139,7 @@ def first_state(run_id: str, prd: Prd, origin: Origin, host: Host) -> RunState:
         parallel=prd.parallel,
         host=host,
         ledger=Ledger(caps=caps_of(prd)),
-        standing=Standing(tasks=plan.initial(prd.tasks)),
+        standing=Standing(tasks=plan.initial(prd.tasks), unplanned=is_unplanned(loaded)),
         ready=ReadyBranch(onto=origin.branch or ""),
     )
 
@@ -201,6 +203,11 @@ async def _move_here(folder: RunFolder, handover: Handover | None) -> RunState:
     for task, effort in standing.efforts.items():
         if effort.unmerged and not await Store(folder).fetch_kept(effort.unmerged):
             standing = standing.with_effort(task, unmerged=None)
+        if effort.draft and not await Store(folder).fetch_kept(effort.draft):
+            standing = standing.with_effort(task, draft=None)
+    for written in frozen.loaded.preparation.tests.values():
+        for commit in filter(None, [written.commit, written.revises] if written.pending else []):
+            await Store(folder).remote.fetch(commit)
     return handover.state.but(standing=standing, logged=folder.events.stat().st_size)
 
 

@@ -3,11 +3,13 @@
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 
 from treadle.activities.digest import digest
 from treadle.activities.held_runs import HeldRuns
 from treadle.activities.wrap_up import refs_of, wrap_up
 from treadle.checks.histories import flakes_among
+from treadle.core.preparation import evidence_for
 from treadle.errors import TreadleError
 from treadle.git.lease import deliver_at_the_halt
 from treadle.git.ready.branch import write_ready
@@ -16,9 +18,11 @@ from treadle.git.whereabouts import whereabouts_of
 from treadle.protocol.activities import Advanced, WithState
 from treadle.protocol.events import ChangesDropped, Intervention, LoopHalt, Notice
 from treadle.protocol.halts import EXIT_CODES, Halt, Reason
+from treadle.protocol.preparation import Evidence
 from treadle.protocol.ready import ReadyRequest, short_name
 from treadle.protocol.state import RunState
 from treadle.protocol.status import Whereabouts
+from treadle.protocol.tasks import is_closed
 from treadle.reporting.pull_request import open_for_the_ready_branch, open_pull_request
 from treadle.storage.checkpoint import open_iterations, save_checkpoint
 from treadle.storage.event_log import EventReader, emit
@@ -29,6 +33,7 @@ from treadle.storage.secrets import safe_line
 from treadle.storage.stop_marker import Stopped, clear_stop, stop_requested, unless_stopped
 
 _MOST_FLAKES = 20
+_MOST_EVIDENCE = 12
 
 
 async def close_run(held: HeldRuns, folder: RunFolder, call: WithState) -> Advanced:
@@ -148,6 +153,14 @@ def _bare_halt_event(state: RunState) -> LoopHalt:
     return LoopHalt(**dict(state.status(datetime.now(UTC))), exit_code=EXIT_CODES[state.halt.reason])
 
 
+def _evidence(folder: RunFolder, state: RunState) -> tuple[Evidence, ...]:
+    loaded = frozen_run(folder).loaded
+    tests, statuses = loaded.preparation.tests, state.standing.tasks
+    closed = (task for n, task in enumerate(loaded.prd.tasks[: len(statuses)]) if is_closed(statuses, n))
+    found = (evidence_for(loaded, task, state.standing.head) for task in closed if task.id in tests)
+    return tuple(islice(found, _MOST_EVIDENCE))
+
+
 async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
     halt = _bare_halt_event(state)
     if state.standing.head:
@@ -159,4 +172,9 @@ async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
     earlier = (
         path for one in events if isinstance(one, ChangesDropped) and not one.why for path in one.paths
     )
-    return halt.but(dropped=state.standing.with_dropped(earlier).dropped, flaky=flaky, skipped=skipped)
+    return halt.but(
+        dropped=state.standing.with_dropped(earlier).dropped,
+        flaky=flaky,
+        skipped=skipped,
+        evidence=_evidence(folder, state),
+    )

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from treadle.activities.digest import digest
 from treadle.activities.evaluate import evaluate_iteration
+from treadle.activities.planning import report_plan
 from treadle.activities.record import warn_near_caps
 from treadle.activities.work import (
     Landing,
@@ -12,18 +13,22 @@ from treadle.activities.work import (
     journal_for,
     landing_in,
     refs_beside_the_branch,
+    role_of,
     work_of,
 )
 from treadle.core.plan import task_at
+from treadle.core.preparation import checks_by, evidence_for
 from treadle.git.lease import deliver
 from treadle.protocol.activities import Land, Landed, LandedInOneStep
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import ChangesDropped, IterCompleted, TaskChanged
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import Iteration, RunState
-from treadle.protocol.tasks import status_of
+from treadle.protocol.tasks import is_closed, status_of
 from treadle.storage.checkpoint import save_checkpoint
 from treadle.storage.event_log import emit
+from treadle.storage.fault_points import fault_point
+from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import iteration_spend
@@ -35,6 +40,7 @@ async def deliver_iteration(folder: RunFolder, call: Land) -> Landed:
     iteration, before = call.iteration, call.state
     landing = landing_in(journal_for(folder, iteration))
     assert landing, "it was evaluated first"
+    add_to_the_prd(folder, landing)
     spend = iteration_spend(folder, iteration.number)
     after = before.settled(iteration.number, spend, landing.standing, (call.review or call.ending).short_of)
     refs = refs_beside_the_branch(journal_for(folder, iteration))
@@ -53,6 +59,13 @@ async def land_in_one_step(folder: RunFolder, call: Land) -> LandedInOneStep:
     if evaluated.next == "review":
         return LandedInOneStep(spend=evaluated.spend)
     return LandedInOneStep(**dict(await deliver_iteration(folder, call)))
+
+
+def add_to_the_prd(folder: RunFolder, landing: Landing) -> None:
+    if landing.addition:
+        frozen = frozen_run(folder)
+        save(folder.prd, frozen.but(loaded=landing.addition.to(frozen.loaded)))
+        fault_point(f"addition-{landing.result}:saved")
 
 
 def report_landing(
@@ -76,6 +89,7 @@ def report_landing(
     task = task_at(frozen_run(folder).prd, iteration.task)
     completed = IterCompleted(
         iter=number,
+        role=role_of(folder, iteration),
         task_id=task.id if task else None,
         ending=ending.how,
         detail=ending.detail,
@@ -95,6 +109,8 @@ def report_landing(
     emit(folder, f"{iteration.key}/completed", completed)
     for position, notice in enumerate(landing.notices):
         emit(folder, f"{iteration.key}/notice/{position}", notice)
+    if landing.addition and landing.result == "planned":
+        report_plan(folder, number, landing.addition, waits=bool(standing.needs_review))
     idle = not (work.diff.files or before.standing.effort(iteration.task).changed_files)
     _report_tasks(folder, number, before.standing, landing, idle=idle)
     if not standing.accepted:
@@ -110,11 +126,21 @@ def _report_tasks(
         "open": "its checks fail again",
         "set_aside": after.gave_up if after.gave_up != before.gave_up else after.stalled,
     }
-    for index, task in enumerate(frozen_run(folder).prd.tasks):
+    loaded = frozen_run(folder).loaded
+    for index, task in enumerate(loaded.prd.tasks[: len(before.tasks)]):
         if before.tasks[index] != after.tasks[index]:
             status = status_of(after.tasks, index)
             why = reasons.get(status, "")
             if status == "open" and index in landing.undone:
                 why = f"iteration {iteration} put all of its files back as they were"
-            changed = TaskChanged(iter=iteration, task_id=task.id, title=task.title, status=status, why=why)
+            evidence = evidence_for(loaded, task, after.head) if is_closed(after.tasks, index) else None
+            changed = TaskChanged(
+                iter=iteration,
+                task_id=task.id,
+                title=task.title,
+                status=status,
+                why=evidence.why_untested if evidence else why,
+                checks_by=checks_by(loaded, task),
+                evidence=evidence,
+            )
             emit(folder, f"{iteration}/task/{index}", changed)

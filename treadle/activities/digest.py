@@ -130,6 +130,10 @@ def _brief(event: Event) -> Event:
             return event.but(paths=event.paths[:20], why=dict(islice(event.why.items(), 20)))
         case kinds.ApprovalRequested():
             return event.cut_to(500)
+        case kinds.Planned():
+            return event.but(
+                tasks=tuple(task.but(description=shorten(task.description, 200)) for task in event.tasks)
+            )
         case kinds.LoopStarted():
             return event.but(goal=shorten(event.goal, 500))
     return event

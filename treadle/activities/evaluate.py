@@ -5,7 +5,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from treadle.activities.confirmation import confirm
-from treadle.activities.next_handoff import leave_handoff, with_drops_listed
+from treadle.activities.next_handoff import failing_on_the_branch, leave_handoff, with_drops_listed
+from treadle.activities.planning import land_plan
 from treadle.activities.task_file import changes_nothing
 from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import (
@@ -14,25 +15,30 @@ from treadle.activities.work import (
     ReadyForReview,
     Start,
     Work,
+    as_begun,
     journal_for,
+    role_of,
     unheard_drops,
     work_of,
 )
+from treadle.activities.writing_tests import freeze_written, land_tests
 from treadle.agents.preflight import describe_agent
 from treadle.agents.session import handed_off, handoff_of
 from treadle.checks.histories import carry_over
 from treadle.checks.protection.conflicts import file_resolutions
 from treadle.checks.runner import run_checks
 from treadle.checks.undone import undone_tasks
+from treadle.checks.written_tests import commit_with_tests
 from treadle.core import acceptance
 from treadle.core.assignment import Assignment
-from treadle.core.judge import Judgement, Outcome, agent_for, closes, judge, judge_conflict
+from treadle.core.judge import Judgement, Outcome, agent_for, closes, judge, judge_conflict, judge_held
 from treadle.core.measure import measure_of
 from treadle.core.plan import task_at
+from treadle.core.preparation import is_model_tested, landed_tests, may_split, pending_tests, whole_of
 from treadle.core.results import CheckResults
 from treadle.core.verdict import Verdict, verdict_of
 from treadle.errors import TreadleError
-from treadle.git.command import records
+from treadle.git.command import line, records
 from treadle.git.commits import commit_work
 from treadle.git.copies.setup_output import is_manifest
 from treadle.git.mentions import may_read
@@ -42,6 +48,7 @@ from treadle.protocol.activities import Done, Evaluated, Land
 from treadle.protocol.ending import How
 from treadle.protocol.events import Notice
 from treadle.protocol.handoff import Handoff
+from treadle.protocol.preparation import WrittenTests
 from treadle.protocol.standing import FINISH, REMOVED
 from treadle.protocol.tasks import is_closed, mark
 from treadle.protocol.text import one_line
@@ -58,6 +65,7 @@ _NO_HANDOFF = (
     "The agent left no handoff, and the task {} has no checks that could close it. The agent is reminded to "
     'hand off as "done" (a command writes that to $TREADLE_HANDOFF_FILE).'
 )
+_PREPARATIONS = {"plan": land_plan, "test": land_tests}
 _ROUNDS_USED = "The reviewer has used its rounds without approving, so the checks alone judged this work."
 
 
@@ -70,7 +78,8 @@ async def collect_work(folder: RunFolder, call: Land) -> Done:
 async def evaluate_iteration(folder: RunFolder, call: Land) -> Evaluated:
     raise_if_stopped(folder)
     evaluator = _Evaluator(folder, call, await work_of(folder, call.iteration))
-    key = "landing/reviewed" if call.review else "landing/checked"
+    role = role_of(folder, call.iteration)
+    key = f"landing/{role if role in _PREPARATIONS else 'reviewed' if call.review else 'checked'}"
     evaluation = await journal_for(folder, call.iteration).once(key, Evaluation, evaluator.evaluate)
     spend = iteration_spend(folder, call.iteration.number)
     return Evaluated(next="deliver" if isinstance(evaluation.root, Landing) else "review", spend=spend)
@@ -80,11 +89,14 @@ class _Evaluator:
     def __init__(self, folder: RunFolder, call: Land, work: Work) -> None:
         self.folder, self.call, self.work = folder, call, work
         frozen, self.store = frozen_run(folder), Store(folder)
-        self.prd, self.iteration, self.standing = frozen.prd, call.iteration, call.state.standing
+        self.loaded, self.prd, self.standing = frozen.loaded, frozen.prd, call.state.standing
+        self.iteration = as_begun(folder, call.iteration)
         if call.ending.how in (How.FINISHED, How.LIMIT) and not call.ending.waits:
             self.standing = self.standing.heard_by(self.iteration.number)
         self.task = task_at(self.prd, self.iteration.task)
-        self.task_file = frozen.task_file
+        self.task_file, self.tests = frozen.task_file, pending_tests(frozen.loaded, self.task)
+        self.onto = self.standing.head
+        """What the work is merged with: the head, and the task's written tests."""
         self.undone: tuple[int, ...] = ()
         self.remarks: list[str] = []
         self.notices: list[Notice] = []
@@ -92,6 +104,11 @@ class _Evaluator:
     async def evaluate(self) -> Evaluation:
         if self.iteration.task == REMOVED:
             return Evaluation(await land_unchecked(self.folder, self.call.state, self.iteration, self.work))
+        if land := _PREPARATIONS.get(role_of(self.folder, self.iteration)):
+            outcome = (await self._outcome()).but(may_split=False, silent=False, unheard_drops=())
+            return Evaluation(await land(self.folder, self.call, self.work, outcome))
+        if self.tests:
+            await self._take_up_the_tests(self.tests)
         outcome = await self._outcome()
         markers = await self._markers_left()
         if self.standing.is_merging and not markers and not await self._takes_the_resolution(outcome):
@@ -102,16 +119,46 @@ class _Evaluator:
         outcome = outcome.but(undone=self.undone, nothing_to_show=await self._shows_nothing(outcome, tree))
         checked = await self._check_with_ticks(outcome, tree)
         judgement = judge(self.prd, self.standing, outcome, checked)
-        if judgement.closed and self.prd.review and self.call.review is None:
+        if self.tests and not judgement.closed:
+            return Evaluation(await self._hold(outcome, tree, checked, self.tests))
+        if judgement.closed and self.prd.review and self.prd.reviews(self.task) and self.call.review is None:
             if self.standing.effort(self.iteration.task).times_sent_back < self.prd.review.max_rounds:
                 return Evaluation(ReadyForReview(commit=checked.commit))
             self.notices.append(Notice(text=_ROUNDS_USED))
         judgement = judgement.but(
             standing=await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
         )
+        if self.tests:
+            await freeze_written(self.folder, self.iteration, self.tests)
         if judgement.closed and acceptance.looks_done(judgement.standing):
             judgement, checked = await self._confirm(judgement)
         return Evaluation(await self._finish(outcome, judgement, checked.commit, checked))
+
+    async def _take_up_the_tests(self, tests: WrittenTests) -> None:
+        effort = self.standing.effort(self.iteration.task)
+        self.onto = await commit_with_tests(self.store, tests.commit, self.onto, self.iteration.started_at)
+        if effort.awaits_review and effort.unmerged:
+            # No agent has had a turn, and the work that waits is not on the branch.
+            self.iteration = self.iteration.but(
+                base=line(await self.store.git("rev-parse", f"{effort.unmerged}^"))
+            )
+            self.work = self.work.but(tree=await self.store.tree_of(effort.unmerged))
+
+    async def _hold(self, outcome: Outcome, tree: str, checked: CheckResults, tests: WrittenTests) -> Landing:
+        commit = await self._commit(tree, self.onto)
+        judgement = judge_held(
+            self.prd,
+            self.standing,
+            outcome,
+            checked,
+            None if commit == self.onto else commit,
+            may_dispute=not tests.dispute,
+        )
+        standing = await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
+        judgement = judgement.but(standing=standing)
+        if dispute := judgement.standing.effort(self.iteration.task).dispute:
+            self.notices.append(Notice(level="info", text=f"The agent disputes its task's tests: {dispute}"))
+        return await self._finish(outcome, judgement, commit, checked, held=True)
 
     async def _outcome(self) -> Outcome:
         call, iteration = self.call, self.iteration
@@ -143,6 +190,11 @@ class _Evaluator:
             in_vain=not changed and bool(self.work.dropped or self.work.lost),
             awaits_setup=changed and handoff.status == "continue" and await self._changed_a_manifest(),
             unheard_drops=unheard_drops(journal_for(self.folder, iteration), self.work),
+            failing_before=failing_on_the_branch(self.folder, self.standing)
+            if is_model_tested(self.loaded, self.task)
+            else None,
+            whole=whole_of(self.loaded, self.task),
+            may_split=may_split(self.loaded, self.task),
         )
 
     @property
@@ -210,13 +262,15 @@ class _Evaluator:
 
     async def _merge(self, changed: bool) -> str | None:
         """The work on top of the newest head, or None where they conflict."""
-        head = self.standing.head
+        head = self.onto
         if not changed:
             return await self.store.tree_of(head)
         if head == self.iteration.base:
             return self.work.tree
-        commit = await self._commit(self.work.tree, self.iteration.base)
-        merged = await self.store.merge(head, commit)
+        if self.tests:
+            merged = await self.store.merge_since(self.iteration.base, head, self.work.tree)
+        else:
+            merged = await self.store.merge(head, await self._commit(self.work.tree, self.iteration.base))
         return None if merged.conflicts else merged.tree
 
     async def _commit(self, tree: str, parent: str) -> str:
@@ -244,15 +298,23 @@ class _Evaluator:
 
     async def _check(self, commit: str) -> CheckResults:
         tasks = [self.task] if self.task else []
-        return await run_checks(self.folder, commit, iteration=self.iteration.number, key=commit, tasks=tasks)
+        return await run_checks(
+            self.folder,
+            commit,
+            iteration=self.iteration.number,
+            key=commit,
+            tasks=tasks,
+            tasks_first=bool(self.tests),
+        )
 
     async def _with_ticks(self, tree: str, closing: bool) -> str:
         path = self.task_file
         if not path or (content := await self.store.read(tree, path)) is None:
             return tree
         statuses = mark(self.standing.tasks, self.undone, "open")
+        closes_now = self.iteration.task, whole_of(self.loaded, self.task)
         done = {
-            task.id: is_closed(statuses, index) or (closing and index == self.iteration.task)
+            task.id: is_closed(statuses, index) or (closing and index in closes_now)
             for index, task in enumerate(self.prd.tasks)
         }
         try:
@@ -282,14 +344,25 @@ class _Evaluator:
         return judgement.but(standing=found.standing, result=result), found.checked
 
     async def _finish(
-        self, outcome: Outcome, judgement: Judgement, commit: str, checked: CheckResults | None
+        self,
+        outcome: Outcome,
+        judgement: Judgement,
+        commit: str,
+        checked: CheckResults | None,
+        *,
+        held: bool = False,
     ) -> Landing:
         judgement = self._explained(judgement)
         reverted = checked if judgement.result == "reverted" else None
-        if self.undone and not reverted:
+        aside = checked if reverted or held else None
+        if self.undone and not aside:
             names = one_line(", ".join(self.prd.tasks[index].id for index in self.undone), 500)
             self.remarks.append(f"{_UNDONE} {names}")
-        ref = f"{judgement.result}/{self.iteration.key}" if reverted or checked is None else None
+        ref = (
+            f"{'waiting' if held else judgement.result}/{self.iteration.key}"
+            if aside or checked is None
+            else None
+        )
         await self.store.keep(ref or "head", commit)
         Handoffs(self.folder).first_sight(await self.store.tree_of(commit), self.iteration.number)
         standing = leave_handoff(
@@ -300,7 +373,7 @@ class _Evaluator:
             judgement.feedback,
             None if ref else checked,
             remarks=self.remarks,
-            taken_back=[check for check in reverted.checks if not check.passed] if reverted else (),
+            taken_back=[check for check in aside.checks if not check.passed] if aside else (),
             fruitless=(outcome.errored or not outcome.attended) and not outcome.changed,
         )
         return Landing(
@@ -311,6 +384,9 @@ class _Evaluator:
             ref=ref,
             notices=tuple(self.notices),
             undone=self.undone,
+            addition=landed_tests(self.loaded, self.task, self.tests, commit)
+            if self.task and self.tests and not ref
+            else None,
         )
 
     def _explained(self, judgement: Judgement) -> Judgement:
@@ -332,6 +408,10 @@ class _Evaluator:
             paths = one_line(", ".join(self.work.asked), 500)
             text = f"The agent asks to change {paths}. You will be asked at the end."
             self.notices.append(Notice(level="info", text=text))
+        if judgement.standing.effort(self.iteration.task).to_split:
+            self.notices.append(
+                Notice(level="info", text="The task has stalled, so the planner will split it.")
+            )
         if judgement.climbed:
             agent = describe_agent(agent_for(self.prd, judgement.standing, self.iteration.task))
             self.notices.append(Notice(level="info", text=f"The work moves up the ladder, to {agent}."))

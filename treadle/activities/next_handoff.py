@@ -66,6 +66,12 @@ def leave_handoff(
     )
 
 
+def failing_on_the_branch(folder: RunFolder, standing: Standing) -> frozenset[str]:
+    """The tests, as far as the run's checks name them."""
+    latest = Handoffs(folder).handoff(standing.handoff) or HandoffRecord(iteration=0)
+    return frozenset(test for check in latest.failing if check.task_id is None for test in check.failures)
+
+
 async def with_drops_listed(store: Store, head_before: str, standing: Standing, work: Work) -> Standing:
     """A path leaves the list once a change to it has reached the branch."""
     if standing.dropped:

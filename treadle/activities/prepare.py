@@ -5,6 +5,8 @@ import asyncio
 from treadle.activities.confirmation import confirm
 from treadle.activities.digest import digest
 from treadle.activities.new_base import catch_up
+from treadle.activities.next_handoff import failing_on_the_branch
+from treadle.activities.planning import PLAN_WAITS, report_plan
 from treadle.activities.task_file import changes_nothing
 from treadle.agents.preflight import describe_agent, preflight
 from treadle.checks.preview import require_workdir, start_warnings
@@ -12,6 +14,7 @@ from treadle.checks.protection.conflicts import open_conflicts
 from treadle.checks.runner import run_checks
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
+from treadle.core.preparation import Addition
 from treadle.core.results import CheckResults
 from treadle.errors import TreadleError
 from treadle.git.copies.ignored_files import freeze_copied
@@ -23,6 +26,7 @@ from treadle.protocol.events import Baseline, LoopStarted, Notice
 from treadle.protocol.standing import FINISH, Standing
 from treadle.protocol.state import RunState
 from treadle.protocol.tasks import is_closed
+from treadle.protocol.text import counted, one_line
 from treadle.storage.checkpoint import save_checkpoint
 from treadle.storage.event_log import emit
 from treadle.storage.files import save
@@ -59,6 +63,9 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
         aside = {"conflict/base": effort.unmerged} if state.published and effort.unmerged else {}
     elif head != state.standing.head or not state.standing.measured:
         state = state.but(standing=await check_baseline(folder, state, head))
+    folder.plan.unlink(missing_ok=True)
+    if is_new:
+        state = state.but(standing=_shown_first(folder, state.standing))
     if only_checks and state.next_halt(0) is None:
         await _warn(folder, frozen, is_new=False, with_agents=True)
     if state.published and is_new:
@@ -108,7 +115,7 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
             standing = standing.but(already_passing=True)
         elif before.test_changes and head == before.known_head:
             standing = acceptance.held_for_review(standing, before.test_changes)
-        elif prd.review is None or before.accepted or before.confirmed_head == before.head:
+        elif not prd.reviews(None) or before.accepted or before.confirmed_head == before.head:
             found = await confirm(
                 folder, standing, iteration=state.iteration, key=f"{key}-confirm", when=state.host.since
             )
@@ -129,6 +136,24 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
         for task, effort in standing.efforts.items()
     }
     return standing.but(handoff=key, efforts=efforts)
+
+
+def _shown_first(folder: RunFolder, standing: Standing) -> Standing:
+    """What a person should see before any work: tests that fail already, or a task file's plan."""
+    loaded, failing = frozen_run(folder).loaded, sorted(failing_on_the_branch(folder, standing))
+    prd = loaded.prd
+    if failing and (prd.plan or prd.test_first):
+        named = f"{counted(len(failing), 'test')} failed at the start: {one_line(', '.join(failing), 300)}."
+        remedy = (
+            f"The run must mend that too, unless you give `treadle resume {folder.run_id} --allow-failing`."
+        )
+        if loaded.asks_about_failures:
+            return standing.but(needs_review=f"{named}\n{remedy}")
+        emit(folder, "failing", Notice(text=f"{named} {remedy}"))
+    if prd.plan == "review" and prd.tasks:
+        report_plan(folder, 0, Addition(tasks=tuple(task for task in prd.tasks if not task.done)), waits=True)
+        return standing.but(needs_review=PLAN_WAITS)
+    return standing
 
 
 async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool, with_agents: bool) -> None:

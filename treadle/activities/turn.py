@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from treadle.activities.briefing import brief
 from treadle.activities.crashed_work import keep_crashed_work, offer_crashed_work
 from treadle.activities.outages import seconds_left_before_the_outage, wait_out
-from treadle.activities.work import Start, awaiting_review, copy_of, journal_for
+from treadle.activities.starts import start_of
+from treadle.activities.work import Start, copy_of, journal_for
 from treadle.agents.builtin import model, tools
 from treadle.agents.builtin.record import steps_of
 from treadle.agents.outside.runner import run_outside
@@ -14,8 +15,7 @@ from treadle.agents.session import Session
 from treadle.agents.snapshots import keep_snapshot, mend
 from treadle.core.assignment import Assignment
 from treadle.core.ladder import can_climb
-from treadle.core.plan import task_at
-from treadle.git.store import Store
+from treadle.core.preparation import role_due
 from treadle.prompts.roles import ROLES
 from treadle.protocol.activities import Begun, StepCall, Turn
 from treadle.protocol.ending import Ending, How
@@ -98,22 +98,15 @@ async def run_agent(folder: RunFolder, call: StepCall) -> Ending:
 
 async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment:
     # Read once, since an amendment may replace it while `setup` runs.
-    loaded, iteration, state, store = frozen_run(folder).loaded, turn.iteration, turn.state, Store(folder)
+    loaded, iteration, state = frozen_run(folder).loaded, turn.iteration, turn.state
     prd = loaded.prd
-    role, task = ROLES[turn.role], task_at(prd, iteration.task)
-    agent = role.agent(prd, state.standing, iteration.task)
-    commit = awaiting_review(folder, iteration) if role.judges_the_work else iteration.base
-    start = Start(iteration=iteration, commit=commit, tree=await store.tree_of(commit))
-    start = start.but(task_id=task.id, task_title=task.title) if task else start
-    if not role.judges_the_work and (unmerged := state.standing.effort(iteration.task).unmerged):
-        merged = await store.merge(commit, unmerged)
-        start = start.but(
-            tree=merged.tree, conflicts=merged.conflicts or state.standing.effort(iteration.task).conflicts
-        )
+    name = turn.role if ROLES[turn.role].judges_the_work else role_due(loaded, state.standing, iteration.task)
+    role, start = ROLES[name], await start_of(folder, loaded, state.standing, iteration, name)
+    agent, commit = role.agent(prd, state.standing, iteration.task), start.commit
     journal.put("start", start)
     started = IterStarted(
         iter=iteration.number,
-        role=turn.role,
+        role=name,
         lane=iteration.lane,
         agent=describe_agent(agent),
         task_id=start.task_id,
@@ -130,7 +123,7 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     prompt = await brief(folder, loaded, state, role, iteration.task, commit, start.conflicts, failed_setup)
     return Assignment(
         iteration=iteration.number,
-        role=turn.role,
+        role=name,
         lane=iteration.lane,
         task_id=started.task_id,
         agent=agent,

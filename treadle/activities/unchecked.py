@@ -1,11 +1,12 @@
 """Keeping work that no check will judge: a halt cut it short, or an amendment took its task away."""
 
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
-from treadle.activities.work import Landing, Work, journal_for, unheard_drops
+from treadle.activities.work import Landing, Work, as_begun, journal_for, role_of, unheard_drops
 from treadle.checks.undone import undone_tasks
 from treadle.core.judge import with_drops_to_tell
 from treadle.git.commits import commit_work
 from treadle.git.store import Store
+from treadle.prompts.roles import ROLES
 from treadle.protocol.events import Notice
 from treadle.protocol.standing import REMOVED
 from treadle.protocol.state import Iteration, RunState
@@ -18,7 +19,7 @@ async def land_unchecked(
     folder: RunFolder, state: RunState, iteration: Iteration, work: Work, conflicts: bool = False
 ) -> Landing:
     """One lane's work goes on the branch. With several, each waits under a ref for its task's next turn."""
-    standing, store = state.standing, Store(folder)
+    standing, store, iteration = state.standing, Store(folder), as_begun(folder, iteration)
     commit = await commit_work(store, iteration, work.account, work.tree, iteration.base, unchecked=True)
     if iteration.task != REMOVED and (unheard := unheard_drops(journal_for(folder, iteration), work)):
         standing = with_drops_to_tell(standing, iteration.task, unheard, held=True)
@@ -33,6 +34,9 @@ async def land_unchecked(
         text = f"An amendment left iteration {iteration.number} with no task. Its work is kept under "
         notice = Notice(text=f"{text}refs/treadle/{folder.run_id}/{aside}.")
         return Landing(commit=commit, standing=standing, ref=aside, notices=(notice,))
+    if ROLES[role_of(folder, iteration)].writes == "tests":
+        await store.keep(aside, commit)
+        return Landing(commit=commit, standing=standing.with_effort(iteration.task, draft=commit), ref=aside)
     effort, ref = standing.effort(iteration.task).but(changed_files=True, unmerged=None), None
     alone = state.parallel == 1 and iteration.base == standing.head and not conflicts
     # Work that undoes a closed task must come by an evaluation, which reopens that.

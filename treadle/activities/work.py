@@ -9,16 +9,18 @@ from treadle.agents.builtin.record import steps_of
 from treadle.agents.session import handoff_of
 from treadle.agents.snapshots import files_left
 from treadle.checks.protection.differences import differences
-from treadle.checks.protection.edited_tests import asked_earlier, reasons_given
 from treadle.checks.protection.enforce import protect
 from treadle.checks.protection.frozen_tests import file_for_review
+from treadle.checks.turn_files import TurnStart, protect_turn
 from treadle.core.assignment import Assignment
 from treadle.core.handoff_record import tidy
+from treadle.core.preparation import Addition
 from treadle.git.copies.holdback.contents import hold_back
 from treadle.git.copies.setup_output import is_manifest
 from treadle.git.copies.working_copy import CopyLost, WorkingCopy
 from treadle.git.store import Store
 from treadle.prd.schema import Prd
+from treadle.prompts.roles import ROLES
 from treadle.protocol.drops import PROTECTED, Drop, described
 from treadle.protocol.events import DiffStat, IterationResult, Notice
 from treadle.protocol.handoff import Handoff
@@ -40,6 +42,7 @@ class Start(Value):
     conflicts: tuple[str, ...] = ()
     task_id: str | None = None
     task_title: str | None = None
+    role: RoleName = "work"
 
     def under(self, prd: Prd) -> "Start":
         """With its task's place in a PRD that may have been amended since."""
@@ -91,6 +94,8 @@ class Landing(Value):
     notices: tuple[Notice, ...] = ()
     undone: tuple[int, ...] = ()
     """The closed tasks whose files it put back."""
+    addition: Addition | None = None
+    """To the PRD, once it is delivered."""
 
 
 class ReadyForReview(Value):
@@ -109,6 +114,17 @@ def journal_for(folder: RunFolder, iteration: Iteration, role: RoleName = "work"
     return journal_of(folder, iteration.number, role, iteration.try_number)
 
 
+def as_begun(folder: RunFolder, iteration: Iteration) -> Iteration:
+    """Work on a task with written tests starts from a commit that has them, and is measured against that."""
+    start = journal_for(folder, iteration).get("start", Start)
+    return iteration.but(base=start.commit) if start else iteration
+
+
+def role_of(folder: RunFolder, iteration: Iteration) -> RoleName:
+    start = journal_for(folder, iteration).get("start", Start)
+    return start.role if start else "work"
+
+
 def landing_in(journal: Journal) -> Landing | None:
     evaluations = [one.root for one in journal.all("landing/", Evaluation).values()]
     return next((one for one in evaluations if isinstance(one, Landing)), None)
@@ -120,23 +136,22 @@ def awaiting_review(folder: RunFolder, iteration: Iteration) -> str:
 
 async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
     """The agent's files, with changes to protected ones undone, and its handoff."""
-    journal, store = journal_for(folder, iteration), Store(folder)
+    journal, store, iteration = journal_for(folder, iteration), Store(folder), as_begun(folder, iteration)
+    role = ROLES[role_of(folder, iteration)]
 
     async def collect() -> Work:
         base, lost, copy = await store.tree_of(iteration.base), False, copy_of(folder, iteration.lane)
         try:
             # Until an agent has its assignment, the copy may still hold an earlier iteration's files.
-            assigned = journal.get("assignment", Assignment)
+            assigned = journal.get("assignment", Assignment) and role.writes != "nothing"
             tree = await files_left(folder, journal, copy) if assigned else base
         except CopyLost:
-            start = journal.get("start", Start)
-            tree, lost = start.tree if start else base, True
-        task_id = start.task_id if (start := journal.get("start", Start)) else None
-        reasons = await reasons_given(folder, handoff_of(journal), tree)
-        kept = await protect(folder, iteration.base, tree, {*reasons, *asked_earlier(folder, task_id)})
-        reasons = {path: redact(why) for path, why in reasons.items() if path not in kept.dropped}
+            begun = journal.get("start", Start)
+            tree, lost = begun.tree if begun else base, True
+        start = journal.get("start", TurnStart) or TurnStart(commit=iteration.base)
+        kept, reasons = await protect_turn(folder, start, tree, handoff_of(journal))
         for path, why in reasons.items():
-            file_for_review(folder, path, why, task_id, by_agent=True)
+            file_for_review(folder, path, redact(why), start.task_id, by_agent=True)
         differing = await differences(folder, kept.tree) if reasons else []
         asked = tuple(one.path for one in differing if one.needs_review and one.path in reasons)
         diff = await store.diff_stat(base, kept.tree)
@@ -178,6 +193,7 @@ def refs_beside_the_branch(journal: Journal) -> dict[str, str]:
 
 async def work_of(folder: RunFolder, iteration: Iteration) -> Work:
     """An agent with no network can change a manifest but not its lock file, so `setup` does that for it."""
+    iteration = as_begun(folder, iteration)
     store, copy, work = Store(folder), copy_of(folder, iteration.lane), await harvest(folder, iteration)
     if frozen_run(folder).prd.setup is None or not work.diff.files:
         return work

@@ -1,6 +1,6 @@
 """Accounting for the iterations that a halt cut short, and keeping their work."""
 
-from treadle.activities.deliver import report_landing
+from treadle.activities.deliver import add_to_the_prd, report_landing
 from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import Landing, Start, harvest, journal_for, landing_in, refs_beside_the_branch
 from treadle.core.assignment import Assignment
@@ -43,6 +43,7 @@ async def _keep(folder: RunFolder, before: RunState, after: RunState, start: Sta
         Landing,
         lambda: land_unchecked(folder, before, iteration, work, bool(start.conflicts)),
     )
+    add_to_the_prd(folder, landing)
     after = after.but(standing=landing.standing)
     how = How.STOPPED if landing.result == "unchecked" else How.FINISHED
     report_landing(folder, before, after, iteration, work, landing, Ending(how=how))

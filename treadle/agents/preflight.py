@@ -45,6 +45,14 @@ def cautions(prd: Prd) -> tuple[str, ...]:
     return tuple(dict.fromkeys(warnings))
 
 
+def can_run(agent: Agent) -> bool:
+    try:
+        _need_access(agent, "")
+    except TreadleError:
+        return False
+    return True
+
+
 def describe_agent(agent: Agent) -> str:
     if agent.traits.runs_command:
         return f"{agent.kind} ({one_line(redact(agent.command or ''), 60)})"

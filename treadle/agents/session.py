@@ -57,7 +57,7 @@ class Session:
     @property
     def may_write(self) -> bool:
         """Any role's commands can write, as tests and builds must. Only some roles' files are kept."""
-        return ROLES[self.assignment.role].may_write
+        return ROLES[self.assignment.role].writes != "nothing"
 
     @property
     def model(self) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
+from treadle.checks.printed import Failures
 from treadle.protocol.events import TestCounts
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
@@ -61,6 +62,23 @@ class Census(Value):
     """Why a report could not be read."""
     passed: bool | None = None
     """Whether the check exited 0. Only a baseline's says."""
+    printed: Failures = Failures()
+    """Where there is no report."""
+
+    @property
+    def failures(self) -> Failures:
+        if not self.reports:
+            return self.printed
+        failed = frozenset(case.id for case in self.cases if case.outcome == "failed")
+        return Failures(tests=failed, unloaded=any(case.outcome == "unloaded" for case in self.cases))
+
+    @property
+    def excusable(self) -> frozenset[str]:
+        """All that failed, by name. Empty where some of it has none."""
+        if not self.reports:
+            return frozenset() if self.printed.unloaded else self.printed.tests
+        named = frozenset(case.id for case in self.cases if case.outcome in ("failed", "unloaded"))
+        return frozenset() if self.interrupted else named
 
     def counts(self) -> TestCounts | None:
         if not self.reports:

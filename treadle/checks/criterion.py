@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from treadle.checks.census import Case, Census, contradictions, objections
+from treadle.checks.histories import excused_tests
 from treadle.checks.lacking import with_hint
+from treadle.checks.printed import failures_in
 from treadle.checks.protection.baseline_tests import written_in
 from treadle.checks.protection.command_tree import CommandTree
 from treadle.checks.protection.differences import excused_from_the_census
@@ -17,7 +19,7 @@ from treadle.checks.protection.discovery import files_with_xfail, protection_of
 from treadle.checks.protection.rules import Rules, is_test
 from treadle.checks.reports import Reports, certain_reports, without_announcement
 from treadle.checks.shell.parser import commands_in
-from treadle.core.results import CheckResult
+from treadle.core.results import MOST_FAILURES, CheckResult
 from treadle.core.trim import trim
 from treadle.git.store import Store
 from treadle.prd.schema import Criterion
@@ -25,7 +27,7 @@ from treadle.process.sandbox.box import Box
 from treadle.process.spawn import Command, Finished, shell, spawn
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run, holdout_copy
-from treadle.storage.secrets import redact
+from treadle.storage.secrets import redact, safe_line
 
 _OUTPUT_LIMIT = 200_000
 _OTHER_RUNNER = re.compile(
@@ -59,7 +61,10 @@ async def run_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Ch
     with Reports(box, criterion, commands) as reports:
         command = Command(shell(criterion.run), criterion.timeout, b"", env | reports.env, _OUTPUT_LIMIT)
         finished = await spawn(folder, box, command)
-    return CheckRun(criterion, box, finished, await reports.census(), commands)
+    census = await reports.census()
+    if finished.exit_code and not census.reports:
+        census = census.but(printed=failures_in(finished.output))
+    return CheckRun(criterion, box, finished, census, commands)
 
 
 async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census, commit: str) -> CheckResult:
@@ -72,9 +77,15 @@ async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census, co
         if problems and not criterion.holdout:
             is_released = await _released(folder, baseline, commit)
             problems = await asyncio.to_thread(_objections, check_run, baseline, is_released, forced)
+    failed = check_run.census.excusable
+    is_excused = bool(finished.exit_code and failed and not problems) and failed <= await asyncio.to_thread(
+        excused_tests, folder, criterion
+    )
     result = CheckResult(
         name=criterion.name,
-        passed=finished.exit_code == 0 and not problems,
+        passed=is_excused or (finished.exit_code == 0 and not problems),
+        excused=is_excused,
+        failures=tuple(safe_line(test) for test in sorted(failed)[:MOST_FAILURES] if not criterion.holdout),
         exit_code=finished.exit_code,
         duration_s=finished.duration_s,
         tests=check_run.census.counts(),

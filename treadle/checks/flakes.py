@@ -119,7 +119,7 @@ class Demand(Value):
 
 
 def with_trial(history: History, visit: Visit, trial: Trial, demand: Demand) -> tuple[History, Visit]:
-    trial = trial.but(output="", problem="")
+    trial = trial.but(output="", problem="", failures=())
     fresh = visit.phase == "confirm"
     letters = "p" if trial.passed else "f" * trial.weight
     outcomes = history.outcomes.get(visit.subject, "") + (letters.upper() if fresh else letters)

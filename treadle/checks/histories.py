@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
+from treadle.checks.census import Census
 from treadle.checks.flakes import WHOLE, History
 from treadle.prd.schema import Criterion, Progress
 from treadle.protocol.events import Flake
 from treadle.protocol.text import one_line
 from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder
+from treadle.storage.frozen import frozen_run
 
 _TESTS_NAMED = 10
 
@@ -20,7 +23,9 @@ def fingerprint(command: Criterion | Progress) -> str:
 
 
 def history_file(folder: RunFolder, criterion: Criterion) -> Path:
-    return folder.path / "histories" / f"{fingerprint(criterion)}.json"
+    """A check that passes once its failures are excused has not been lucky."""
+    excusing = "-excusing" if frozen_run(folder).prd.allow_failing else ""
+    return folder.path / "histories" / f"{fingerprint(criterion)}{excusing}.json"
 
 
 def census_file(folder: RunFolder, criterion: Criterion) -> Path:
@@ -64,3 +69,16 @@ def flakes_among(folder: RunFolder, criteria: Iterable[Criterion]) -> tuple[Flak
     for criterion in criteria:
         firsts.setdefault(fingerprint(criterion), criterion)
     return tuple(filter(None, (flake_of(one, history_of(folder, one)) for one in firsts.values())))
+
+
+def excused_tests(folder: RunFolder, criterion: Criterion) -> frozenset[str]:
+    """Under `allow_failing`. A check that the user gave to a task is their word that its tests must pass."""
+    loaded = frozen_run(folder).loaded
+    own = loaded.prd.acceptance_criteria
+    of_written = (
+        task.acceptance_criteria for task in loaded.prd.tasks if task.id in loaded.preparation.tests
+    )
+    if not loaded.prd.allow_failing or criterion.run not in {one.run for one in chain(own, *of_written)}:
+        return frozenset()
+    censuses = (load(census_file(folder, one), Census) for one in own)
+    return frozenset(test for census in censuses if census for test in census.excusable)

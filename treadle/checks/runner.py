@@ -52,14 +52,31 @@ async def run_checks(
     key: str,
     tasks: Sequence[Task] = (),
     phase: Phase = "check",
+    tasks_first: bool = False,
 ) -> CheckResults:
-    """Run the run's criteria and those of `tasks`. Called again with the same `key`, it repeats no check."""
+    """Run the run's criteria and those of `tasks`. Called again with the same `key`, it repeats no check.
+
+    With `tasks_first`, the run's are left out where a task's fails.
+    """
     async with _turns.setdefault(folder.path, asyncio.Lock()):
-        return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase).check(tasks)
+        return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase).check(
+            tasks, tasks_first
+        )
 
 
 def confirmation_copy(folder: RunFolder, *, holdout: bool) -> WorkingCopy:
     return WorkingCopy(folder, _copy_name("confirm", holdout=holdout), "confirm")
+
+
+async def try_written(
+    folder: RunFolder, commit: str, criterion: Criterion, iteration: int, turn: int
+) -> tuple[CheckResult, CheckRun | None]:
+    """One run of a check that is not the run's yet, on fresh files. None where `setup` failed."""
+    async with _turns.setdefault(folder.path, asyncio.Lock()):
+        key = f"proof-{fingerprint(criterion)}-{turn}"
+        return await _Checker(folder, await _lineage(folder, commit), iteration, key, "check").try_out(
+            criterion
+        )
 
 
 async def _lineage(folder: RunFolder, commit: str) -> dict[str, str]:
@@ -127,12 +144,17 @@ class _Checker:
         """For each copy that went back to an old commit: the commit, and what has run there."""
         self._results: list[CheckResult] = []
 
-    async def check(self, tasks: Sequence[Task]) -> CheckResults:
+    async def check(self, tasks: Sequence[Task], tasks_first: bool) -> CheckResults:
         prd, reading = self._frozen.prd, Reading()
         checks = list(_checks_of(prd.acceptance_criteria, tasks))
         to_mend = await self._look_back(checks) if self._phase == "confirm" else []
         try:
-            for check in checks:
+            first = [replace(check, after=()) for check in checks if tasks_first and check.task_id]
+            for check in first:
+                await self._check(check, mending=False)
+            if not all(result.passed for result in self._results):
+                return CheckResults(commit=self._commit, checks=tuple(self._results))
+            for check in checks[: len(checks) - len(first)]:
                 await self._check(check, mending=check in to_mend)
             if prd.progress and self._phase == "check":
                 key = f"{self._key}/progress-{fingerprint(prd.progress)}"
@@ -146,6 +168,20 @@ class _Checker:
             number=reading.number,
             number_problem=reading.problem,
         )
+
+    async def try_out(self, criterion: Criterion) -> tuple[CheckResult, CheckRun | None]:
+        try:
+            box = await self._box("check", self._commit)
+        except _SetupFailed as failure:
+            return failure.result, None
+        self._say("proof", f"Proving that it fails: {criterion.name}")
+        check_run = await run_criterion(self._folder, box, criterion)
+        await asyncio.to_thread(save, self._red_census(criterion, self._commit), check_run.census)
+        return await result_of(self._folder, check_run, Census(), self._commit), check_run
+
+    def _red_census(self, criterion: Criterion, commit: str) -> Path:
+        """A written check's baseline is the commit that added its tests."""
+        return self._folder.path / "census" / f"{fingerprint(criterion)}-written-{commit}.json"
 
     async def _check(self, check: _Check, *, mending: bool) -> None:
         criterion, at_base = check.criterion, self._commit == self._frozen.base_commit
@@ -238,7 +274,10 @@ class _Checker:
         again = f", run {len(earlier) + 1}" if earlier else ""
         self._say(step, f"{doing[visit.phase]}{again}: {criterion.name}")
         check_run = await run_criterion(self._folder, box, criterion)
-        baseline = await self._baseline(check_run, visit.commit, of_task=check.task_id is not None)
+        if written := self._frozen.loaded.preparation.tests.get(check.task_id or ""):
+            baseline = load(self._red_census(criterion, written.commit), Census) or Census()
+        else:
+            baseline = await self._baseline(check_run, visit.commit, of_task=check.task_id is not None)
         result = await result_of(self._folder, check_run, baseline, visit.commit)
         if criterion.holdout:
             result = self._silenced(result, visit.commit)
@@ -295,7 +334,8 @@ class _Checker:
             # A second run is worth its time only if it could fail a check that would pass.
             runs_tests = check_run.commands.runs_pytest or _TEST_COMMAND.search(criterion.run)
             counts_tests = check_run.census.reports or criterion.junit or runs_tests
-            if check_run.finished.exit_code != 0 or (of_task and not counts_tests):
+            may_pass = check_run.finished.exit_code == 0 or (self._frozen.prd.allow_failing and not of_task)
+            if not may_pass or (of_task and not counts_tests):
                 return Census()
             try:
                 box = await self._box("baseline", base, holdout=bool(criterion.holdout))

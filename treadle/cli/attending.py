@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from treadle.cli.hang_up import outlive_the_terminal
 from treadle.cli.session import with_control
-from treadle.cli.view import View
+from treadle.cli.view import HaltFilter, View
 from treadle.client.ceiling import cap_here
 from treadle.client.follow_ups import following_up, is_settled
 from treadle.client.intake import Intake, require_means
@@ -32,7 +32,10 @@ if TYPE_CHECKING:
     from treadle.client.control import Control
 
 
-def run(intake: Intake, *, as_json: bool, detach: bool) -> int:
+def run(
+    intake: Intake, *, as_json: bool, detach: bool, packed: bool = False, hides: HaltFilter | None = None
+) -> int:
+    """`packed` is for a PRD that is not as any file has it."""
     outlive_the_terminal(worker_log(intake.run_id))
     asyncio.run(require_means(intake.loaded.prd))
     queue = private_queue(intake.run_id)
@@ -43,10 +46,10 @@ def run(intake: Intake, *, as_json: bool, detach: bool) -> int:
         await control.require_free_id(intake.run_id)
 
         async def begin() -> None:
-            await control.start(intake.request(packed=False), intake.first_status(queue))
+            await control.start(intake.request(packed=packed), intake.first_status(queue))
 
         if not detach:
-            return await _attend(control, intake.run_id, queue, begin, View(as_json=as_json))
+            return await _attend(control, intake.run_id, queue, begin, View(as_json=as_json, hides=hides))
         await begin()
         await host_in_background(intake.run_id, queue)
         return _print_id(intake.run_id, as_json=as_json)
@@ -71,6 +74,7 @@ def resume(
     *,
     tasks: Sequence[str] = (),
     notes: Sequence[str] = (),
+    allow_failing: bool = False,
     as_json: bool,
     detach: bool,
 ) -> int:
@@ -78,7 +82,7 @@ def resume(
     outlive_the_terminal(worker_log(run_id))
     budget = with_caps(Budget(), **caps.model_dump(exclude_none=True))
     resumption = Resumption(actor=local_actor(), caps=caps, packed_prd=pack(loaded) if loaded else None)
-    resumption = following_up(folder, resumption, tasks, notes)
+    resumption = following_up(folder, resumption.but(allow_failing=allow_failing), tasks, notes)
 
     async def go(control: "Control") -> int:
         from treadle.client.follow import follow

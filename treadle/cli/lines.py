@@ -22,6 +22,7 @@ from treadle.reporting.phrases import (
     cut_notice,
     diff_cut_notice,
     duration,
+    evidence_line,
     has_landed_work,
     headline_of,
     how_to_answer,
@@ -43,6 +44,9 @@ _RESULTS: dict[e.IterationResult, str] = {
     "conflict": "yellow",
     "sent_back": "yellow",
     "unchecked": "default",
+    "planned": "cyan",
+    "tested": "cyan",
+    "untested": "yellow",
 }
 INDENT = 5
 _LABEL_WIDTH = 11
@@ -50,6 +54,8 @@ _LABEL_WIDTH = 11
 _UNBROKEN = ("history", "request", "next")
 # With less room than this beside its figures, an iteration's summary goes below them.
 _LEAST_ROOM = 40
+_TASKS_SHOWN = 20
+_TASKS_IN_FULL = 6
 
 
 def headline(event: e.Event, width: int | None = None) -> Text | None:
@@ -70,6 +76,8 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
         case e.TaskChanged():
             why = f" ({event.why})" if event.why else ""
             return _note(f"Task {event.task_id} is {event.status.replace('_', ' ')}: {event.title}{why}")
+        case e.Planned():
+            return _plan(event)
         case e.ChangesDropped():
             kept = f" They are kept in {event.ref}." if event.ref else ""
             return _warning(f"Dropped changes to {described(event.drops, 10)}.{kept}")
@@ -134,7 +142,12 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
         ),
         ("flaky", one_line(", ".join(flake.label for flake in halt.flaky), 500) if halt else None),
         ("skipped", _skipped(halt) if halt else None),
+        ("excused", one_line(", ".join(status.excused), 1_000)),
         ("tasks", tasks),
+        *(
+            ("", one_line(f"{one.task_id}: {evidence_line(one, named=3)}", 500))
+            for one in (halt.evidence if halt else ())
+        ),
         ("last", one_line(status.last_summary, 300)),
         ("dropped", one_line(", ".join(status.dropped), 500)),
         *(("question", one_line(question, 400)) for question in status.questions),
@@ -188,6 +201,22 @@ def _changed_test(change: ChangedTest, status: Status, width: int | None) -> Tex
 
 def _skipped(halt: e.LoopHalt) -> str:
     return one_line(", ".join(f"{counted(n, 'test')} in {name!r}" for name, n in halt.skipped.items()), 500)
+
+
+def _plan(plan: e.Planned) -> Text:
+    """On one screen: a waiting plan of a few tasks has their descriptions too."""
+    margin, whole = " " * INDENT, plan.file and len(plan.tasks) <= _TASKS_IN_FULL
+    rows = [_note(f"Task {plan.instead_of} is split into:")] if plan.instead_of else []
+    for task in plan.tasks[:_TASKS_SHOWN]:
+        after = f" (after {one_line(', '.join(task.depends_on), 80)})" if task.depends_on else ""
+        rows.append(
+            Text.assemble(margin, (one_line(task.id), "bold"), f"  {one_line(task.title)}", (after, "dim"))
+        )
+        rows += [Text(margin + one_line(task.description, 300), "dim")] if whole and task.description else []
+    rows += [_note(f"and {len(plan.tasks) - _TASKS_SHOWN:,} more")] if len(plan.tasks) > _TASKS_SHOWN else []
+    rows += [_note(f"Assumed: {assumption}") for assumption in plan.assumptions]
+    rows += [Text(f"{margin}To change the plan, edit {one_line(plan.file, 1_000)}")] if plan.file else []
+    return Text("\n").join(rows)
 
 
 def _request(ask: ApprovalRequest, run_id: str, width: int | None) -> Text:

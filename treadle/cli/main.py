@@ -5,24 +5,25 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from treadle.cli import check, clean, dashboard, doctor, init, inspecting, run, server, steering, worker
+from treadle.cli import check, clean, dashboard, do, doctor, init, inspecting, run, server, steering, worker
+from treadle.cli.options import Command
 from treadle.errors import TreadleError
 
 app = typer.Typer(
     name="treadle",
-    help="Run an agent on a PRD until its checks pass, under a hard budget, through any crash.\n\n"
-    "Try `treadle demo`. Then, in your repository: `treadle init` and `treadle run prd.md`.",
+    help="Run an agent until the checks pass, under a hard budget, through any crash.\n\n"
+    'Try `treadle demo`. Then, in your repository: `treadle do "…"`, or `treadle init` for a PRD.',
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_COMMANDS: list[Callable[..., None]] = [
+_COMMANDS: list[Command] = [
+    *(do.command(waits=False), do.command(waits=True)),
     *(run.demo, init.init, check.check, run.run, run.resume, run.ready, run.submit, worker.worker),
     *(inspecting.list_, inspecting.status, inspecting.logs, inspecting.report, dashboard.dashboard),
     *(steering.kill, steering.pause, steering.steer, steering.approve, steering.deny),

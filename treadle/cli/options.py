@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,3 +43,7 @@ MaxCost = Annotated[str | None, _cap("The cap on cost, for the whole run.")]
 MaxHours = Annotated[str | None, _cap("The cap on time, for the whole run.")]
 MaxIterationTokens = Annotated[str | None, _cap("The limit on one iteration's tokens.")]
 MaxIterationMinutes = Annotated[str | None, _cap("The limit on one iteration's time.")]
+AllowFailing = Annotated[
+    bool, typer.Option("--allow-failing", help="Tests that fail at the start need not be mended.")
+]
+Command = Callable[..., None]

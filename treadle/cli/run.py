@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,6 +26,7 @@ def run(
         bool,
         typer.Option("--dry-run", help="Set up, check the baseline and show the first prompt, at no cost."),
     ] = False,
+    allow_failing: o.AllowFailing = False,
     max_iterations: o.MaxIterations = None,
     max_tokens_total: o.MaxTokens = None,
     max_cost_usd: o.MaxCost = None,
@@ -40,14 +42,16 @@ def run(
 
     Example: treadle run prd.md --max-cost-usd 20
     """
-    caps = _caps_among(locals())
+    caps = caps_among(locals())
     from treadle.cli import attending
     from treadle.client.intake import Intake
 
     intake = asyncio.run(Intake.of(prd, caps, repo=repo, base=base, run_id=run_id, labels=labels or ()))
+    if allow_failing:
+        intake = replace(intake, loaded=intake.loaded.but(prd=intake.loaded.prd.but(allow_failing=True)))
     if dry_run:
         raise typer.Exit(attending.dry_run(intake, as_json=as_json))
-    raise typer.Exit(attending.run(intake, as_json=as_json, detach=detach))
+    raise typer.Exit(attending.run(intake, as_json=as_json, detach=detach, packed=allow_failing))
 
 
 def submit(
@@ -65,7 +69,7 @@ def submit(
     from treadle.cli import attending
     from treadle.client.intake import Intake
 
-    intake = Intake.of(prd, _caps_among({}), repo=repo, base=base, run_id=run_id, labels=labels or ())
+    intake = Intake.of(prd, caps_among({}), repo=repo, base=base, run_id=run_id, labels=labels or ())
     attending.submit(asyncio.run(intake), as_json=as_json)
 
 
@@ -81,6 +85,7 @@ def resume(
         list[str] | None,
         typer.Option("--note", metavar="TEXT", help="Give an instruction, or answer the agent's questions."),
     ] = None,
+    allow_failing: o.AllowFailing = False,
     max_iterations: o.MaxIterations = None,
     max_tokens_total: o.MaxTokens = None,
     max_cost_usd: o.MaxCost = None,
@@ -94,12 +99,19 @@ def resume(
 
     Example: treadle resume fix-importer --max-cost-usd 50
     """
-    caps = _caps_among(locals())
+    caps = caps_among(locals())
     from treadle.cli import attending
 
     raise typer.Exit(
         attending.resume(
-            run_id, prd, caps, tasks=tasks or (), notes=notes or (), as_json=as_json, detach=detach
+            run_id,
+            prd,
+            caps,
+            tasks=tasks or (),
+            notes=notes or (),
+            allow_failing=allow_failing,
+            as_json=as_json,
+            detach=detach,
         )
     )
 
@@ -130,7 +142,7 @@ def ready(
     raise typer.Exit(attending.ready(run_id, asked, as_json=as_json))
 
 
-def _caps_among(arguments: dict[str, object]) -> "CapChanges":
+def caps_among(arguments: dict[str, object]) -> "CapChanges":
     from treadle.protocol.cap_changes import CapChanges
 
     return CapChanges.model_validate({name: arguments.get(name) for name in CapChanges.model_fields})

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Callable
 from typing import Self
 
 from rich.console import Console, Group
@@ -17,6 +18,9 @@ from treadle.protocol.status import Status
 from treadle.protocol.text import one_line
 from treadle.reporting.phrases import headline_of, money
 
+HaltFilter = Callable[[e.LoopHalt], bool]
+"""Says of a halt whether its caller will deal with it, so that it gets no summary."""
+
 _HEADINGS = ("ID", "STATE", "ITER", "CHECKS", "COST", "STARTED")
 _LEAST_GOAL = 12
 
@@ -26,9 +30,16 @@ def console() -> Console:
 
 
 class View:
-    def __init__(self, *, as_json: bool, steps: bool = False, so_far: Status | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        as_json: bool,
+        steps: bool = False,
+        so_far: Status | None = None,
+        hides: HaltFilter | None = None,
+    ) -> None:
         """With `steps`, every event gets a line, with its time, and there is no live line."""
-        self._as_json, self._steps = as_json, steps
+        self._as_json, self._steps, self._hides = as_json, steps, hides
         self._console = console()
         self._status = so_far or Status(loop_id="")
         self._step = "Starting"
@@ -58,6 +69,8 @@ class View:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def _show(self, event: e.Event) -> None:
+        if isinstance(event, e.LoopHalt) and self._hides and self._hides(event):
+            return
         if self._as_json:
             print(json.dumps(event.model_dump(mode="json")), flush=True)
         elif isinstance(event, e.LoopHalt):
@@ -125,7 +138,7 @@ class View:
 def print_runs(runs: list[Status]) -> None:
     out = console()
     if not runs:
-        out.print("No runs yet. Try `treadle demo`, or `treadle init` in a repository.")
+        out.print('No runs yet. Try `treadle demo`, or `treadle do "…"` in a repository.')
         return
     rows = [_cells(run) for run in runs]
     widths = [max(map(len, column)) + 2 for column in zip(_HEADINGS, *rows, strict=True)]

@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from treadle.activities.digest import DigestReader
 from treadle.client import approvals, changed_tests
 from treadle.client.detach import host_in_background
-from treadle.client.follow_ups import is_settled
+from treadle.client.follow_ups import is_settled, with_the_edited_plan
 from treadle.client.kill_switch import stop_here
 from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
@@ -212,6 +212,7 @@ class Control:
         if await is_settled(status, resumption):
             raise TreadleError(f"The run {run_id} was accepted. To ask for more, resume it with --task TEXT.")
         resumption = resumption.but(answers=changed_tests.answers_in(status))
+        resumption = with_the_edited_plan(RunFolder.of(run_id), resumption)
         request = RunRequest(resume=resumption, repo=status.repo, base=status.base_commit)
         first = status.but(
             state="running", reason=None, detail="", acceptance_passed=False, shown_at=None, test_changes=()

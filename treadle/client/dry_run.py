@@ -12,6 +12,7 @@ from treadle.checks.preview import describe
 from treadle.checks.unstarted import why_unstarted
 from treadle.client.intake import Intake
 from treadle.core.assignment import Prompt
+from treadle.core.preparation import role_due
 from treadle.errors import TreadleError
 from treadle.git.copies import cleanup
 from treadle.process.sandbox.box import sandbox_warning
@@ -78,11 +79,10 @@ async def _warn(folder: RunFolder, intake: Intake) -> None:
 
 async def _rehearse(folder: RunFolder, intake: Intake) -> tuple[Prompt | None, Halt | None]:
     frozen, host = await clone(folder), Host(queue="", claim=_CLAIM, since=datetime.now(UTC))
-    state = first_state(intake.run_id, frozen.prd, frozen.origin, host)
+    state = first_state(intake.run_id, frozen.loaded, frozen.origin, host)
     state = state.but(standing=await check_baseline(folder, state, frozen.base_commit))
     if halt := state.next_halt(0):
         return None, halt
-    first = state.but(iteration=1)
-    return await brief(
-        folder, frozen.loaded, first, ROLES["work"], state.standing.ready[0], frozen.base_commit
-    ), None
+    first, task = state.but(iteration=1), state.standing.ready[0]
+    role = ROLES[role_due(frozen.loaded, state.standing, task)]
+    return await brief(folder, frozen.loaded, first, role, task, frozen.base_commit), None

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 from treadle.errors import TreadleError
 from treadle.git.remote import DeliveryFailed, Remote
+from treadle.prd.loader import pack
+from treadle.prd.planned import load_plan
 from treadle.protocol.halts import Reason
+from treadle.protocol.preparation import Preparation
 from treadle.protocol.request import Resumption
 from treadle.protocol.status import Status
 from treadle.protocol.text import plain
 from treadle.storage.folder import RunFolder
+from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs, check_steering
 from treadle.storage.secrets import redact
 
@@ -29,6 +33,23 @@ def following_up(
     if notes:
         check_steering([*Handoffs(folder).steering(), *notes])
     return resumption.but(tasks=tuple(tasks), notes=tuple(notes))
+
+
+def with_the_edited_plan(folder: RunFolder, resumption: Resumption) -> Resumption:
+    """Raises for a mistake in the file, so that the plan goes on waiting."""
+    if resumption.packed_prd or not folder.plan.exists():
+        return resumption
+    loaded, (tasks, assumptions) = frozen_run(folder).loaded, load_plan(folder.plan)
+    if (tasks, assumptions) == (loaded.prd.tasks, loaded.preparation.assumptions):
+        return resumption
+    # Those of a task file stay its own, and are ticked there.
+    in_the_file = {task.id for task in loaded.prd.tasks} - set(loaded.added)
+    edited = loaded.but(
+        prd=loaded.prd.but(tasks=tasks),
+        added=tuple(task.id for task in tasks if task.id not in in_the_file),
+        preparation=Preparation(planned=True, assumptions=assumptions),
+    )
+    return resumption.but(packed_prd=pack(edited))
 
 
 async def is_settled(status: Status, resumption: Resumption) -> bool:

@@ -37,7 +37,7 @@ class Intake:
     @classmethod
     async def of(
         cls,
-        prd: Path | str,
+        prd: Path | str | LoadedPrd,
         caps: CapChanges,
         *,
         repo: str | None = None,
@@ -49,7 +49,7 @@ class Intake:
             raise TreadleError(
                 f"Give up to {_MOST_LABELS} labels of up to 60 characters, such as team=billing."
             )
-        loaded = under_caps(load_prd(prd), caps)
+        loaded = under_caps(prd if isinstance(prd, LoadedPrd) else load_prd(prd), caps)
         folder = RunFolder.of(_new_id(loaded.prd.goal) if run_id is None else run_id)
         origin = await find_origin(repo, base, around=Path.cwd(), ignoring=loaded.files)
         await files_to_copy(loaded.prd, origin)

@@ -13,7 +13,7 @@ from treadle.protocol.text import counted
 
 _NO_PART_IN_CHECKS = {
     *("goal", "budget", "stagnation", "drift", "on_regression", "out_of_scope", "escalation", "agent"),
-    *("policy", "review", "tasks", "parallel", "deliver"),
+    *("policy", "review", "tasks", "parallel", "deliver", "plan", "test_first"),
 }
 
 
@@ -23,7 +23,7 @@ def verified_tasks(prd: Prd, standing: Standing) -> list[Task]:
 
 def looks_done(standing: Standing) -> bool:
     all_heard = standing.noted_after is None and not standing.effort(FINISH).unheard
-    return all_closed(standing.tasks) and _all_pass(standing) and all_heard
+    return all_closed(standing.tasks) and _all_pass(standing) and all_heard and not standing.unplanned
 
 
 def has_only_claims(before: Standing) -> bool:
@@ -107,6 +107,8 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         known_head=standing.head if standing.measured else standing.known_head,
         delivered=standing.delivered,
         goal_first=standing.goal_first,
+        unplanned=standing.unplanned,
+        excused=standing.excused,
         noted_after=standing.noted_after,
         checks=standing.checks,
         measure=standing.measure,
@@ -115,7 +117,9 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         evidenced=standing.evidenced,
         tasks=bring_back(standing.tasks),
         efforts={
-            task: effort.but(stalled=0, silent=0, setups=0, rung=0, best_count=0, times_sent_back=0)
+            task: effort.but(
+                stalled=0, silent=0, setups=0, rung=0, best_count=0, times_sent_back=0, to_split=False
+            )
             for task, effort in standing.efforts.items()
         },
         handoff=standing.handoff,

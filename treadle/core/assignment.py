@@ -10,6 +10,8 @@ class Prompt(Value):
     system: str
     """The same for every iteration of a run, so that it can be cached."""
     user: str
+    answers: tuple[str, ...] = ()
+    """The fields that its role adds to a handoff."""
     offers_setup: bool = False
     """The built-in agent gets the tool that runs `setup`."""
 

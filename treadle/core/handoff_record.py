@@ -9,7 +9,7 @@ from pydantic import Field
 
 from treadle.core.results import CheckResult
 from treadle.protocol.events import DiffStat
-from treadle.protocol.handoff import AskedChange, Choice, Handoff
+from treadle.protocol.handoff import AskedChange, Choice, Handoff, PlannedTask
 from treadle.protocol.text import count_tokens, plain, shorten
 from treadle.protocol.value import Value
 
@@ -84,6 +84,18 @@ def tidy(handoff: Handoff, diff: DiffStat, clean: Callable[[str], str]) -> Hando
             AskedChange(path=text(ask.path, 500), why=text(ask.why, 600))
             for ask in handoff.test_changes[:_MOST_TEST_CHANGES]
         ),
+        tasks=tuple(
+            PlannedTask(
+                id=text(task.id, 100),
+                title=" ".join(text(task.title, 200).split()),
+                description=text(task.description, 6_000),
+                depends_on=tuple(text(name, 200) for name in task.depends_on),
+            )
+            for task in handoff.tasks
+        ),
+        assumptions=tuple(text(one, 400) for one in handoff.assumptions[:_MOST_DECISIONS] if one.strip()),
+        checks=tuple(text(command, 4_000) for command in handoff.checks if command.strip()),
+        dispute=text(handoff.dispute, 2_000),
     )
 
 

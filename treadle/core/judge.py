@@ -2,7 +2,7 @@
 
 from treadle.core import ladder, measure, plan
 from treadle.core.measure import Versus
-from treadle.core.results import CheckResults
+from treadle.core.results import MOST_FAILURES, CheckResults
 from treadle.prd.schema import Agent, Prd
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import IterationResult
@@ -65,6 +65,11 @@ class Outcome(Value):
     """It changed a manifest and is to go on, with what `setup` installs for that."""
     unheard_drops: tuple[str, ...] = ()
     """The first few dropped paths that the agent did not hear of during its turn."""
+    failing_before: frozenset[str] | None = None
+    """The tests that fail without it, for a task whose checks a model wrote. It may break no other."""
+    whole: int | None = None
+    """The task that was split, and closes with this last part."""
+    may_split: bool = False
 
     @property
     def errored(self) -> bool:
@@ -94,7 +99,7 @@ def agent_for(prd: Prd, standing: Standing, task: int) -> Agent:
 
 
 def ready_tasks(prd: Prd, standing: Standing) -> tuple[int, ...]:
-    if standing.goal_first or standing.is_merging:
+    if standing.goal_first or standing.is_merging or standing.unplanned:
         return (FINISH,)
     # Twice the lanes, because as many as there are lanes may be in hand already.
     return plan.ready(prd.tasks, standing.tasks, limit=2 * prd.parallel, begun=standing.efforts)
@@ -109,7 +114,8 @@ def closes(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults
     if outcome.task == FINISH:
         return checked.passed
     if prd.tasks[outcome.task].acceptance_criteria:
-        return all(check.passed for check in checked.checks if check.task_id is not None)
+        passes = all(check.passed for check in checked.checks if check.task_id is not None)
+        return passes and not _breaks_more(prd, standing, outcome, checked)
     return (
         outcome.handoff.status == "done"
         and (standing.effort(outcome.task).changed_files or not outcome.in_vain)
@@ -141,7 +147,8 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
     closed_a_task = closed and task != FINISH
     after = plan.reopen(prd, _with_the_work(prd, standing, outcome, checked), outcome.undone)
     if closed_a_task:
-        after = after.but(tasks=mark(after.tasks, [task], plan.closed_status(prd.tasks[task])))
+        for index in [task] if outcome.whole is None else [task, outcome.whole]:
+            after = after.but(tasks=mark(after.tasks, [index], plan.closed_status(prd.tasks[index])))
     after = measure.taken(prd, after, checked)
     if _turned_green(standing, checked) or (closed_a_task and prd.tasks[task].acceptance_criteria):
         after = after.but(evidenced=True)
@@ -192,6 +199,60 @@ def judge_conflict(prd: Prd, standing: Standing, outcome: Outcome, commit: str, 
     """Work that cannot be merged goes back to an agent. Only failing to resolve it counts as stalling."""
     standing = standing.with_effort(outcome.task, unmerged=commit)
     return _conclude(prd, Judgement(standing=standing, result="conflict"), outcome, stalls=again)
+
+
+def judge_held(
+    prd: Prd,
+    standing: Standing,
+    outcome: Outcome,
+    checked: CheckResults,
+    commit: str | None,
+    *,
+    may_dispute: bool,
+) -> Judgement:
+    """Work that does not pass its written tests yet. It waits with them, beside the branch."""
+    task, before = outcome.task, standing.effort(outcome.task)
+    effort = _with_the_work(prd, standing, outcome, checked).effort(task)
+    progressed = (outcome.changed and effort.best_count > before.best_count) or (
+        outcome.unseen and not measure.is_fine_grained(prd, standing, checked)
+    )
+    dispute = outcome.handoff.dispute if may_dispute else ""
+    effort = effort.but(
+        unmerged=commit, commits=(), dispute=dispute, stalled=0 if progressed else before.stalled
+    )
+    judgement = Judgement(
+        standing=standing.with_effort(task, **dict(effort)),
+        result="sent_back" if outcome.sent_back else "progress" if progressed else "no_progress",
+    )
+    if _breaks_more(prd, standing, outcome, checked):
+        judgement = judgement.telling(
+            "The work so far breaks what passed before. It lands once that is mended."
+        )
+    if dispute:
+        outcome = outcome.but(handoff=outcome.handoff.but(status="continue"))
+    return _conclude(prd, judgement, outcome, stalls=not (progressed or dispute or outcome.sent_back))
+
+
+def judge_unlanded(
+    prd: Prd, standing: Standing, outcome: Outcome, result: IterationResult, *, stalls: bool
+) -> Judgement:
+    """A planner's or a test writer's turn, which leaves the branch as it is."""
+    return _conclude(prd, Judgement(standing=standing, result=result), outcome, stalls=stalls)
+
+
+def is_the_last_chance(prd: Prd, standing: Standing, task: int) -> bool:
+    """Whether one more stall would set the task aside."""
+    is_due = standing.effort(task).stalled + 1 >= prd.stagnation.iterations
+    return is_due and not ladder.can_climb(prd, standing, task)
+
+
+def _breaks_more(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults) -> bool:
+    """New tests that pass would hide a broken one from a count, so the names are compared too."""
+    if outcome.failing_before is None:
+        return False
+    failing = (check for check in checked.checks if check.task_id is None and not check.passed)
+    named = {test for check in failing if len(check.failures) < MOST_FAILURES for test in check.failures}
+    return bool(named - outcome.failing_before or _left_broken(prd, standing, outcome, checked))
 
 
 def _with_the_work(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults) -> Standing:
@@ -268,7 +329,9 @@ def _conclude(prd: Prd, judgement: Judgement, outcome: Outcome, *, stalls: bool)
             judgement = judgement.but(climbed=True).telling("The work has passed to you from another agent.")
     if outcome.silent and outcome.had_its_chance:
         judgement = judgement.telling(_HAND_OFF)
-    if stuck and task != FINISH:
+    if stuck and outcome.may_split and outcome.handoff.status != "blocked":
+        standing = standing.with_effort(task, to_split=True, stalled=0)
+    elif stuck and task != FINISH:
         standing = _set_aside(prd, standing, task)
     if task == FINISH and (stuck or judgement.closed):
         standing = standing.but(goal_first=False)

@@ -10,6 +10,7 @@ from treadle.protocol.tasks import closed_count
 from treadle.protocol.text import shorten
 
 _LEAST_DRIFT_IN_COUNTS = 2
+_EXCUSED_NAMED = 30
 
 
 class Versus(IntEnum):
@@ -48,7 +49,15 @@ def measure_of(prd: Prd, checked: CheckResults, tasks: str) -> float | None:
 def taken(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
     """The standing with the checked commit as its head."""
     number = measure_of(prd, checked, standing.tasks)
-    return standing.but(head=checked.commit, checks=scores(prd, checked), measure=number)
+    return standing.but(
+        head=checked.commit, checks=scores(prd, checked), measure=number, excused=_excused(checked)
+    )
+
+
+def _excused(checked: CheckResults) -> tuple[str, ...]:
+    tests = sorted({test for check in checked.checks if check.excused for test in check.failures})
+    more = [f"and {len(tests) - _EXCUSED_NAMED} more"] if len(tests) > _EXCUSED_NAMED else []
+    return (*tests[:_EXCUSED_NAMED], *more)
 
 
 def recounted(prd: Prd, standing: Standing) -> Standing:

@@ -28,8 +28,10 @@ def initial(tasks: Sequence[Task]) -> str:
 
 
 def lines(tasks: Sequence[Task], statuses: str) -> list[TaskLine]:
+    """A planner's tasks are in the PRD a moment before they are in the checkpoint."""
     return [
-        TaskLine(id=task.id, title=task.title, status=status_of(statuses, n)) for n, task in enumerate(tasks)
+        TaskLine(id=task.id, title=task.title, status=status_of(statuses, n))
+        for n, task in enumerate(tasks[: len(statuses)])
     ]
 
 
@@ -98,5 +100,9 @@ def carry_efforts(old: Prd, efforts: Mapping[int, Effort], new: Prd) -> dict[int
     for index in efforts.keys() & places.keys():
         effort, place = efforts[index], places[index]
         retitled = index != FINISH and old.tasks[index].title != new.tasks[place].title
-        carried[place] = effort.but(awaits_review=False, changed_files=False) if retitled else effort
+        carried[place] = (
+            effort.but(awaits_review=False, changed_files=False, draft=None, dispute="")
+            if retitled
+            else effort
+        )
     return dict(sorted(carried.items()))

@@ -3,6 +3,8 @@
 from treadle.protocol.events import TestCounts
 from treadle.protocol.value import Value
 
+MOST_FAILURES = 200
+
 
 class CheckResult(Value):
     name: str
@@ -20,6 +22,10 @@ class CheckResult(Value):
     """How often its command ran to give this result."""
     count: int | None = None
     """What it adds to the measure, with the luck of flaky tests taken out."""
+    failures: tuple[str, ...] = ()
+    """The first `MOST_FAILURES` tests that failed."""
+    excused: bool = False
+    """It passed only because those failed at the baseline too."""
 
 
 class CheckResults(Value):

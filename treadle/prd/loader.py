@@ -3,12 +3,13 @@
 import base64
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from treadle.errors import TreadleError
+from treadle.prd.added_tasks import task_from
 from treadle.prd.criteria import resolved_criteria
 from treadle.prd.front_matter import split_prd
 from treadle.prd.nodes import Node
@@ -33,25 +34,30 @@ def load_prd(path: Path | str) -> LoadedPrd:
         if not file.exists():
             raise Mistake(None, "there is no such file. `treadle init` writes a starter PRD.")
         root, body = split_prd(read_source(file, MIB), bare_yaml=file.suffix.lower() in {".yaml", ".yml"})
-        task_file = _take_task_file(root, file.parent)
-        refuse_too_many(len(root.list_under("tasks")), root.line_of("tasks"))
-        prd = validated(Prd, root, name)
-        if not prd.acceptance_criteria:
-            line = root.line_of("acceptance_criteria")
-            raise Mistake(
-                line, "`acceptance_criteria` is empty. Give at least one command, such as `pytest -q`."
-            )
-        criteria = resolved_criteria(prd.acceptance_criteria, root, file.parent)
-        warnings: tuple[str, ...] = ()
-        tag = None
-        if task_file:
-            from_file = load_task_file(task_file, file.parent)
-            tasks, warnings, tag = from_file.tasks, from_file.warnings, from_file.tag
-        else:
-            tasks = _tasks_in_place(prd, root, file.parent)
-        prd = prd.but(acceptance_criteria=criteria, tasks=tasks)
-        for where, problem in _contradictions(prd):
-            raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
+        return prd_from(root, body, file, name)
+
+
+def prd_from(root: Node, body: str, file: Path, name: str) -> LoadedPrd:
+    """Raises a Mistake. `file` need not exist: it says where paths start."""
+    task_file = _take_task_file(root, file.parent)
+    refuse_too_many(len(root.list_under("tasks")), root.line_of("tasks"))
+    prd = validated(Prd, root, name)
+    if not prd.acceptance_criteria:
+        line = root.line_of("acceptance_criteria")
+        raise Mistake(line, "`acceptance_criteria` is empty. Give at least one command, such as `pytest -q`.")
+    criteria = resolved_criteria(prd.acceptance_criteria, root, file.parent)
+    warnings: tuple[str, ...] = ()
+    tag = None
+    if task_file:
+        from_file = load_task_file(task_file, file.parent)
+        tasks, warnings, tag = from_file.tasks, from_file.warnings, from_file.tag
+    else:
+        tasks = tasks_in_place(prd.tasks, root, file.parent)
+    if prd.test_first and not (tasks or prd.plan):
+        tasks = tuple(with_ids([task_from(prd.goal)]))
+    prd = prd.but(acceptance_criteria=criteria, tasks=tasks)
+    for where, problem in _contradictions(prd):
+        raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
     warnings += tuple(_surprises(prd))
     return LoadedPrd(
         prd=prd,
@@ -80,11 +86,11 @@ def _take_task_file(root: Node, folder: Path) -> Path | None:
     return path
 
 
-def _tasks_in_place(prd: Prd, root: Node, folder: Path) -> tuple[Task, ...]:
-    nodes = [root.nearest(("tasks", index)) for index in range(len(prd.tasks))]
+def tasks_in_place(listed: Sequence[Task], root: Node, folder: Path) -> tuple[Task, ...]:
+    nodes = [root.nearest(("tasks", index)) for index in range(len(listed))]
     tasks = [
         task.but(acceptance_criteria=resolved_criteria(task.acceptance_criteria, node, folder))
-        for task, node in zip(with_ids(prd.tasks), nodes, strict=True)
+        for task, node in zip(with_ids(listed), nodes, strict=True)
     ]
     return linked(tasks, [node.line for node in nodes])
 
@@ -128,7 +134,7 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
 
 
 def _surprises(prd: Prd) -> Iterator[str]:
-    if prd.parallel > 1 and not prd.tasks:
+    if prd.parallel > 1 and not (prd.tasks or prd.plan):
         yield "`parallel` has no effect without `tasks`."
     if (open_tasks := sum(not task.done for task in prd.tasks)) > prd.budget.max_iterations:
         yield (

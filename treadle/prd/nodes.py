@@ -21,6 +21,13 @@ class Node:
     # For a value in a mapping: its key, as it was written.
     key: "Node | None" = field(default=None, repr=False)
 
+    @classmethod
+    def of(cls, data: object) -> "Node":
+        """For values that are in no file."""
+        if isinstance(data, dict):
+            return cls({key: cls.of(value) for key, value in data.items()}, 0, 0, 0)
+        return cls([cls.of(item) for item in data] if isinstance(data, list) else str(data), 0, 0, 0)
+
     @property
     def text(self) -> str:
         return self.value.strip() if isinstance(self.value, str) else ""

@@ -30,6 +30,7 @@ from treadle.prd.spellings import (
     Text,
     Texts,
 )
+from treadle.protocol.preparation import Preparation
 from treadle.protocol.value import Value
 
 MAX_TASKS = 2_000
@@ -230,6 +231,9 @@ class Review(Section):
     agent: OptionalAgent = Field(default=None, description="The reviewer. By default, the run's agent.")
     max_rounds: Count = Field(default=2, ge=0, description="How often it can send one task's work back.")
     instructions: OptionalText = Field(default=None, description="What else to look for.")
+    of: Annotated[Literal["all", "claimed"], ANY_CASE] = Field(
+        default="all", description="`claimed` reviews only the tasks that have no checks."
+    )
 
     @classmethod
     def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -243,6 +247,14 @@ def _review_switch(value: Any) -> Any:
     if isinstance(value, str | bool) and (wanted := SWITCHES.get(str(value).lower() or "no")) is not None:
         return {} if wanted else None
     return value
+
+
+def _plan_switch(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if (word := value.strip().lower()) not in (*SWITCHES, "review"):
+        raise ValueError(f"{value[:60]!r} is not true, false or review")
+    return SWITCHES.get(word, word)
 
 
 class Task(Section):
@@ -271,6 +283,9 @@ class Task(Section):
         if not isinstance(value, str):
             return value
         return PRIORITY_WORDS.get(value.lower(), value.lstrip("Pp") or None)
+
+
+Tasks = Annotated[tuple[Task, ...], ONE_OR_MANY]
 
 
 class Prd(Section):
@@ -311,8 +326,16 @@ class Prd(Section):
     review: Annotated[Review | None, BeforeValidator(_review_switch)] = Field(
         default=None, description="An agent that changes nothing, and can send work back."
     )
-    tasks: Annotated[tuple[Task, ...], ONE_OR_MANY] = Field(
-        default=(), description="A task file, or a list of tasks."
+    tasks: Tasks = Field(default=(), description="A task file, or a list of tasks.")
+    plan: Annotated[bool | Literal["review"], BeforeValidator(_plan_switch)] = Field(
+        default=False,
+        description="A planner splits the goal into tasks. With `review`, the plan waits for you.",
+    )
+    test_first: Switch = Field(
+        default=False, description="Each task with no criteria gets failing tests before its work starts."
+    )
+    allow_failing: Switch = Field(
+        default=False, description="Tests that fail at the baseline need not be mended."
     )
     parallel: Count = Field(default=1, gt=0, le=64, description="How many tasks are worked on at once.")
     deliver: Annotated[Literal["branch", "pull-request"], ANY_CASE] = Field(
@@ -325,6 +348,11 @@ class Prd(Section):
         if "." in paths:
             raise ValueError("name each file, such as .env")
         return paths
+
+    def reviews(self, task: Task | None) -> bool:
+        """None is the work on the run's own criteria."""
+        is_claimed = task is not None and not task.acceptance_criteria
+        return self.review is not None and (self.review.of == "all" or is_claimed)
 
     @property
     def workdirs(self) -> list[str]:
@@ -344,6 +372,9 @@ class LoadedPrd(Section):
     warnings: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
     """The ids of the tasks that joined the plan during the run, and so are in no file."""
+    preparation: Preparation = Preparation()
+    asks_about_failures: bool = False
+    """A person is at the terminal, so the run halts to ask if tests fail at the baseline."""
 
     @property
     def files(self) -> list[Path]:

@@ -7,14 +7,17 @@ from treadle.core import handoff_record as handoffs
 from treadle.core import measure
 from treadle.core.assignment import Prompt
 from treadle.core.handoff_record import HandoffRecord, LoggedChoice
+from treadle.core.plan import lines, task_at
+from treadle.core.preparation import pending_tests
 from treadle.core.results import CheckResult
 from treadle.core.trim import trim
 from treadle.prd.schema import Agent, Criterion, LoadedPrd, Prd
+from treadle.prompts.file_map import file_map
 from treadle.protocol.events import Flake
 from treadle.protocol.standing import FINISH, Standing
 from treadle.protocol.state import RunState
 from treadle.protocol.tasks import closed_count
-from treadle.protocol.text import shorten
+from treadle.protocol.text import counted, shorten
 from treadle.protocol.value import Value
 
 _FAILURE_CHARACTERS = 16_000
@@ -29,6 +32,26 @@ _DEPENDENCIES = (
     "one, write its version in the manifest and {}."
 )
 _REVERTS = "An iteration that leaves things worse than at their best is taken back whole."
+_EXCUSED = "Tests that failed before the run began may go on failing. Leave them alone."
+_SPLIT = (
+    "Agents have stalled on this task. Replace it with two or more smaller ones, in order, by another way "
+    "if theirs has failed. Its unfinished work may be gone. The last one waits for all the others, and must "
+    "pass this task's checks."
+)
+_TESTS_WRITTEN = (
+    "They are written, and frozen, in {files}. Make them pass by doing all that the task asks, also where "
+    "they do not look. Your work reaches the branch when they pass and nothing else has broken."
+)
+_MAY_DISPUTE = (
+    "If one is wrong, or no right code can pass it, do not bend the code to it: say why in your handoff's "
+    '"dispute". You can do that once.'
+)
+_DISPUTED = (
+    "This task has tests already, in {files}. The agent that works on it says that they are wrong:"
+    "\n{dispute}\n"
+    "Judge that by the task alone. If the tests are right, change nothing, and say why. If not, mend them in "
+    "place. The checks stay the same, and must still fail now. A person will review your change."
+)
 _FLAKY = (
     "These have both passed and failed on the same files. So one failure need not be your doing, and one "
     "pass does not show that you mended it. The work must pass each several times in a row."
@@ -51,12 +74,15 @@ class Briefing(Value):
     steering: tuple[str, ...] = ()
     diff: str = ""
     asked: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """The repository's."""
 
 
 def for_the_worker(briefing: Briefing) -> dict[str, str]:
     loaded, state, task = briefing.loaded, briefing.state, briefing.task
     return {
         "Your task": _join([_task(loaded.prd, task), _place_in_the_plan(loaded, state.standing, task)]),
+        "Its tests": _written_tests(loaded, task),
         "Instructions from the user, which outrank all notes": _bullets(briefing.steering),
         "Handoff": handoffs.render(briefing.record, briefing.decisions),
         "From the loop": _bullets(briefing.remarks),
@@ -68,14 +94,53 @@ def for_the_worker(briefing: Briefing) -> dict[str, str]:
     }
 
 
+def for_the_planner(briefing: Briefing) -> dict[str, str]:
+    prd, state = briefing.loaded.prd, briefing.state
+    stalled = briefing.task != FINISH
+    each = 2 if prd.test_first else 1
+    return {
+        "The task to split": _join([_SPLIT, _task(prd, briefing.task)]) if stalled else "",
+        "Instructions and answers from the user": _bullets(briefing.steering),
+        "Handoff": handoffs.render(briefing.record, briefing.decisions),
+        "From the loop": _bullets(briefing.remarks),
+        "Failing checks": _failures(briefing.failing) if stalled else _failing_already(briefing.failing),
+        "Files": file_map(briefing.files),
+        "Budget": f"A task takes {counted(each, 'iteration')} or more. {_budget(state, briefing.elapsed)}",
+    }
+
+
+def for_the_test_writer(briefing: Briefing) -> dict[str, str]:
+    """It hears no worker's account of the code, so that its tests follow the task alone."""
+    loaded, standing, task = briefing.loaded, briefing.state.standing, briefing.task
+    written, dispute = pending_tests(loaded, loaded.prd.tasks[task]), standing.effort(task).dispute
+    others = [
+        line.title
+        for n, line in enumerate(lines(loaded.prd.tasks, standing.tasks))
+        if n != task and line.status == "open"
+    ]
+    return {
+        "The task to test": _task(loaded.prd, task),
+        "Other open tasks, which your tests must not need": _bullets(others[:_MOST_FAILURES]),
+        "A dispute": _DISPUTED.format(files=", ".join(written.files), dispute=fenced(dispute))
+        if written
+        else "",
+        "Instructions from the user": _bullets(briefing.steering),
+        "Decisions": handoffs.render(None, briefing.decisions),
+        "From the loop": _bullets(briefing.remarks),
+        "What the checks gave": _failures(briefing.taken_back),
+        "Test files": file_map(briefing.files),
+    }
+
+
 def for_the_reviewer(briefing: Briefing) -> dict[str, str]:
     prd = briefing.loaded.prd
     return {
         "The task under review": _task(prd, briefing.task),
+        "Why it has no tests": _why_untested(briefing.loaded, briefing.task),
         "Instructions from the user": _bullets(briefing.steering),
         "What to look for": prd.review.instructions or "" if prd.review else "",
         "Existing tests that it asks to change, which a person will review too": _bullets(briefing.asked),
-        "The change": _fenced(briefing.diff) if briefing.diff else "No file changed.",
+        "The change": fenced(briefing.diff) if briefing.diff else "No file changed.",
     }
 
 
@@ -115,11 +180,13 @@ def _pinned(loaded: LoadedPrd) -> str:
             _section("Working folder", "" if prd.workdir == "." else _WORKDIR.format(prd.workdir)),
             _section("Acceptance criteria", _criteria(prd.acceptance_criteria)),
             _section("Measure", f"`{progress.run}` prints it; {better} is better." if progress else ""),
+            _section("Excused", _EXCUSED if prd.allow_failing else ""),
             _section("Regressions", _REVERTS if prd.on_regression == "revert" else ""),
             _section("Out of scope", _bullets(prd.out_of_scope)),
             _section("Also protected (a leading ! releases a file)", _bullets(prd.protected)),
             _section("If the same failure keeps coming back", prd.escalation.on_repeated_failure or ""),
             _section("Context", loaded.body.strip()),
+            _section("What the plan assumes", _bullets(loaded.preparation.assumptions)),
         ]
     )
 
@@ -149,6 +216,28 @@ def _task(prd: Prd, index: int) -> str:
     )
 
 
+def _written_tests(loaded: LoadedPrd, task: int) -> str:
+    if (written := pending_tests(loaded, task_at(loaded.prd, task))) is None:
+        return ""
+    answered = "A test writer has answered a dispute of them, and that answer stands."
+    words = _TESTS_WRITTEN.format(files=", ".join(written.files))
+    return _join([f"{words} {answered if written.dispute else _MAY_DISPUTE}", _said(written.summary)])
+
+
+def _why_untested(loaded: LoadedPrd, index: int) -> str:
+    written = loaded.preparation.tests.get(task.id) if (task := task_at(loaded.prd, index)) else None
+    return _said(written.summary) if written and not written.commit else ""
+
+
+def _said(summary: str) -> str:
+    return handoffs.indented(f"From the test writer: {summary}")
+
+
+def _failing_already(failing: Sequence[CheckResult]) -> str:
+    names = shorten(", ".join(check.name for check in failing), 2_000)
+    return names and f"These fail already: {names}. The loop has them mended last, so they need no task."
+
+
 def _place_in_the_plan(loaded: LoadedPrd, standing: Standing, task: int) -> str:
     if not standing.tasks:
         return ""
@@ -174,7 +263,7 @@ def _failures(failing: Sequence[CheckResult]) -> str:
             return f"## {check.name}\nIt failed. Its output is hidden."
         output = trim(check.output, _FAILURE_CHARACTERS // len(shown))
         code = f"Exit code {check.exit_code}." if check.exit_code else ""
-        lines = [f"## {check.name}", code, check.problem, _fenced(output) if output.strip() else ""]
+        lines = [f"## {check.name}", code, check.problem, fenced(output) if output.strip() else ""]
         return "\n".join(line for line in lines if line)
 
     others = shorten(", ".join(check.name for check in failing[_MOST_FAILURES:]), 2_000)
@@ -196,7 +285,7 @@ def _budget(state: RunState, elapsed: float) -> str:
     )
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text.strip()}\n{fence}"
 

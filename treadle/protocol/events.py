@@ -7,8 +7,9 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from treadle.protocol.drops import PROTECTED, Drop
 from treadle.protocol.ending import How
-from treadle.protocol.handoff import Handoff
+from treadle.protocol.handoff import Handoff, PlannedTask
 from treadle.protocol.keys import RoleName
+from treadle.protocol.preparation import Evidence
 from treadle.protocol.spend import Usage
 from treadle.protocol.standing import CheckMark
 from treadle.protocol.status import Status
@@ -53,7 +54,16 @@ class DiffStat(Value):
 
 
 IterationResult = Literal[
-    "progress", "no_progress", "worse", "reverted", "conflict", "sent_back", "unchecked"
+    "progress",
+    "no_progress",
+    "worse",
+    "reverted",
+    "conflict",
+    "sent_back",
+    "unchecked",
+    "planned",
+    "tested",
+    "untested",
 ]
 
 
@@ -180,11 +190,27 @@ class TaskChanged(BaseEvent):
     title: str
     status: TaskStatus
     why: str = ""
+    checks_by: Literal["user", "model"] | None = None
+    """None for a task with no checks."""
+    evidence: Evidence | None = None
+    """Once it is closed."""
+
+
+class Planned(BaseEvent):
+    event: Literal["planned"] = "planned"
+    iter: int
+    tasks: tuple[PlannedTask, ...]
+    assumptions: tuple[str, ...] = ()
+    instead_of: str | None = None
+    """The task that stalled, where this splits one."""
+    file: str | None = None
+    """Where a person can edit a plan that waits."""
 
 
 class IterCompleted(BaseEvent):
     event: Literal["iter_completed"] = "iter_completed"
     iter: int
+    role: RoleName = "work"
     task_id: str | None = None
     ending: How
     detail: str = ""
@@ -244,6 +270,8 @@ class LoopHalt(Status, BaseEvent):
     skipped: dict[str, int] = {}
     """For each check that skips tests on the last commit, how many."""
     pull_request: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    """Of the first few tasks that a test writer had."""
 
 
 Event = Annotated[
@@ -257,6 +285,7 @@ Event = Annotated[
     | AcceptanceCheck
     | ChangesDropped
     | TaskChanged
+    | Planned
     | IterCompleted
     | BudgetWarning
     | ApprovalRequested

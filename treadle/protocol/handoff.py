@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import ConfigDict
+
 from treadle.protocol.value import Value
 
 
@@ -19,6 +21,16 @@ class AskedChange(Value):
     why: str
 
 
+class PlannedTask(Value):
+    # All that a model may say of a task. Its agent and its checks are not among them.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str = ""
+    title: str = ""
+    description: str = ""
+    depends_on: tuple[str, ...] = ()
+
+
 class Handoff(Value):
     status: Literal["done", "continue", "blocked"] = "continue"
     summary: str = ""
@@ -27,3 +39,7 @@ class Handoff(Value):
     questions: tuple[str, ...] = ()
     decisions: tuple[Choice, ...] = ()
     test_changes: tuple[AskedChange, ...] = ()
+    tasks: tuple[PlannedTask, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    dispute: str = ""

@@ -2,12 +2,13 @@
 
 from typing import Literal
 
-RoleName = Literal["work", "review"]
+RoleName = Literal["plan", "test", "work", "review"]
 """Each has its row in `prompts/roles.py`."""
 
 
 def role_suffix(role: RoleName) -> str:
-    return "" if role == "work" else f"-{role}"
+    """Only a review is an iteration's second turn. Any other role opens its iteration."""
+    return "-review" if role == "review" else ""
 
 
 def try_suffix(try_number: int) -> str:

@@ -25,10 +25,11 @@ class Resumption(Value):
     answers: tuple[Answer, ...] = ()
     ready: ReadyRequest | None = None
     """For a halted run."""
+    allow_failing: bool = False
 
     @property
     def changes_the_work(self) -> bool:
-        return bool(self.packed_prd or self.tasks or self.notes)
+        return bool(self.packed_prd or self.tasks or self.notes or self.allow_failing)
 
     @property
     def amends(self) -> bool:
@@ -40,6 +41,7 @@ class Resumption(Value):
             packed_prd=later.packed_prd or self.packed_prd,
             tasks=(*self.tasks, *later.tasks),
             notes=(*self.notes, *later.notes),
+            allow_failing=self.allow_failing or later.allow_failing,
         )
 
 

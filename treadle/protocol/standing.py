@@ -55,6 +55,12 @@ class Effort(Value):
     """The first few dropped paths that its agents are told of."""
     times_held: int = 0
     """How often it was kept open for that."""
+    draft: str | None = None
+    """A commit of tests that were not taken, for the next test writer to start from."""
+    dispute: str = ""
+    """Why the worker holds the task's written tests to be wrong, until a test writer has answered."""
+    to_split: bool = False
+    """It has stalled on the top rung, so the planner has its next iteration."""
 
 
 class Standing(Value):
@@ -71,6 +77,10 @@ class Standing(Value):
     already_passing: bool = False
     evidenced: bool = False
     """A check has turned green or a task was verified: more than claims shows that work was done."""
+    unplanned: bool = False
+    """A planner has yet to turn the goal into tasks."""
+    excused: tuple[str, ...] = ()
+    """The first few tests that fail, as they did at the baseline, by the user's leave."""
     needs_review: str = ""
     """What waits for a person. While it is set, no iteration starts. A `resume` clears it."""
     test_changes: tuple[ChangedTest, ...] = ()

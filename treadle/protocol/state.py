@@ -197,6 +197,7 @@ class RunState(Value):
             dropped=standing.dropped,
             questions=standing.questions,
             test_changes=standing.test_changes if self.halt else (),
+            excused=standing.excused,
             labels=self.labels,
             started_at=self.started_at,
             shown_at=now,

@@ -89,6 +89,8 @@ class Status(Value):
     questions: tuple[str, ...] = ()
     test_changes: tuple[ChangedTest, ...] = ()
     """Those that a `needs_review` halt waits for."""
+    excused: tuple[str, ...] = ()
+    """Tests that fail as they did at the start, under `allow_failing`."""
     labels: tuple[str, ...] = ()
     started_at: datetime | None = None
     shown_at: datetime | None = None
@@ -108,6 +110,7 @@ class Status(Value):
                 last_summary=shorten(self.last_summary, text),
                 checks=tuple(check.but(name=shorten(check.name, text)) for check in self.checks[:items]),
                 dropped=tuple(shorten(path, text) for path in self.dropped[:items]),
+                excused=tuple(shorten(test, text) for test in self.excused[:items]),
                 questions=tuple(shorten(question, text) for question in self.questions[-items:]),
                 test_changes=tuple(
                     ChangedTest(id=one.id, path=shorten(one.path, text), why=shorten(one.why, text))

@@ -151,6 +151,9 @@ def _checks(story: Story, rows: int) -> Iterator[str]:
     if table:
         yield "## Checks"
         yield _table(["Criterion", "Now", "At the start", "Detail"], table, rows)
+    if story.status.excused:
+        yield "**These tests failed at the start, and are excused:**"
+        yield _list([_text(test) for test in story.status.excused], rows)
     if story.flaky:
         yield "## Flaky checks"
         yield "These both passed and failed on the same files."
@@ -159,15 +162,17 @@ def _checks(story: Story, rows: int) -> Iterator[str]:
 
 def _tasks(story: Story, rows: int) -> Iterator[str]:
     table = [
-        [_text(task.id, 60), _text(task.title, 160), status.replace("_", " "), _text(task.why)]
+        [_text(task.id, 60), _text(task.title, 160), status.replace("_", " "), _text(task.why, 1000)]
         for status, tasks in story.tasks.items()
         for task in tasks
     ]
     if table:
         yield "## Tasks"
-        yield _table(["Id", "Task", "Status", "Why"], table, rows)
+        yield _table(["Id", "Task", "Status", "Evidence, or why"], table, rows)
     if "claimed" in story.tasks:
         yield "A claimed task has no check of its own: only the agent says that it is done."
+    if story.assumptions:
+        yield "**The plan assumes:**\n" + _list([_text(one, 500) for one in story.assumptions], rows)
 
 
 def _changes(story: Story, rows: int) -> Iterator[str]:

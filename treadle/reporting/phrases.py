@@ -1,10 +1,12 @@
 """Headlines and amounts in the words that the report, the dashboard and alerts share."""
 
+import re
 import shlex
 from typing import Literal
 
 from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.halts import Reason
+from treadle.protocol.preparation import Evidence
 from treadle.protocol.spend import CostStatus
 from treadle.protocol.status import Outlook, State, Status, Whereabouts
 from treadle.protocol.steps import ShownCall
@@ -90,6 +92,21 @@ def outlook(merge: Outlook) -> str:
         "conflicts": f"{merge.branch} conflicts with {onto} in {one_line(', '.join(merge.conflicts), 300)}",
         "merged": f"{onto} has all of {merge.branch}",
     }[merge.state]
+
+
+def evidence_line(evidence: Evidence, *, named: int = 10) -> str:
+    """Which tests, who wrote them, and where they were red and green."""
+    if not evidence.checks:
+        return f"No test: {evidence.why_untested}" if evidence.why_untested else ""
+    green = f"green at {(evidence.green or '')[:8]}"
+    if not evidence.red:
+        return f"Your checks: {', '.join(evidence.checks)}; {green}."
+    tests = [re.split(r"::| > | \u203a ", test)[-1] for test in evidence.tests]
+    listed = ", ".join(tests[:named]) + (" and more" if len(tests) > named else "") or ", ".join(
+        evidence.checks
+    )
+    where = f"{listed} in {', '.join(evidence.files)}"
+    return f"{where}, written by {evidence.author}; red at {evidence.red[:8]}, {green}."
 
 
 def wish(call: ShownCall) -> str:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from treadle.core.plan import TaskLine
+from treadle.prompts.roles import ROLES
 from treadle.protocol import events as ev
 from treadle.protocol.events import DiffStat
 from treadle.protocol.status import Status
 from treadle.protocol.steps import ShownCall
 from treadle.protocol.text import counted
 from treadle.protocol.value import Value
-from treadle.reporting.phrases import HALTS, Tone, number, wish
+from treadle.reporting.phrases import HALTS, Tone, evidence_line, number, wish
 
 RESULTS: dict[str, tuple[str, Tone]] = {
     "progress": ("progress", "good"),
@@ -21,6 +22,9 @@ RESULTS: dict[str, tuple[str, Tone]] = {
     "conflict": ("merge conflict", "warn"),
     "sent_back": ("sent back", "warn"),
     "unchecked": ("unchecked", "warn"),
+    "planned": ("planned", "good"),
+    "tested": ("tests red", "good"),
+    "untested": ("no tests", "warn"),
 }
 _ENDINGS = {
     "limit": "It reached the limit of one iteration.",
@@ -97,6 +101,7 @@ class Story:
     why_dropped: dict[str, str] = field(default_factory=dict)
     flaky: dict[str, ev.Flake] = field(default_factory=dict)
     """By the check's name, the run's or a task's."""
+    assumptions: list[str] = field(default_factory=list)
     happenings: list[Happening] = field(default_factory=list)
     finished: list[ev.IterCompleted] = field(default_factory=list)
     """In the order in which they landed."""
@@ -169,7 +174,7 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
                 story.started = event
             case ev.Baseline():
                 story.baseline = story.baseline or event
-            case ev.IterStarted(role="work"):
+            case ev.IterStarted() if not ROLES[event.role].judges_the_work:
                 iteration(event.iter).started = event
             case ev.Step() if event.iter in iterations:
                 iteration(event.iter).step = event.text
@@ -186,7 +191,9 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
                 for path in event.paths:
                     story.dropped.setdefault(path, []).append(event.iter)
             case ev.TaskChanged():
-                reasons[event.task_id] = event.why
+                reasons[event.task_id] = evidence_line(event.evidence) if event.evidence else event.why
+            case ev.Planned():
+                story.assumptions += event.assumptions
             case ev.LoopHalt():
                 story.halt = event
                 story.dropped |= {path: [] for path in event.dropped if path not in story.dropped}
@@ -194,7 +201,9 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
             story.happenings.append(happening)
     if (halt := story.halt) and story.halted and (halt.reason, halt.iter) == (status.reason, status.iter):
         # A status that came from the workflow's memo has its texts and lists cut short.
-        story.status = status.but(goal=halt.goal, last_summary=halt.last_summary, checks=halt.checks)
+        story.status = status.but(
+            goal=halt.goal, last_summary=halt.last_summary, checks=halt.checks, excused=halt.excused
+        )
     story.iterations = [iterations[count] for count in sorted(iterations)]
     story.criteria = _criteria(story, checks)
     for name in _TASK_ORDER:

@@ -68,6 +68,8 @@ class RunFolder:
     """Of the base commit."""
     conflicts = _within("conflicts.json")
     stop_marker = _within("stop.json")
+    plan = _within("plan.yaml")
+    """For a person to edit, while the plan waits."""
 
     @classmethod
     def of(cls, run_id: str) -> "RunFolder":

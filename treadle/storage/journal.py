@@ -89,7 +89,7 @@ def journal_of(folder: RunFolder, iteration: int, role: RoleName = "work", try_n
 
 def journals_of(folder: RunFolder, iteration: int) -> list[Journal]:
     """Those of every role and try."""
-    firsts = [folder.iteration(iteration, role) for role in get_args(RoleName)]
+    firsts = dict.fromkeys(folder.iteration(iteration, role) for role in get_args(RoleName))
     return [_recent(path) for first in firsts for path in (first, *sorted(first.glob("*-try*")))]
 
 

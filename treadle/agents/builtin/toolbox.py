@@ -5,6 +5,8 @@ them, and their size in tokens is bounded by their size in bytes.
 """
 
 import inspect
+import json
+from functools import cache
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -13,7 +15,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from treadle.agents.builtin.record import ToolUse
 from treadle.agents.outside.handoff_file import tidied
 from treadle.core.assignment import Prompt
-from treadle.protocol.handoff import AskedChange, Choice, Handoff
+from treadle.prompts.roles import ROLES
+from treadle.protocol.handoff import AskedChange, Choice, Handoff, PlannedTask
 from treadle.protocol.text import one_line, plain
 from treadle.protocol.value import Value
 from treadle.storage.secrets import redact
@@ -69,6 +72,10 @@ class HandoffTool(Value):
     questions: list[str] = Field(default_factory=list, description="For a person.")
     decisions: list[Choice] = Field(default_factory=list)
     test_changes: list[AskedChange] = Field(default_factory=list)
+    tasks: list[PlannedTask] = Field(default_factory=list)
+    assumptions: list[str] = Field(default_factory=list)
+    checks: list[str] = Field(default_factory=list)
+    dispute: str = Field(default="", description="Why a test that was written for this task is wrong.")
 
     @property
     def handoff(self) -> Handoff:
@@ -138,16 +145,22 @@ class _TerseSchema(GenerateJsonSchema):
         )
 
 
-def _definition(name: str, tool: type[Tool]) -> dict[str, Any]:
+@cache
+def _definition(name: str, tool: type[Tool], answers: tuple[str, ...]) -> dict[str, Any]:
+    """A role is offered no field of another's handoff."""
     schema = tool.model_json_schema(schema_generator=_TerseSchema)
     del schema["title"], schema["description"]
+    for field in {field for role in ROLES.values() for field in role.answers} - set(answers):
+        schema["properties"].pop(field, None)
+    used = {key: one for key, one in schema.pop("$defs", {}).items() if f'/{key}"' in json.dumps(schema)}
     description = " ".join((inspect.getdoc(tool) or "").split())
-    return {"name": name, "description": description, "input_schema": schema}
-
-
-_ALWAYS = [_definition(name, tool) for name, tool in _TOOLS.items()]
-_WITH_SETUP = [*_ALWAYS, _definition("setup", Setup)]
+    return {
+        "name": name,
+        "description": description,
+        "input_schema": schema | ({"$defs": used} if used else {}),
+    }
 
 
 def definitions_for(prompt: Prompt) -> list[dict[str, Any]]:
-    return _WITH_SETUP if prompt.offers_setup else _ALWAYS
+    tools = _TOOLS | ({"setup": Setup} if prompt.offers_setup else {})
+    return [_definition(name, tool, prompt.answers) for name, tool in tools.items()]

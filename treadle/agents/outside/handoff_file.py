@@ -15,6 +15,7 @@ from treadle.protocol.value import Value
 from treadle.storage.secrets import safe_line, safe_text
 
 _LIMIT = 64 * 1024
+_LISTS = ("questions", "test_changes", "tasks", "assumptions", "checks")
 _EXAMPLE = '{"status": "done", "summary": "…"}'
 
 
@@ -55,10 +56,7 @@ def read_handoff(path: Path, within: Path) -> HandoffFile:
         raise BadHandoff(f"is not JSON: {error}") from None
     if not isinstance(fields, dict):
         raise BadHandoff("does not hold a JSON object")
-    if isinstance(question := fields.get("questions"), str):
-        fields["questions"] = [question]
-    if isinstance(ask := fields.get("test_changes"), dict):
-        fields["test_changes"] = [ask]
+    fields |= {key: [fields[key]] for key in _LISTS if isinstance(fields.get(key), str | dict)}
     status = str(fields.get("status", "continue")).strip().lower()
     limited = status == "usage_limit"
     try:

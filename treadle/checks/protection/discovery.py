@@ -93,8 +93,11 @@ async def discover(
 
     tests = await asyncio.to_thread(tests_among, modes)
     judges = {path for commands in commands_by_run.values() for path in commands.judges}
-    has_tests = not all(map(is_placeholder, tests)) or any(
-        _runs_tests(r, modes) for r in commands_by_run.values()
+    tests_written = any(written.commit for written in run.loaded.preparation.tests.values())
+    has_tests = (
+        tests_written
+        or not all(map(is_placeholder, tests))
+        or any(_runs_tests(r, modes) for r in commands_by_run.values())
     )
     has_holdout = any(criterion.holdout for criterion in criteria)
     steering = {path for path in judges if path.endswith("sh") or not is_test_module(path)}

@@ -5,7 +5,6 @@ import posixpath
 from collections.abc import Collection, Sequence
 
 from treadle.checks.protection.additions.languages import DATA, beyond_additions, may_take_additions
-from treadle.checks.protection.additions.outlines import definitions, names_defined
 from treadle.checks.protection.baseline_tests import baselines, cases_in, goal_touched
 from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.frozen_tests import frozen_versions
@@ -22,9 +21,7 @@ _REMEMBERED = 4_000
 _judged: dict[tuple[str, Entry, Entry], str] = {}
 
 
-async def refusals(
-    folder: RunFolder, changes: Sequence[Change], askable: Collection[str], asked: Collection[str]
-) -> dict[str, str]:
+async def refusals(folder: RunFolder, changes: Sequence[Change], asked: Collection[str]) -> dict[str, str]:
     """By path, why each of these changes to frozen tests may not stay."""
     store, found = Store(folder), {}
     frozen = await frozen_versions(folder, [change.path for change in changes])
@@ -32,9 +29,7 @@ async def refusals(
         fault = await more_than_additions(store, path, frozen[path], new)
         if not fault or (old != frozen[path] and not await more_than_additions(store, path, old, new)):
             continue
-        if path not in askable:
-            found[path] = f"{fault}, and this run wrote that test as the goal"
-        elif new and new.mode not in (FILE, EXECUTABLE):
+        if new and new.mode not in (FILE, EXECUTABLE):
             found[path] = fault
         elif goal := await _goal_in(store, path, frozen[path], new):
             found[path] = f"`{one_line(goal, 80)}` failed at the start, so it is the goal and stays as it is"
@@ -71,10 +66,8 @@ async def reasons_given(folder: RunFolder, handoff: Handoff, tree: str) -> dict[
     if not handoff.test_changes:
         return {}
     rules, base = (await protection_of(folder)).rules, frozen_run(folder).base_commit
-    changed = {change.path for change in await Store(folder).changes(base, tree)} | {
-        *load_record(folder).pins
-    }
-    paths = sorted(filter(rules.is_frozen_test, changed))
+    changed = (change.path for change in await Store(folder).changes(base, tree))
+    paths = sorted({*filter(rules.is_frozen_test, changed), *load_record(folder).pins})
     reasons: dict[str, list[str]] = {}
     for ask in (ask for ask in handoff.test_changes if ask.why.strip()):
         given = posixpath.normpath(ask.path.partition("::")[0].strip())
@@ -95,11 +88,6 @@ async def _goal_in(store: Store, path: str, frozen: Entry | None, new: Entry | N
         return None
     before = await content_of(store, frozen)
     old, now = before.decode(errors="replace"), (await content_of(store, new)).decode(errors="replace")
-    if (pin := load_record(store.folder).pins.get(path)) and not pin.approved:
-        at_base = await store.read(frozen_run(store.folder).base_commit, path) or b""
-        for name in sorted({*names_defined(old)} - {*names_defined(at_base.decode(errors="replace"))}):
-            if definitions(old, name) != definitions(now, name):
-                return name
     return await asyncio.to_thread(
         lambda: goal_touched(cases_in(baselines(store.folder), path, before), old, now)
     )

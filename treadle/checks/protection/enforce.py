@@ -45,10 +45,9 @@ async def protect(folder: RunFolder, start: str, tree: str, asked: Collection[st
     suspects = await _mentioning_hooks(
         store, start, tree, [c.path for c in changes if rules.may_hold_hook(c.path)]
     )
-    askable = {change.path for change in changes if rules.is_frozen_test(change.path)}
     written = {path for path in pins if not (rules.releases(path) or rules.protects(path))}
-    tests = askable | written
-    why = await refusals(folder, [c for c in changes if c.path in tests], askable, asked)
+    tests = written | {change.path for change in changes if rules.is_frozen_test(change.path)}
+    why = await refusals(folder, [c for c in changes if c.path in tests], asked)
     edits: dict[str, Replacement] = {}
     conflicts = conflicts_at(folder, start)
     for change in changes:

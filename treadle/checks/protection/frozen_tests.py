@@ -25,7 +25,7 @@ async def frozen_versions(folder: RunFolder, paths: Collection[str]) -> dict[str
 async def freeze_tests(
     folder: RunFolder, versions: Mapping[str, Entry | None], *, approved: bool = False
 ) -> None:
-    """From now on these are protected like tests of the base commit. Their requests are settled."""
+    """From now on these are protected like tests of the base commit. An approval settles their requests."""
     at_base = await Store(folder).entries_at(frozen_run(folder).base_commit, versions)
     pins = {
         path: Pin(
@@ -37,7 +37,7 @@ async def freeze_tests(
         for path, entry in versions.items()
     }
     record = load_record(folder)
-    requests = {path: asked for path, asked in record.requests.items() if path not in pins}
+    requests = {path: asked for path, asked in record.requests.items() if not (approved and path in pins)}
     save_record(folder, record.but(pins=record.pins | pins, requests=requests))
 
 

@@ -14,6 +14,7 @@ CI = (
     *("/.github/workflows", "/.github/actions", "/.gitlab-ci.yml", "/.gitlab/ci", "/.circleci", "/.ci"),
     *("/.buildkite", "/.travis.yml", "/.drone.yml", "/.woodpecker*", "/.forgejo/workflows", "Jenkinsfile"),
     *("/.gitea/workflows", "/azure-pipelines.yml", "/bitbucket-pipelines.yml", "/appveyor.yml"),
+    "/treadle.yaml",
 )
 # What would run in place of a runner, or before it. `.venv/bin` and `node_modules/.bin` lead PATH.
 SHADOWS = (

@@ -16,6 +16,9 @@ from treadle.prd.starter.project import Purpose
 from treadle.prd.task_files.formats import load_task_file
 from treadle.protocol.text import shorten
 
+WRITE_A_TEST_SCRIPT = (
+    "Write tests as you go, and a script `test.sh` that runs them all and fails if any does."
+)
 _COST_CAP_USD = 25
 _TITLE_LENGTH = 200
 _OTHER_AGENTS = (
@@ -94,10 +97,7 @@ def draft_prd(starter: Starter, wishes: Wishes, destination: Path) -> Draft:
         "---",
     ]
     if writes_tests:
-        lines += [
-            "",
-            "Write tests as you go, and a script `test.sh` that runs them all and fails if any does.",
-        ]
+        lines += ["", WRITE_A_TEST_SCRIPT]
     return Draft("\n".join(lines) + "\n", tuple(notes))
 
 

@@ -16,6 +16,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from treadle.core.assignment import Assignment
+from treadle.prompts.roles import ROLES
 from treadle.protocol import events as e
 from treadle.protocol.ending import How
 from treadle.protocol.halts import Reason
@@ -55,7 +56,7 @@ class Trace:
         """The spans that end with `event`, which is at `position` in the log."""
         self._run_start = self._run_start or event.time
         match event:
-            case e.IterStarted(role="work"):
+            case e.IterStarted() if not ROLES[event.role].judges_the_work:
                 self._open.setdefault(event.iter, event)
             case e.IterCompleted() if event.iter in self._open:
                 self._closed = self._open.pop(event.iter)

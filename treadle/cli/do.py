@@ -1,0 +1,54 @@
+"""`treadle do` and `plan`: a run from one sentence."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from treadle.cli import options as o
+from treadle.cli.run import caps_among
+
+_DO = """Plan one sentence, write tests for it, and work until they pass.
+
+It needs no file and writes none. Settings come from treadle.yaml, or else from what `init` would find.
+The cost cap is $10. It delivers the branch treadle/ID, and exits like `treadle run`.
+
+Example: treadle do "Add a --quiet flag that prints only errors"
+"""
+_PLAN = """Like `do`, but show the plan and wait. Edit it if you like; `treadle resume ID` carries it out.
+
+Example: treadle plan "Move the importers to the new client"
+"""
+
+
+def command(*, waits: bool) -> o.Command:
+    def from_a_sentence(
+        text: Annotated[str, typer.Argument(metavar="TEXT", help="What you want.", show_default=False)] = "",
+        issue: Annotated[
+            int | None, typer.Option(metavar="N", min=1, help="A GitHub issue that says it, read through gh.")
+        ] = None,
+        task_file: Annotated[
+            Path | None, typer.Option("--from", metavar="FILE", help="A task file, in place of the planner.")
+        ] = None,
+        run_id: o.NewId = None,
+        labels: o.NewLabels = None,
+        as_json: o.JsonEvents = False,
+        detach: o.Detach = False,
+        yes: Annotated[bool, typer.Option("--yes", "-y", help="Start without asking.")] = False,
+        allow_failing: o.AllowFailing = False,
+        max_iterations: o.MaxIterations = None,
+        max_tokens_total: o.MaxTokens = None,
+        max_cost_usd: o.MaxCost = None,
+        max_wall_clock_hours: o.MaxHours = None,
+        max_tokens_per_iteration: o.MaxIterationTokens = None,
+        max_minutes_per_iteration: o.MaxIterationMinutes = None,
+    ) -> None:
+        caps = caps_among(locals())
+        from treadle.cli import doing
+
+        keys = {"plan": "review" if waits else True} | ({"allow_failing": True} if allow_failing else {})
+        intake = doing.intake_for(text, issue, task_file, keys, caps, run_id, labels or ())
+        raise typer.Exit(doing.start(intake, yes=yes, as_json=as_json, detach=detach))
+
+    from_a_sentence.__name__, from_a_sentence.__doc__ = ("plan", _PLAN) if waits else ("do", _DO)
+    return from_a_sentence
