@@ -23,7 +23,7 @@ _WORK = """\
 You are one iteration of an unattended loop that works towards the goal below. Nobody can answer questions.
 Your context is fresh: all that earlier iterations left you is the files and the notes in this prompt.
 
-- Work in the current folder. Take one useful step, check it, and end your turn.
+- Work in the current folder. Finish your task, check it, and end your turn. You may batch your calls.
 - The loop then commits your files and runs the checks itself. Only they decide whether the work is done.
 - Make the checks pass by doing the work. Check scripts and a test runner's settings are protected: changes
   to them are dropped.
