@@ -117,6 +117,18 @@ def test_a_kill_does_not_let_work_that_undoes_a_task_onto_the_branch_unseen(trea
     assert git(treadle.repo, "ls-tree", "--name-only", treadle.branch).split() == ["count.txt", "one", "two"]
 
 
+def test_a_check_that_reads_the_task_file_runs_again_after_a_wrong_guess_at_the_tick(treadle):
+    files = {
+        "tasks.json": json.dumps([task("a", "test -e a") | {"passes": False}]),
+        "open.sh": "grep false tasks.json",
+    }
+    result = treadle.project(
+        files, agent="touch b", checks=["sh open.sh"], tasks="tasks.json", budget={"max_iterations": 1}
+    ).run()
+    last = [check for check in result.of("acceptance_check") if check["task_id"] is None][-1]
+    assert (last["passed"], last["commit"]) == (True, git(treadle.repo, "rev-parse", treadle.branch))
+
+
 def test_lanes_share_one_setup_and_the_suite_runs_once_an_iteration(treadle):
     (log := treadle.path / "out/log").parent.mkdir()
     # Each task takes two iterations, so the guess at its tick is wrong once.

@@ -68,6 +68,19 @@ async def test_a_call_that_is_not_valid_is_told_why(serve, begin):
     assert {call.gate for call in events(session, "tool_call")} == {"invalid"}
 
 
+async def test_the_editor_and_its_rules_know_the_path_that_a_shared_setup_gives(serve, begin):
+    session = await begin({**SANDBOXED, "setup": "true", "policy": {"deny": ["edit secret/*"]}})
+    seen = session.folder.copies / "current/repo"
+    where, *_ = await results(
+        serve,
+        session,
+        bash("pwd"),
+        *(edit("create", seen / name, file_text="") for name in ("new", "secret/a")),
+    )
+    assert f"{seen}\n" in where["content"]
+    assert {"new", "secret"} & {path.name for path in session.copy.root.iterdir()} == {"new"}
+
+
 async def test_a_denied_command_stops_its_whole_line(serve, begin):
     session = await begin({"policy": {"deny": ["edit secret/*"]}})
     pushed, _ = await results(

@@ -11,6 +11,7 @@ from tests.checking import Run, prd_with
 from tests.process.boxes import run
 from tests.runs import frozen_folder
 from tests.support import missing
+from treadle.client.cleaning import Cleaned, _free_copies
 from treadle.git.copies.shared_setups import SharedSetups
 from treadle.git.copies.working_copy import WorkingCopy
 from treadle.protocol.halts import Halt
@@ -197,6 +198,13 @@ async def test_a_real_editable_install_imports_each_copys_own_source(copies):
     (lane.root / "src/own.py").write_text("print('edited')")
     assert [await said(copy, "cd /; python -m own") for copy in (lane, check)] == [["edited"], ["base"]]
     assert await said(lane, f"cat {lane.root}/src/own.py") == ["print('edited')"]
+
+
+async def test_clean_keeps_what_the_lanes_of_a_crashed_run_need(copies):
+    await copies.start()
+    lane, check = await copies.ready("lane-0"), await copies.ready("check")
+    await _free_copies(copies.folder, Cleaned(run_id="test-run", stage="uncommitted"))
+    assert await said(lane, LOOK) == AS_SET_UP and not check.root.exists()
 
 
 async def test_a_kill_ends_the_setup_and_the_wait_for_it(copies):
