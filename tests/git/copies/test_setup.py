@@ -86,3 +86,9 @@ async def test_a_stopped_setup_loses_no_work(folder, tmp_path):
     clear_stop(folder)
     await run.copy.set_up(1)
     assert (run.root / "made").exists() and await run.changed() == {"work"}
+
+
+async def test_eslints_cache_outlasts_a_reset_unless_it_holds_a_complaint(run):
+    write_files(run.root, {".eslintcache": '[{"errorCount":0}]', "src/.eslintcache": '[{"errorCount":2}]'})
+    await run.copy.reset(run.base)
+    assert [path for path in listing(run.root) if "eslint" in path] == [".eslintcache"]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from treadle.process.untrusted_files import read_untrusted
 from treadle.storage.deep_folders import grant, kind_of, names_in, walk
 from treadle.storage.deep_folders import remove as remove
 
@@ -39,6 +40,7 @@ _BUILDS_INTO_TARGET = ("Cargo.toml", "pom.xml", "build.sbt")
 _OPENED_BY_GIT = (".gitignore", ".gitattributes", ".gitmodules", "HEAD", "commondir")
 # git names each file by its whole path from the root, so it cannot take in a longer one.
 _LONGEST_PATH = os.pathconf("/", "PC_PATH_MAX") - 1
+_LARGEST_LINT_CACHE = 64 << 20
 
 
 def ignore_pattern(path: str) -> str:
@@ -108,7 +110,7 @@ def sweep(
         if is_within(path, whole):
             continue
         if not is_folder(root / path):
-            if path not in made:
+            if path not in made and not _is_clean_lint_cache(root, path):
                 remove(root / path)
         elif path in made or path in leading:
             pending += [f"{path}/{name}" for name in names_in(root / path)]
@@ -161,6 +163,14 @@ def void_bytecode(root: Path, changed: Iterable[str]) -> None:
                         # Emptied, not removed: some repositories track theirs.
                         remove(root / cache / name)
                         (root / cache / name).touch()
+
+
+def _is_clean_lint_cache(root: Path, path: str) -> bool:
+    """ESLint would repeat a cached complaint even after a change to another file has mended it."""
+    if path.rpartition("/")[2] != ".eslintcache" or not stat.S_ISREG(mode_of(root, path)):
+        return False
+    cache = read_untrusted(root / path, root, _LARGEST_LINT_CACHE)
+    return cache is not None and not re.search(rb'"(?:error|warning)Count":[1-9]', cache)
 
 
 def _is_target(root: Path, folder: str) -> bool:
