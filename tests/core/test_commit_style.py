@@ -21,7 +21,7 @@ SENTENCES = [Logged("Fixed the parser."), Logged("Added a flag. (#3)"), Logged("
         (SENTENCES, "add a flag", ["a.py"], "Add a flag."),
         ([Logged("fix typo"), Logged("add docs")], "Add a flag.", ["a.py"], "add a flag"),
         ([Logged("fix typo"), Logged("add docs")], "API errors have a code", [], "API errors have a code"),
-        (SCOPED, "Fix empty input", ["src/read.ts", "test/read.test.ts"], "fix(parser): fix empty input"),
+        (SCOPED, "Fix empty input", ["src/read.ts", "test/read.test.ts"], "fix(parser): empty input"),
         (SCOPED, "Add --loud", ["src/cli/flags.ts"], "feat(cli): add --loud"),
         (SCOPED, "Explain the flags", ["README.md"], "docs: explain the flags"),
         (SCOPED, "perf(io): Buffer reads", ["src/read.ts"], "perf(io): buffer reads"),

@@ -45,6 +45,7 @@ def test_a_conflict_waits_for_budget_and_its_resolution_in_a_test_for_a_person(t
     agent, checks = in_turn(work, "exit 1", resolve), ["grep run lib"]
     treadle.project({"lib": "start\n"}, agent=agent, checks=checks, budget={"max_iterations": 1})
     accepted = treadle.run().halted("accepted", 0)["commit"]
+    assert "is not a branch" in treadle("ready", treadle.id, "--onto", "nowhere").err
     configure(treadle)
     (treadle.repo / "prd.md").unlink()
     tests = {"tests/test_lib.sh": "grep main lib\n", "tests/test_new.sh": "grep start lib\n"}

@@ -89,6 +89,7 @@ async def _take(folder: RunFolder, request: RunRequest, checkpoint: RunState | N
         case "lease" if carried:
             moved = await _move_here(folder, handover)
             state = carried.but(standing=moved.standing, logged=moved.logged, edition=moved.edition)
+            state = state.but(base_commit=moved.base_commit, ready=moved.ready)
             changes.append("moved to another host")
         case "lease":
             state = await _after_a_halt(folder, _charge_for_the_unknown(await _move_here(folder, handover)))

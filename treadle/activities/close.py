@@ -86,6 +86,8 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
                         folder, await _halt_event(folder, readied), readied.ready
                     )
                     pull_request = await unless_stopped(folder, opening)
+                if state.published:
+                    await deliver_at_the_halt(folder, readied, {})
                 state = readied
             elif delivers_one and not state.ready.wanted:
                 pull_request = await open_pull_request(folder, await _halt_event(folder, state))

@@ -245,7 +245,7 @@ class _Evaluator:
         await file_resolutions(self.folder, conflicts)
         changed = {change.path for change in await self.store.changes(self.standing.head, self.work.tree)}
         if given_up := [path for path in conflicts if path not in changed]:
-            paths = one_line(", ".join(given_up), 500)
+            self.standing, paths = self.standing.with_dropped(given_up), one_line(", ".join(given_up), 500)
             self.notices.append(Notice(text=f"The resolution keeps nothing of the run's changes to: {paths}"))
         return True
 

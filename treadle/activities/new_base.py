@@ -7,7 +7,7 @@ from treadle.activities.task_file import with_amended_tasks
 from treadle.checks.protection.differences import freeze_what_people_changed
 from treadle.errors import TreadleError
 from treadle.git.adoption import adopt, time_of
-from treadle.git.ready.base import base_within, has_landed, newest_base
+from treadle.git.ready.base import base_within, has_landed, newest_base, onto_for
 from treadle.git.ready.branch import adopt_from_ready
 from treadle.git.store import Merged, Store
 from treadle.git.submodules import Submodules
@@ -64,7 +64,9 @@ def _before_the_merge(state: RunState) -> RunState:
 async def _merge_the_base(
     store: Store, state: RunState, wanted: ReadyRequest, head: str
 ) -> tuple[RunState, str]:
-    onto, newest = await newest_base(store, store.remote, state, wanted.onto)
+    onto, newest = await newest_base(
+        store, store.remote, state, onto_for(wanted, frozen_run(store.folder).origin)
+    )
     await Submodules(store).fetch(newest, store.remote)
     fault_point("ready-base:fetched")
     before, (head, ready) = head, await adopt_from_ready(store, state, head, newest)

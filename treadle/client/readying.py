@@ -7,7 +7,7 @@ from pathlib import Path
 from treadle.errors import TreadleError
 from treadle.git.command import showable
 from treadle.git.origin import find_origin
-from treadle.git.ready.base import newest_base
+from treadle.git.ready.base import newest_base, onto_for
 from treadle.git.ready.outlook import outlook_of
 from treadle.git.ready.signing import as_the_user
 from treadle.git.remote import Remote
@@ -16,9 +16,10 @@ from treadle.host.ownership import is_local
 from treadle.protocol.halts import Reason
 from treadle.protocol.ready import ReadyRequest
 from treadle.protocol.status import Status
-from treadle.reporting.phrases import has_landed_work, next_command
+from treadle.reporting.phrases import has_landed_work
 from treadle.storage.checkpoint import load_checkpoint
 from treadle.storage.folder import RunFolder
+from treadle.storage.frozen import frozen_run
 
 _SECONDS_FOR_A_REMOTE = 10
 
@@ -27,15 +28,17 @@ async def ready_request(status: Status, asked: ReadyRequest) -> ReadyRequest:
     """Raises for what can be seen to be wrong, before the run is touched."""
     if status.reason is not Reason.ACCEPTED and not status.readying:
         state = f"halted as {status.reason}" if status.state == "halted" else status.state
-        command = next_command(status) or f"treadle status {status.loop_id}"
         raise TreadleError(
-            f"Only an accepted run can be made ready, and {status.loop_id} is {state}. See `{command}`."
+            f"Only an accepted run can be made ready, and {status.loop_id} is {state}. "
+            f"`treadle status {status.loop_id}` says how to go on."
         )
     folder = RunFolder.of(status.loop_id)
     if asked.onto is not None:
         asked = asked.but(onto=await _ref_in(status.repo, asked.onto))
     elif is_local(status.queue) and (state_here := load_checkpoint(folder)):
-        await newest_base(Store(folder), Remote(status.repo, folder), state_here)
+        await newest_base(
+            Store(folder), Remote(status.repo, folder), state_here, onto_for(asked, frozen_run(folder).origin)
+        )
     return await as_the_user(asked, status.repo)
 
 

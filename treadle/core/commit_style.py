@@ -66,6 +66,7 @@ def subject_like(log: Sequence[Logged], title: str, paths: Sequence[str]) -> str
         has_scopes = 3 * sum(bool(one.scope) for one in parsed) >= len(parsed)
         scope = (own and own["scope"]) or (_known_scope(parsed, paths) if has_scopes else "")
         kind = own["type"].lower() if own else _type_of(headline(words), paths)
+        words = re.sub(r"(?i)^fix +", "", words) if kind == "fix" else words
         prefix = f"{kind}({scope}): " if scope else f"{kind}: "
     elif by_area and (scope := _known_scope(parsed, paths) or _folder_of(paths)):
         prefix = f"{scope}: "

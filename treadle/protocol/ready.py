@@ -1,5 +1,7 @@
 """What a run knows of its ready branch: the clean history that people merge."""
 
+import re
+
 from treadle.protocol.value import Value
 
 
@@ -30,7 +32,7 @@ class ReadyBranch(Value):
     wanted: ReadyRequest | None = None
     """It lasts through any halt, until the branch is written."""
     onto: str = ""
-    """The ref that the work is meant for. Empty where the run began on no branch, or did not record it."""
+    """What the last `ready` built on, or else the base branch. Empty where the run knows of none."""
     left: tuple[str, ...] = ()
     """Earlier bases that the present one does not descend from."""
     earlier: Earlier | None = None
@@ -53,4 +55,6 @@ def ready_branch_of(branch: str) -> str:
 def short_name(ref: str) -> str:
     if ref == "HEAD":
         return "the default branch"
+    if re.fullmatch(r"[0-9a-f]{40,64}", ref):
+        return ref[:8]
     return ref.split("/", 2)[-1] if ref.startswith("refs/") else ref

@@ -10,6 +10,7 @@ from tests.git.repos import NOON, commit_files
 from tests.runs import frozen_folder
 from tests.support import git, make_repo, need
 from treadle.activities.new_base import catch_up
+from treadle.errors import TreadleError
 from treadle.git.commits import commit_work
 from treadle.git.ready.branch import write_ready
 from treadle.git.ready.outlook import outlook_of
@@ -28,7 +29,7 @@ OWN, READY = "treadle/test-run", "treadle/test-run-ready"
 
 
 class Shop:
-    """A run whose iterations and checks are taken as read. It did not record its base branch."""
+    """A run whose iterations and checks are taken as read."""
 
     async def start(self, folder, repo):
         self.folder, self.repo, self.store = folder, make_repo(repo, {"lib": "start\n"}), Store(folder)
@@ -200,7 +201,7 @@ async def test_onto_another_branch_takes_the_runs_own_changes_alone_and_can_be_u
     shop = await Shop().start(folder, repo)
     await shop.work(0, {"a": "a"})
     for onto, files in ("release", ["a", "old"]), ("main", ["a", "lib", "old"]):
-        await shop.ready(onto=f"refs/heads/{onto}")
+        await shop.ready(onto=None if onto == "main" else f"refs/heads/{onto}")
         assert git(repo, "ls-tree", "--name-only", READY).split() == files
         assert shop.log(since=onto) == ["Add a"]
 
@@ -241,3 +242,15 @@ async def test_commits_are_signed_as_the_users_own_settings_say(shop, form):
     finally:
         if form == "openpgp":
             subprocess.run(["gpgconf", "--kill", "gpg-agent"], check=True)
+
+
+async def test_a_run_that_recorded_no_base_branch_takes_the_plain_choice_or_asks(shop):
+    frozen = frozen_run(shop.folder)
+    shop.folder.prd.write_text(frozen.but(origin=frozen.origin.but(branch=None)).model_dump_json())
+    await shop.work(0, {"a": "a"})
+    git(shop.repo, "branch", "-m", "main", "trunk")
+    assert (await outlook_of(shop.folder, shop.state)).onto == "trunk"
+    git(shop.repo, "branch", "other")
+    git(shop.repo, "switch", "-q", "--detach")
+    with pytest.raises(TreadleError, match="--onto"):
+        await shop.ready()

@@ -6,9 +6,9 @@ from treadle.git.commits import run_trailer
 from treadle.git.origin import guess_branch
 from treadle.git.remote import Remote
 from treadle.git.store import Store, has_branches, resolve
-from treadle.protocol.ready import ReadyBranch, short_name
+from treadle.protocol.ready import ReadyBranch, ReadyRequest, short_name
 from treadle.protocol.state import RunState
-from treadle.storage.frozen import frozen_run
+from treadle.storage.frozen import Origin, frozen_run
 
 _MOST_LANDINGS = 20
 
@@ -27,6 +27,11 @@ async def newest_base(
         raise TreadleError(f"The repository has no {short_name(onto)}. Name another branch: {other}.")
     await fetch_missing(store, remote, commit)
     return onto, commit
+
+
+def onto_for(asked: ReadyRequest, origin: Origin) -> str | None:
+    """`--onto` holds for one `ready`. None where the run did not record its base branch."""
+    return asked.onto or (origin.branch if origin.local else origin.base or "HEAD")
 
 
 async def fetch_missing(store: Store, remote: Remote, commit: str) -> None:
