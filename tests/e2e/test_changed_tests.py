@@ -1,8 +1,9 @@
-from pathlib import Path
+import re
 
 from tests.e2e.scripted import BUILT_IN, cases, hand_off, prompt, task
 from tests.fakes.messages import FakeMessages, bash, steps, tool
 from tests.support import git
+from tests.web.serving import Served
 
 PATH = "test_price.py"
 TEST = "from price import PRICE\n\nassert PRICE == 1\n"
@@ -35,7 +36,9 @@ def test_a_changed_test_waits_for_a_person_through_a_denial_a_crash_and_an_appro
     assert "+assert PRICE == 3" in second["test_changes"][0]["diff"]
 
     assert f"Next: treadle resume {treadle.id}" in treadle("approve", treadle.id, PATH).out
-    halt = treadle.resume().halted("accepted", 0)
+    approved = treadle.resume()
+    halt = approved.halted("accepted", 0)
+    assert approved.of("step") == [], "no check runs again"
     assert (halt["iter"], halt["test_changes"]) == (3, []) and "== 3" in treadle.delivered(PATH)
     assert [event["action"] for event in treadle.events("intervention")] == ["deny", "approve"]
 
@@ -51,7 +54,13 @@ def test_the_built_in_agent_hears_of_a_drop_at_its_step_and_can_ask(treadle):
     notice = fake.requests[1].body["messages"][-1]["content"][-1]["text"]
     assert "conftest.py (it is protected)" in notice and "`test_changes`" in notice
     assert (halt["iter"], halt["dropped"], halt["test_changes"][0]["why"]) == (1, ["conftest.py"], "Dearer.")
-    assert "+assert 2" in Path(treadle("report", treadle.id).out.strip()).read_text()
+
+    site, page = Served(treadle), f"/runs/{treadle.id}"
+    shown = site.ask("GET", page, headers=site.bearer).text
+    assert "+assert 2" in shown and f'action="../runs/{treadle.id}/approve"' in shown
+    form = {"request": re.search(r'name="request" value="(\w+)"', shown)[1]}
+    assert site.ask("POST", f"{page}/approve", headers=site.bearer, data=form).status_code == 303
+    assert treadle.status()["test_changes"][0]["answer"]["approved"]
 
 
 def test_no_run_is_accepted_on_a_drop_that_the_agent_has_not_heard_of(treadle):

@@ -11,7 +11,7 @@ from treadle.core.results import CheckResults
 from treadle.git.commits import commit_put_back
 from treadle.git.store import Store
 from treadle.protocol.events import ChangesDropped, Notice
-from treadle.protocol.standing import Standing
+from treadle.protocol.standing import Confirmed, Standing
 from treadle.protocol.text import one_line
 from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
@@ -65,6 +65,7 @@ async def confirm(
     for holdout in (False, True):
         await confirmation_copy(folder, holdout=holdout).remove()
     if to_review:
+        standing = standing.but(confirmed=Confirmed(head=head, iteration=iteration, key=key))
         return Confirmation(
             acceptance.held_for_review(standing, await for_a_person(folder, head, to_review)), checked
         )

@@ -108,6 +108,7 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
 
     remarks: tuple[str, ...] = ()
     standing = standing.but(test_changes=())
+    earlier = before.confirmed if before.confirmed and before.confirmed.head == before.head else None
     if acceptance.looks_done(standing) and not standing.accepted:
         # An amendment may have taken out the one task that kept a run of mere claims from being accepted.
         on_claims = acceptance.has_only_claims(before) and await changes_nothing(folder, head)
@@ -115,10 +116,11 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
             standing = standing.but(already_passing=True)
         elif before.test_changes and head == before.known_head:
             standing = acceptance.held_for_review(standing, before.test_changes)
-        elif not prd.reviews(None) or before.accepted or before.confirmed_head == before.head:
-            found = await confirm(
-                folder, standing, iteration=state.iteration, key=f"{key}-confirm", when=state.host.since
-            )
+        elif not prd.reviews(None) or before.accepted or earlier:
+            # What a person has approved since was confirmed already, so no check need run again.
+            same = earlier if head == before.known_head else None
+            number, name = (same.iteration, same.key) if same else (state.iteration, f"{key}-confirm")
+            found = await confirm(folder, standing, iteration=number, key=name, when=state.host.since)
             standing, checked, remarks = found.standing, found.checked, found.remarks
             if found.notice:
                 emit(folder, f"{key}/unconfirmed", found.notice)

@@ -88,9 +88,7 @@ def after_putting_back(prd: Prd, standing: Standing, checked: CheckResults) -> S
 
 
 def held_for_review(standing: Standing, changes: Sequence[ChangedTest]) -> Standing:
-    return standing.but(
-        test_changes=tuple(changes), needs_review=waiting(changes), confirmed_head=standing.head
-    )
+    return standing.but(test_changes=tuple(changes), needs_review=waiting(changes))
 
 
 def denied(standing: Standing, tasks: Sequence[int]) -> Standing:
@@ -127,7 +125,7 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         dropped=standing.dropped,
         questions=standing.questions,
         test_changes=standing.test_changes,
-        confirmed_head=standing.confirmed_head,
+        confirmed=standing.confirmed,
     )
 
 

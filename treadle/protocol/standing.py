@@ -63,6 +63,14 @@ class Effort(Value):
     """It has stalled on the top rung, so the planner has its next iteration."""
 
 
+class Confirmed(Value):
+    """A head that lacked nothing but a person's answer, and where the journal has its confirmation."""
+
+    head: str
+    iteration: int
+    key: str
+
+
 class Standing(Value):
     head: str = ""
     checks: tuple[CheckScore, ...] = ()
@@ -85,8 +93,7 @@ class Standing(Value):
     """What waits for a person. While it is set, no iteration starts. A `resume` clears it."""
     test_changes: tuple[ChangedTest, ...] = ()
     """Those that wait for a person."""
-    confirmed_head: str = ""
-    """A head that lacked nothing but a person's answer to those."""
+    confirmed: Confirmed | None = None
 
     best: float | None = None
     best_commit: str = ""
