@@ -12,6 +12,7 @@ import pytest
 import typer
 
 import treadle as api
+from tests.e2e import calculator
 from tests.e2e.harness import COUNTING_AGENT, count_reaches
 from tests.fakes.messages import FakeMessages, bash, steps
 from tests.manual import PAGES, anchors, blocks, commands, first_column, links, rows, section, spans
@@ -71,6 +72,20 @@ def test_the_readme_takes_a_new_user_to_a_merged_branch(treadle):
 
     assert "Nothing was spent" in printed and "Accepted" in printed
     assert (treadle.repo / "importer.txt").read_text() == "mended\n"
+
+
+def test_the_readme_opens_with_one_sentence_that_ends_in_a_merge(treadle):
+    make_repo(treadle.repo, calculator.FILES | {"test.sh": calculator.SUITE})
+    git(treadle.repo, "config", "user.name", "Test")
+    git(treadle.repo, "config", "user.email", "test@example.com")
+    with FakeMessages(calculator.in_every_role) as fake:
+        treadle.env["ANTHROPIC_BASE_URL"] = fake.url
+        for line in commands(PAGES["README.md"])[:2]:
+            done = treadle.start(line, program=["bash", "-ec"]).finish()
+            assert done.code == 0, (line, done.out, done.err)
+
+    assert git(treadle.repo, "log", "-1", "--format=%an: %s") == "Test: Add twice"
+    assert "def test_twice" in (treadle.repo / "tests/test_calc.py").read_text()
 
 
 def test_the_guide_takes_a_user_through_a_first_run_a_cap_tasks_and_a_merge(treadle_alone):

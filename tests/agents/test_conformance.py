@@ -111,3 +111,32 @@ def test_it_gives_up_and_says_why(treadle, project, kind):
     project(steps(tool("handoff", **note) if KINDS[kind].builtin else write))
 
     assert "The schema is missing." in treadle.run().halted("blocked", 8)["detail"]
+
+
+def test_it_plans_writes_tests_and_works_under_one_budget(treadle, project, kind):
+    def hands_off(**note):
+        note = {"status": "done", "summary": "So.", **note}
+        write = bash(f'echo {shlex.quote(json.dumps(note))} > "$TREADLE_HANDOFF_FILE"')
+        return tool("handoff", **note) if KINDS[kind].builtin else write
+
+    a_test = (
+        'mkdir tests; echo \'test $(python -c "print(len(open(\\"count.txt\\").read()))") = 4\' > tests/n.sh'
+    )
+    turns = {
+        "You plan": [bash("touch plan.txt"), hands_off(tasks=[{"id": "count", "title": "Count one"}])],
+        "You write the tests": [bash(a_test), hands_off(checks=["sh tests/n.sh"])],
+        "You are one iteration": [COUNT, hands_off()],
+    }
+
+    def script(request):
+        return steps(*next(turn for words, turn in turns.items() if words in json.dumps(request.body)))(
+            request
+        )
+
+    fake = project(script, plan=True, test_first=True)
+    result = treadle.run()
+
+    halt = result.halted("accepted", 0)
+    assert {call["role"] for call in result.of("model_call")} == {"plan", "test", "work"}
+    assert (halt["tasks"]["verified"], halt["cost_usd"]) == (1, float(fake.billed_cost))
+    assert halt["diff"]["paths"] == ["count.txt", "tests/n.sh"]

@@ -1,9 +1,11 @@
 """A small green project, and the pieces of an agent that plays every role on it."""
 
 import shlex
+from functools import partial
 
 from tests.checking import PYTHON_M_PYTEST
 from tests.e2e.scripted import cases, hand_off
+from tests.fakes.messages import bash, steps, tool
 
 CALC = "def add(a, b):\n    return a + b\n"
 OLD_TEST = "import calc\n\n\ndef test_add():\n    assert calc.add(1, 2) == 3\n"
@@ -38,6 +40,17 @@ def plans(*tasks, **more):
 def implements(name, body, path="calc.py"):
     code = f"\n\ndef {name}(n):\n    return {body}\n"
     return f"{append(path, code)}; {hand_off(summary=f'Add {name}.')}"
+
+
+def in_every_role(request):
+    """A script for the fake model, which adds `twice`."""
+    done = partial(tool, "handoff", status="done", summary="Add twice.")
+    if request.system.startswith("You plan"):
+        return steps(done(tasks=[{"id": "twice", "title": "Add twice"}]))(request)
+    if request.system.startswith("You write the tests"):
+        write = bash(append("tests/test_calc.py", a_test("twice", "calc.twice(2) == 4")))
+        return steps(write, done(checks=[f"{SUITE} -k twice"]))(request)
+    return steps(bash(append("calc.py", "\ndef twice(n): return 2 * n\n")), done())(request)
 
 
 def roles(treadle):

@@ -40,6 +40,8 @@ async def land_plan(folder: RunFolder, call: Land, work: Work, outcome: Outcome)
         )
         waits = prd.plan == "review" and not stalled
         standing = standing.but(ready=ready_tasks(prd, standing), needs_review=PLAN_WAITS if waits else "")
+    elif fault and not standing.ready:
+        standing = standing.but(stalled=f"{standing.stalled} {fault}")
     feedback = [*judgement.feedback, *filter(None, [fault, outcome.ending.detail if not addition else ""])]
     return Landing(
         commit=standing.head,

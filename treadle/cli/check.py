@@ -112,8 +112,15 @@ def _summary(loaded: "LoadedPrd", description: "Preview") -> Iterator[tuple[str,
         checked = sum(bool(task.acceptance_criteria) for task in tasks if not task.done)
         lanes = f", {prd.parallel} at a time" if prd.parallel > 1 else ""
         counts = f"{len(tasks):,}{source}: {done:,} done, {len(tasks) - done:,} open{lanes}"
-        kinds = f"{checked:,} with checks of their own, {len(tasks) - done - checked:,} on the agent's word"
+        rest = "with tests written first" if prd.test_first else "on the agent's word"
+        kinds = f"{checked:,} with checks of their own, {len(tasks) - done - checked:,} {rest}"
         yield "Tasks", [counts, kinds] if done < len(tasks) else [counts]
+    elif prd.plan:
+        waits = ", and wait for you" if prd.plan == "review" else ""
+        yield (
+            "Tasks",
+            [f"come from a planner{waits}", *(["with tests written first"] if prd.test_first else [])],
+        )
     yield "Budget", _budget(prd.budget)
     yield "Agent", [_agent(prd.agent), *(f"then {_agent(agent)}" for agent in prd.escalation.agents)]
     if prd.review:

@@ -279,7 +279,7 @@ def _score(checks: tuple[CheckMark, ...], measure: float | None) -> str:
     if not checks:
         return " " * 26
     passing = f"{sum(check.passed for check in checks)}/{len(checks)}"
-    return f"checks {passing:<5} measure {number(measure):<5}"
+    return f"checks {passing:<5} measure {number(measure):<4} "
 
 
 def _mark(name: str, passed: bool) -> Text:

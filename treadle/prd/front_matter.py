@@ -37,6 +37,15 @@ def split_prd(text: str, *, bare_yaml: bool = False) -> tuple[Node, str]:
     )
 
 
+def keys_in(yaml: str) -> Node:
+    """Of a file that holds some of a PRD's keys, and no body."""
+    root = parse_yaml(yaml, 1)
+    if not isinstance(root.value, dict):
+        raise Mistake(root.line, "the file must hold keys with values, as a PRD's front matter does.")
+    _restore_texts(root, yaml)
+    return root
+
+
 def _mapping(yaml: str, line: int) -> Node:
     root = parse_yaml(yaml, line)
     if not isinstance(root.value, dict):

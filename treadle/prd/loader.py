@@ -136,9 +136,12 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
 def _surprises(prd: Prd) -> Iterator[str]:
     if prd.parallel > 1 and not (prd.tasks or prd.plan):
         yield "`parallel` has no effect without `tasks`."
-    if (open_tasks := sum(not task.done for task in prd.tasks)) > prd.budget.max_iterations:
+    open_tasks = sum(not task.done for task in prd.tasks)
+    to_test = sum(prd.test_first and not (task.done or task.acceptance_criteria) for task in prd.tasks)
+    if open_tasks + to_test > prd.budget.max_iterations:
+        each = "an iteration" + (", and another for its tests" if to_test else "")
         yield (
-            f"{open_tasks:,} tasks are open and each takes an iteration, but `budget.max_iterations` is "
+            f"{open_tasks:,} tasks are open and each takes {each}, but `budget.max_iterations` is "
             f"{prd.budget.max_iterations:,}: the run will halt before it is done."
         )
 

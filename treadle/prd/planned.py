@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from treadle.prd.front_matter import split_prd
+from treadle.prd.front_matter import keys_in
 from treadle.prd.loader import tasks_in_place
 from treadle.prd.problems import validated
 from treadle.prd.schema import Section, Task, Tasks
@@ -62,7 +62,7 @@ def plan_text(run_id: str, tasks: Sequence[Task], assumptions: Sequence[str]) ->
 def load_plan(path: Path) -> tuple[tuple[Task, ...], tuple[str, ...]]:
     """Its tasks and its assumptions."""
     with mistakes_in(str(path)):
-        root, _ = split_prd(read_source(path, 8 * MIB), bare_yaml=True)
+        root = keys_in(read_source(path, 8 * MIB))
         plan = validated(_Plan, root, str(path))
         if not plan.tasks:
             raise Mistake(root.line_of("tasks"), "`tasks` is empty. Leave at least one.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from treadle.errors import TreadleError
-from treadle.prd.front_matter import split_prd
+from treadle.prd.front_matter import keys_in
 from treadle.prd.loader import prd_from
 from treadle.prd.nodes import Node
 from treadle.prd.schema import Budget, LoadedPrd
@@ -29,29 +29,29 @@ def prd_for(
     file = top / SETTINGS
     tasks = load_task_file(task_file, top).tasks if task_file else ()
     with mistakes_in(SETTINGS):
-        root, body = _settings(file)
+        root, body = _settings(file), ""
         defaults: dict[str, Any] = {"review": {"of": "claimed"}}
         defaults |= {} if root.get("agent") else {"agent": pick_agent()}
         if not root.get("acceptance_criteria"):
             workdir = root.get("workdir")
             starter = find_starter(top / workdir.text if workdir else here)
             defaults |= starter.prd_keys(purposes_in(tasks))
-            body += f"\n\n{WRITE_A_TEST_SCRIPT}" if starter.from_scratch else ""
+            body = WRITE_A_TEST_SCRIPT if starter.from_scratch else ""
         iterations = max(Budget().max_iterations, _ITERATIONS_A_TASK * sum(not task.done for task in tasks))
         defaults["budget"] = {"max_cost_usd": _COST_CAP_USD, "max_iterations": iterations}
         given = Node.of(keys | ({"tasks": str(task_file)} if task_file else {}))
         root.value = Node.of(defaults).fields | root.fields | given.fields
         if (budget := root.fields["budget"]).fields or not budget.value:
             budget.value = Node.of(defaults["budget"]).fields | budget.fields
-        return prd_from(root, body.strip(), file, SETTINGS)
+        return prd_from(root, body, file, SETTINGS)
 
 
-def _settings(file: Path) -> tuple[Node, str]:
+def _settings(file: Path) -> Node:
     text = read_source(file, MIB) if file.exists() else ""
     if all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in text.splitlines()):
-        return Node.of({}), ""
-    root, body = split_prd(text, bare_yaml=True)
+        return Node.of({})
+    root = keys_in(text)
     for key in ("goal", "tasks"):
         if key in root.fields:
             raise Mistake(root.line_of(key), f"`{key}` belongs to one run. Take it out, or use a PRD.")
-    return root, body
+    return root
