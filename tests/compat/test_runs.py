@@ -117,6 +117,8 @@ def test_an_accepted_run_takes_a_further_task_and_remembers_its_decisions(run):
     files = {"count.txt": f"{TWO_TURNS}\na\nb"}
     run.finishes("--prd", "more.md", iterations=3, files=files, calls=A_TURN + A_REVIEW)
     assert DECISION in run.fake.requests[0].prompt
+    ready = run.treadle("ready", run.treadle.id, "--json").halted("accepted", 0)["ready"]["branch"]
+    assert git(run.treadle.repo, "rev-list", "--count", f"main..{ready}") == "3"
 
 
 @pinned("accepted-with-setup")

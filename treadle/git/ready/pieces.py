@@ -11,7 +11,9 @@ from treadle.git.commits import ITERATION_TRAILER, TASK_TRAILER, TREADLE, run_tr
 from treadle.git.ready.unpick import unpick
 from treadle.git.store import Store
 from treadle.git.trees import EXECUTABLE, FILE, Change, Entry
+from treadle.protocol.events import IterCompleted
 from treadle.protocol.ready import Author
+from treadle.storage.event_log import EventReader
 
 _FORMAT = "--format=%H%x00%P%x00%an%x00%ae%x00%ce%x00%at%x00%B"
 
@@ -54,8 +56,13 @@ class Piece:
 async def pieces_of(store: Store, head: str, excluding: Sequence[str]) -> list[Piece]:
     """In the order in which their work ended."""
     pieces: list[Piece] = []
+    # The commits of version 1 name only their iteration.
+    events = EventReader(store.folder).read(only="iter_completed")
+    task_of = {str(one.iter): one.task_id for one in events if isinstance(one, IterCompleted) and one.task_id}
     for source in await _sources(store, head, excluding):
-        tasks, of_agents = source.trailers(TASK_TRAILER), [one for one in pieces if not one.original]
+        logged = {task_of[number] for number in source.trailers(ITERATION_TRAILER) if number in task_of}
+        tasks = source.trailers(TASK_TRAILER) or sorted(logged)
+        of_agents = [one for one in pieces if not one.original]
         if source.is_by_hand and not source.trailers(ITERATION_TRAILER):
             pieces.append(piece := Piece(original=source))
         elif tasks or not any(one.task for one in of_agents):
