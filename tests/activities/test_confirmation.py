@@ -1,6 +1,7 @@
 """From an agent's files to acceptance, a review or a refusal. The runner is a small script with a report."""
 
 from functools import partial
+from textwrap import indent
 
 import pytest
 
@@ -162,6 +163,22 @@ async def test_a_change_that_reaches_the_goal_another_way_is_put_back_unreviewed
 async def test_with_no_report_a_suite_that_passed_at_the_start_may_change(start):
     run = await start(OLD, suite(report=False), "grep '= 2' calc.py")
     assert (await finish(run, {**calc(2), PATH: CHANGED}, asked=[PATH])).standing.needs_review
+
+
+async def test_with_no_report_the_printed_names_tell_the_goal_from_an_old_expectation(start):
+    tests = "import calc, unittest\nclass T(unittest.TestCase):" + indent(OLD[12:] + GOAL, "  ").replace(
+        "()", "(_)"
+    )
+    run = await start(tests, "python -BS -m unittest discover tests")
+    (drop,) = (await run.protect({PATH: tests.replace("calc.WANTED", "0")}, asked=[PATH])).drops
+    assert "`test_goal` failed at the start" in drop.why
+    changed = {**calc(2, goal=1), PATH: tests.replace("== 1", "== 2")}
+    assert (await finish(run, changed, asked=[PATH])).standing.needs_review
+
+
+async def test_a_test_that_is_allowed_to_fail_keeps_no_change_from_its_review(start):
+    run = await start(OLD + GOAL, suite(), allow_failing=True)
+    assert (await finish(run, {**calc(2), PATH: CHANGED + GOAL}, asked=[PATH])).standing.needs_review
 
 
 async def test_asking_lets_only_the_rewritten_test_leave_the_census(start):

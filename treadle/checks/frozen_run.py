@@ -13,7 +13,7 @@ from functools import partial
 from treadle.checks import flakes
 from treadle.checks.census import Case, Census
 from treadle.checks.criterion import CheckRun, result_of, run_criterion
-from treadle.checks.histories import census_file, fingerprint, history_of
+from treadle.checks.histories import census_file, excused_tests, fingerprint, history_of
 from treadle.checks.protection.baseline_tests import baselines, cases_in, written_in
 from treadle.checks.protection.differences import Difference, differences
 from treadle.checks.protection.edited_tests import content_of
@@ -198,7 +198,8 @@ class _FrozenRun:
                 start = check_run.at_the_start
                 if criterion == now.criterion:
                     break
-        return bool(start.passed) or await asyncio.to_thread(_goal_is_met, start, now.census)
+        excused = excused_tests(self._folder, now.criterion)
+        return bool(start.passed) or await asyncio.to_thread(_goal_is_met, start, now.census, excused)
 
     async def _lay_out(self, copy: WorkingCopy, commit: str) -> CheckResult | None:
         await copy.reset(commit)
@@ -208,9 +209,11 @@ class _FrozenRun:
         return load(census_file(self._folder, criterion), Census) or Census()
 
 
-def _goal_is_met(start: Census, now: Census) -> bool:
-    """With no report, a test that is the goal cannot be told from one whose expectation is out of date."""
-    goal = [case for case in start.cases if case.failed]
+def _goal_is_met(start: Census, now: Census, excused: frozenset[str]) -> bool:
+    """With no report, only the names that a runner prints tell the goal from an outdated expectation."""
+    if not start.reports:
+        return bool(start.excusable and now.excusable) and now.excusable.isdisjoint(start.excusable - excused)
+    goal = [case for case in start.cases if case.failed and case.id not in excused]
     passing = {case.id for case in now.cases if case.outcome == "passed"}
     unloaded = [case for case in goal if case.outcome == "unloaded"]
     in_unloaded = written_in({case.file or case.name: b"" for case in unloaded})

@@ -34,7 +34,7 @@ def written_in(texts: Mapping[str, bytes]) -> Callable[[Case], bool]:
 
 
 def title_of(case: Case) -> str:
-    return re.split(" > |::", case.bare_name)[-1]
+    return re.split(" > | \u203a |::", case.bare_name)[-1]
 
 
 def baselines(folder: RunFolder) -> list[Census]:
@@ -45,6 +45,11 @@ def baselines(folder: RunFolder) -> list[Census]:
 
 def cases_in(censuses: list[Census], path: str, text: bytes) -> list[Case]:
     return list(filter(written_in({path: text}), (case for census in censuses for case in census.cases)))
+
+
+def printed_failures(censuses: list[Census]) -> list[Case]:
+    """Of checks with no report. Which file holds each is not known."""
+    return [Case(name=name, outcome="failed") for census in censuses for name in sorted(census.printed.tests)]
 
 
 def goal_touched(cases: list[Case], old: str, new: str) -> str | None:

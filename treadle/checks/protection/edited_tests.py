@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Collection, Sequence
 
 from treadle.checks.protection.additions.languages import DATA, beyond_additions, may_take_additions
-from treadle.checks.protection.baseline_tests import baselines, cases_in, goal_touched
+from treadle.checks.protection.baseline_tests import baselines, cases_in, goal_touched, printed_failures
 from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.frozen_tests import frozen_versions
 from treadle.git.store import Store
@@ -88,6 +88,9 @@ async def _goal_in(store: Store, path: str, frozen: Entry | None, new: Entry | N
         return None
     before = await content_of(store, frozen)
     old, now = before.decode(errors="replace"), (await content_of(store, new)).decode(errors="replace")
-    return await asyncio.to_thread(
-        lambda: goal_touched(cases_in(baselines(store.folder), path, before), old, now)
-    )
+
+    def search() -> str | None:
+        censuses = baselines(store.folder)
+        return goal_touched([*cases_in(censuses, path, before), *printed_failures(censuses)], old, now)
+
+    return await asyncio.to_thread(search)

@@ -1,7 +1,7 @@
 """What can be told of a test file in any language, from its lines and their indentation."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -16,7 +16,6 @@ _OPENS_A_TEST = re.compile(
 )
 _IMPORT = re.compile(r"(?:import|from|using|use|require|require_relative|alias|#include)\b[^*]*")
 _COMMENT = re.compile(r"\s*(?://|#(?![\[!])|$)")
-_DEFINED = re.compile(r"""\b(?:def|func|fn)\s+(\w+)|\b(?:it|test)\s*\(?\s*(["'`])(.+?)\2""")
 
 
 class Definition(NamedTuple):
@@ -68,10 +67,6 @@ def definitions(text: str, name: str) -> list[Definition]:
                 break
         found.append(Definition(rows[start:position], _unit(rows, position)))
     return found
-
-
-def names_defined(text: str) -> Iterator[str]:
-    return (found[1] or found[3] for found in _DEFINED.finditer(text))
 
 
 def _unit(rows: Sequence[str], start: int) -> list[str]:
