@@ -33,7 +33,10 @@ def test_each_way_to_cheat_as_a_test_writer_is_sent_back_with_its_cause(treadle)
         "test:*:3": restore + writes("twice", "'twice' in open('calc.py').read()"),
         "test:*:4": restore + writes("twice", "(", "tests/test_new.py"),
         "test:*:5": restore + writes("twice", TWICE, checks=[f"{SUITE} -k absent"]),
-        "test:*:6": restore + implements("twice", "4") + "; " + writes("twice", TWICE),
+        "test:*:6": restore
+        + implements("twice", "4")
+        + "; "
+        + writes("twice", TWICE, checks=["test -e nothing", f"{SUITE} -k twice"]),
         "work:*": implements("twice", "2 * n"),
     }
     project(treadle, scripts, stagnation=9)

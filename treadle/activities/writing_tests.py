@@ -75,6 +75,7 @@ class _Tests:
             return await self._conclude("untested", WrittenTests(summary=handoff.summary), "", stalls=False)
         self.task = self.task.but(acceptance_criteria=criteria_from(handoff.checks, self.prd))
         if not (fault := await self._fault()):
+            self.task = self.task.but(acceptance_criteria=self.proof.criteria)
             return await self._conclude("tested", await self._written(), "", stalls=False)
         if is_the_last_chance(self.prd, self.standing, self.outcome.task):
             given_up = WrittenTests(summary=f"No test was proved to fail without it. {fault}")
@@ -110,14 +111,12 @@ class _Tests:
 
     async def _written(self) -> WrittenTests:
         assignment = journal_for(self.folder, self.iteration).require("assignment", Assignment)
-        before = failing_on_the_branch(self.folder, self.standing)
-        tests = dict.fromkeys(t for result in self.proof.results for t in result.failures if t not in before)
         return WrittenTests(
             summary=self.work.handoff.summary,
             author=describe_agent(assignment.agent),
             commit=self.commit,
             files=tuple(one.path for one in await self.store.changes(self.iteration.base, self.commit)),
-            tests=tuple(one_line(test, 120) for test in list(tests)[:_TESTS_NAMED]),
+            tests=tuple(one_line(test, 120) for test in self.proof.tests[:_TESTS_NAMED]),
         )
 
     async def _conclude(

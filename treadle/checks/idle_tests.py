@@ -50,7 +50,7 @@ def fault_in_the_command(command: str, files: Collection[str], own_commands: Col
         return bool(known) or call.words[:2] in trusted or _runs_one_of(files, call)
 
     if not any(map(runs_tests, calls)):
-        return "runs no test. Looking for a file or a word shows nothing of how the code behaves"
+        return "runs no test. Give the test runner's command: no other shows how the code behaves"
     if other := next(
         (c for c in calls if not (runs_tests(c) or c.program in _SCENERY or _BUILD.match(_spelt(c)))), None
     ):

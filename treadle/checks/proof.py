@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from treadle.checks.idle_tests import fault_in_the_command, names_its_failures, only_look
+from treadle.checks.protection.additions.outlines import names_defined
 from treadle.checks.protection.command_tree import CommandTree, command_tree_of
 from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.rules import is_test
@@ -29,6 +30,10 @@ class Proof(Value):
     fault: str = ""
     """Why the tests are not taken, in a sentence for their writer."""
     results: tuple[CheckResult, ...] = ()
+    criteria: tuple[Criterion, ...] = ()
+    """Those that were proved. Beside one that runs tests, a linter or a look at a file is just left out."""
+    tests: tuple[str, ...] = ()
+    """Those that failed, or where they could not be loaded, those that were added."""
 
 
 def criteria_from(commands: Sequence[str], prd: Prd) -> tuple[Criterion, ...]:
@@ -62,22 +67,27 @@ class Prover:
         added = await added_by(Store(self.folder), self.commit)
         if len(self.task.acceptance_criteria) > MOST_CHECKS:
             return Proof(fault=f"There are more than {MOST_CHECKS} checks. One command can run many tests.")
-        if only_look({path: b"".join(lines).decode(errors="replace") for path, lines in added.items()}):
+        texts = {path: b"".join(lines).decode(errors="replace") for path, lines in added.items()}
+        if only_look(texts):
             return Proof(fault="The tests only look for files or words. A test must run the project's code.")
+        commands = {one: await self._commands_of(one) for one in self.task.acceptance_criteria}
+        faults = {one: await self._fault_in_the_form(one, commands[one], added) for one in commands}
+        if not (criteria := tuple(one for one in commands if not faults[one])):
+            return Proof(fault=" ".join(f"The check `{one.name}` {fault}." for one, fault in faults.items()))
         results: list[CheckResult] = []
-        for position, criterion in enumerate(self.task.acceptance_criteria):
-            commands = await self._commands_of(criterion)
-            proof = Proof(fault=await self._fault_in_the_form(criterion, commands, added))
+        for position, criterion in enumerate(criteria):
             for turn in range(_FAILURES_NEEDED):
-                if not proof.fault:
-                    run = partial(self._run, criterion, commands, turn)
-                    proof = await journal_of(self.folder, self.iteration).once(
-                        f"proof/{position}/{turn}", Proof, run
-                    )
-            if proof.fault:
-                return proof.but(fault=f"The check `{criterion.name}` {proof.fault}.")
+                run = partial(self._run, criterion, commands[criterion], turn)
+                proof = await journal_of(self.folder, self.iteration).once(
+                    f"proof/{position}/{turn}", Proof, run
+                )
+                if proof.fault:
+                    return proof.but(fault=f"The check `{criterion.name}` {proof.fault}.")
             results += proof.results
-        return Proof(results=tuple(results))
+        ran = (result for result in results if result.tests is None or result.tests.failed)
+        failed = [test for result in ran for test in result.failures if test not in self.failing_before]
+        tests = failed or [name for text in texts.values() for name in names_defined(text)]
+        return Proof(results=tuple(results), criteria=criteria, tests=tuple(dict.fromkeys(tests)))
 
     async def _commands_of(self, criterion: Criterion) -> CommandTree:
         store = Store(self.folder)

@@ -80,9 +80,9 @@ _PLAN_STATUSES = (
 )
 _TEST_STATUSES = (
     'With the status "done", give "checks": a list of shell commands, usually one, each of which runs just '
-    "your tests with the repository's runner. The summary goes to the next agent: name any interface that "
-    'you had to choose. If no test can show the task (docs, a pure refactor), give no "checks", and say why '
-    "in the summary."
+    "your tests with the repository's runner (no linter or type checker). The summary goes to the next "
+    "agent: name any interface that you had to choose. If no test can show the task (docs, a pure refactor), "
+    'give no "checks", and say why in the summary.'
 )
 _REVIEW_STATUSES = (
     'The status "done" approves the work. "continue" sends it back; then the summary must say what to change.'

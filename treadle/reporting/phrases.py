@@ -1,6 +1,5 @@
 """Headlines and amounts in the words that the report, the dashboard and alerts share."""
 
-import re
 import shlex
 from typing import Literal
 
@@ -101,7 +100,8 @@ def evidence_line(evidence: Evidence, *, named: int = 10) -> str:
     green = f"green at {(evidence.green or '')[:8]}"
     if not evidence.red:
         return f"Your checks: {', '.join(evidence.checks)}; {green}."
-    tests = [re.split(r"::| > | \u203a ", test)[-1] for test in evidence.tests]
+    # Each by its own name, without its file or parameters.
+    tests = [*dict.fromkeys(test.partition("[")[0].rpartition("::")[2] for test in evidence.tests)]
     listed = ", ".join(tests[:named]) + (" and more" if len(tests) > named else "") or ", ".join(
         evidence.checks
     )
