@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from treadle.core import acceptance, plan
-from treadle.core.judge import Outcome
+from treadle.core.outcome import Outcome
 from treadle.core.results import CheckResult, CheckResults
 from treadle.prd.schema import Prd
 from treadle.protocol.ending import Ending, How

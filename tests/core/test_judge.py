@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from tests.core.judging import attempt, baseline, found, prd_of
 from treadle.core import acceptance
-from treadle.core.judge import agent_for, judge
+from treadle.core.judge import judge
+from treadle.core.ladder import agent_for
 from treadle.core.results import CheckResult
 from treadle.protocol.ending import How
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.core.judging import baseline, found, prd_of, state_of
 from treadle.core.handoff_record import HANDOFF_TOKENS, HandoffRecord, LoggedChoice, render, tidy
 from treadle.prd.schema import LoadedPrd
-from treadle.prompts.compose import Briefing
+from treadle.prompts.briefing import Briefing
 from treadle.prompts.roles import ROLES
 from treadle.protocol.events import DiffStat
 from treadle.protocol.handoff import Handoff

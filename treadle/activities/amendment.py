@@ -8,7 +8,7 @@ from functools import partial
 from treadle.activities.task_file import note_amended_tasks
 from treadle.core import plan
 from treadle.core.acceptance import checks_alike, with_a_clean_slate
-from treadle.core.judge import ready_tasks
+from treadle.core.plan import ready_tasks
 from treadle.core.preparation import carried_over, is_unplanned
 from treadle.core.prices import model_of, rates_for
 from treadle.prd.added_tasks import keeping_added, task_from, with_added

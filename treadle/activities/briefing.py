@@ -13,7 +13,7 @@ from treadle.core.preparation import pending_tests
 from treadle.core.results import CheckResult
 from treadle.git.store import Store
 from treadle.prd.schema import LoadedPrd
-from treadle.prompts.compose import Briefing
+from treadle.prompts.briefing import Briefing
 from treadle.prompts.roles import Role
 from treadle.protocol.ready import short_name
 from treadle.protocol.state import RunState

@@ -1,70 +1,56 @@
 """Evaluating an iteration: merge, check, judge, confirm. Nothing here reaches beyond the run's folder."""
 
 import asyncio
-from functools import cached_property
 from pathlib import PurePosixPath
 
 from treadle.activities.confirmation import confirm
-from treadle.activities.next_handoff import failing_on_the_branch, leave_handoff, with_drops_listed
+from treadle.activities.next_handoff import leave_handoff, with_drops_listed
+from treadle.activities.outcome import explained, outcome_of
 from treadle.activities.planning import land_plan
-from treadle.activities.task_file import changes_nothing
+from treadle.activities.task_file import changes_nothing, with_ticks
 from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import (
     Evaluation,
     Landing,
     ReadyForReview,
-    Start,
     Work,
     as_begun,
     journal_for,
     role_of,
-    unheard_drops,
     work_of,
 )
 from treadle.activities.writing_tests import freeze_written, land_tests
-from treadle.agents.preflight import describe_agent
-from treadle.agents.session import handed_off, handoff_of
 from treadle.checks.histories import carry_over
 from treadle.checks.protection.conflicts import file_resolutions
 from treadle.checks.runner import run_checks
 from treadle.checks.undone import undone_tasks
 from treadle.checks.written_tests import commit_with_tests
 from treadle.core import acceptance
-from treadle.core.assignment import Assignment
-from treadle.core.judge import Judgement, Outcome, agent_for, closes, judge, judge_conflict, judge_held
+from treadle.core.closing import closes
+from treadle.core.judge import judge, judge_conflict, judge_held
 from treadle.core.measure import measure_of
+from treadle.core.outcome import Judgement, Outcome
 from treadle.core.plan import task_at
-from treadle.core.preparation import is_model_tested, landed_tests, may_split, pending_tests, whole_of
+from treadle.core.preparation import landed_tests, pending_tests, whole_of
 from treadle.core.results import CheckResults
-from treadle.core.verdict import Verdict, verdict_of
-from treadle.errors import TreadleError
 from treadle.git.command import line, records
 from treadle.git.commits import commit_work
-from treadle.git.copies.setup_output import is_manifest
 from treadle.git.mentions import may_read
 from treadle.git.store import Store
-from treadle.prd.task_files.formats import tick
 from treadle.protocol.activities import Done, Evaluated, Land
 from treadle.protocol.ending import How
 from treadle.protocol.events import Notice
-from treadle.protocol.handoff import Handoff
 from treadle.protocol.preparation import WrittenTests
 from treadle.protocol.standing import FINISH, REMOVED
-from treadle.protocol.tasks import is_closed, mark
+from treadle.protocol.tasks import mark
 from treadle.protocol.text import one_line
-from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs
 from treadle.storage.meter import iteration_spend
-from treadle.storage.secrets import safe_text
 from treadle.storage.stop_marker import raise_if_stopped
 
 _UNDONE = "The last iteration put back all the files of finished tasks, whose work must be done again:"
-_NO_HANDOFF = (
-    "The agent left no handoff, and the task {} has no checks that could close it. The agent is reminded to "
-    'hand off as "done" (a command writes that to $TREADLE_HANDOFF_FILE).'
-)
 _PREPARATIONS = {"plan": land_plan, "test": land_tests}
 _ROUNDS_USED = "The reviewer has used its rounds without approving, so the checks alone judged this work."
 
@@ -104,12 +90,12 @@ class _Evaluator:
     async def evaluate(self) -> Evaluation:
         if self.iteration.task == REMOVED:
             return Evaluation(await land_unchecked(self.folder, self.call.state, self.iteration, self.work))
-        if land := _PREPARATIONS.get(role_of(self.folder, self.iteration)):
-            outcome = (await self._outcome()).but(may_split=False, silent=False, unheard_drops=())
-            return Evaluation(await land(self.folder, self.call, self.work, outcome))
-        if self.tests:
+        land = _PREPARATIONS.get(role_of(self.folder, self.iteration))
+        if self.tests and not land:
             await self._take_up_the_tests(self.tests)
-        outcome = await self._outcome()
+        outcome = await outcome_of(self.folder, self.call, self.iteration, self.work)
+        if land:
+            return Evaluation(await land(self.folder, self.call, self.work, outcome))
         markers = await self._markers_left()
         if self.standing.is_merging and not markers and not await self._takes_the_resolution(outcome):
             return Evaluation(await self._hand_back(outcome, markers))
@@ -118,9 +104,9 @@ class _Evaluator:
         self.undone = await undone_tasks(self.store, self.call.state, tree)
         outcome = outcome.but(undone=self.undone, nothing_to_show=await self._shows_nothing(outcome, tree))
         checked = await self._check_with_ticks(outcome, tree)
-        judgement = judge(self.prd, self.standing, outcome, checked)
-        if self.tests and not judgement.closed:
+        if self.tests and not closes(self.prd, self.standing, outcome, checked):
             return Evaluation(await self._hold(outcome, tree, checked, self.tests))
+        judgement = judge(self.prd, self.standing, outcome, checked)
         if judgement.closed and self.prd.review and self.prd.reviews(self.task) and self.call.review is None:
             if self.standing.effort(self.iteration.task).times_sent_back < self.prd.review.max_rounds:
                 return Evaluation(ReadyForReview(commit=checked.commit))
@@ -128,7 +114,7 @@ class _Evaluator:
         judgement = judgement.but(
             standing=await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
         )
-        if self.tests:
+        if self.tests and judgement.closed:
             await freeze_written(self.folder, self.iteration, self.tests)
         if judgement.closed and acceptance.looks_done(judgement.standing):
             judgement, checked = await self._confirm(judgement)
@@ -156,71 +142,11 @@ class _Evaluator:
         )
         standing = await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
         judgement = judgement.but(standing=standing)
-        if dispute := judgement.standing.effort(self.iteration.task).dispute:
-            self.notices.append(Notice(level="info", text=f"The agent disputes its task's tests: {dispute}"))
         return await self._finish(outcome, judgement, commit, checked, held=True)
 
-    async def _outcome(self) -> Outcome:
-        call, iteration = self.call, self.iteration
-        changed = self.work.tree != await self.store.tree_of(iteration.base)
-        assignment = journal_for(self.folder, iteration).get("assignment", Assignment)
-        handoff, start = self.work.handoff, journal_for(self.folder, iteration).get("start", Start)
-        if (
-            self.task
-            and start
-            and start.task_title not in (None, self.task.title)
-            and handoff.status == "done"
-        ):
-            # An amendment gave its id to a task that the agent never saw.
-            handoff = handoff.but(status="continue")
-        return Outcome(
-            task=iteration.task,
-            ending=call.ending,
-            handoff=handoff,
-            changed=changed,
-            unseen=changed and Handoffs(self.folder).first_sight(self.work.tree, iteration.number),
-            held_back=call.state.ledger.held_back_by_a_cap(iteration.number, call.ending.short_of),
-            outranked=bool(
-                assignment and assignment.agent != agent_for(self.prd, self.standing, iteration.task)
-            ),
-            sent_back=bool(self.verdict.objection),
-            unreviewed=self.verdict.missing,
-            attended=assignment is not None and not call.ending.waits,
-            silent=self._needs_a_claim and not handed_off(journal_for(self.folder, iteration)),
-            in_vain=not changed and bool(self.work.dropped or self.work.lost),
-            awaits_setup=changed and handoff.status == "continue" and await self._changed_a_manifest(),
-            unheard_drops=unheard_drops(journal_for(self.folder, iteration), self.work),
-            failing_before=failing_on_the_branch(self.folder, self.standing)
-            if is_model_tested(self.loaded, self.task)
-            else None,
-            whole=whole_of(self.loaded, self.task),
-            may_split=may_split(self.loaded, self.task),
-        )
-
-    @property
-    def _needs_a_claim(self) -> bool:
-        return bool(self.task and not self.task.acceptance_criteria)
-
     async def _shows_nothing(self, outcome: Outcome, tree: str) -> bool:
-        claims = self._needs_a_claim and outcome.handoff.status == "done"
+        claims = bool(self.task and not self.task.acceptance_criteria) and outcome.handoff.status == "done"
         return claims and await changes_nothing(self.folder, tree)
-
-    async def _changed_a_manifest(self) -> bool:
-        changes = await self.store.changes(self.iteration.base, self.work.tree) if self.prd.setup else []
-        return any(is_manifest(change.path) for change in changes)
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        if (ending := self.call.review) is None:
-            return Verdict()
-        journal = journal_for(self.folder, self.iteration, "review")
-        handoff, written = handoff_of(journal), journal.get("note", Handoff)
-        return verdict_of(
-            ending,
-            handoff.but(summary=safe_text(handoff.summary.strip(), 3_000)),
-            handed_off=bool(written and written.summary),
-            starved=self.call.state.ledger.held_back_by_a_cap(self.iteration.number, ending.short_of),
-        )
 
     async def _markers_left(self) -> list[str]:
         """Where the work still shows a conflict. Only a merge's own markers carry a commit id."""
@@ -294,7 +220,11 @@ class _Evaluator:
         return checked.but(commit=commit)
 
     async def _ticked_commit(self, tree: str, *, closing: bool) -> str:
-        return await self._commit(await self._with_ticks(tree, closing), self.standing.head)
+        statuses = mark(self.standing.tasks, self.undone, "open")
+        if closing and self.task:
+            whole = whole_of(self.loaded, self.task)
+            statuses = mark(statuses, [self.iteration.task, *([] if whole is None else [whole])], "claimed")
+        return await self._commit(await with_ticks(self.folder, tree, statuses), self.standing.head)
 
     async def _check(self, commit: str) -> CheckResults:
         tasks = [self.task] if self.task else []
@@ -306,27 +236,6 @@ class _Evaluator:
             tasks=tasks,
             tasks_first=bool(self.tests),
         )
-
-    async def _with_ticks(self, tree: str, closing: bool) -> str:
-        path = self.task_file
-        if not path or (content := await self.store.read(tree, path)) is None:
-            return tree
-        statuses = mark(self.standing.tasks, self.undone, "open")
-        closes_now = self.iteration.task, whole_of(self.loaded, self.task)
-        done = {
-            task.id: is_closed(statuses, index) or (closing and index in closes_now)
-            for index, task in enumerate(self.prd.tasks)
-        }
-        try:
-            ticked = await asyncio.to_thread(
-                tick, content, path, done, frozen_run(self.folder).loaded.task_tag
-            )
-        except TreadleError as error:
-            # The run has its own frozen copy. The branch's may be older than that, or released and edited.
-            text = f"The branch's task file was left unticked: {one_line(str(error), 500)}"
-            emit(self.folder, "unticked", Notice(text=text))
-            return tree
-        return tree if ticked == content else await self.store.edit(tree, {path: ticked})
 
     async def _confirm(self, judgement: Judgement) -> tuple[Judgement, CheckResults]:
         found = await confirm(
@@ -352,7 +261,7 @@ class _Evaluator:
         *,
         held: bool = False,
     ) -> Landing:
-        judgement = self._explained(judgement)
+        judgement, notices = explained(self.folder, self.call, self.work, judgement)
         reverted = checked if judgement.result == "reverted" else None
         aside = checked if reverted or held else None
         if self.undone and not aside:
@@ -382,37 +291,9 @@ class _Evaluator:
             result=judgement.result,
             measure=measure_of(self.prd, reverted, standing.tasks) if reverted else standing.measure,
             ref=ref,
-            notices=tuple(self.notices),
+            notices=(*self.notices, *notices),
             undone=self.undone,
             addition=landed_tests(self.loaded, self.task, self.tests, commit)
             if self.task and self.tests and not ref
             else None,
         )
-
-    def _explained(self, judgement: Judgement) -> Judgement:
-        """Say what the checks do not show, to the next agent and to people."""
-        task = self.iteration.task
-        if self.call.ending.how is not How.FINISHED:
-            judgement = judgement.telling(
-                f"The last iteration ended early. {self.call.ending.detail}".strip()
-            )
-        if self.verdict.objection:
-            objection = f"The reviewer sent the work back: {self.verdict.objection}"
-            judgement = judgement.telling(objection)
-            self.notices.append(Notice(level="info", text=objection))
-        if self.verdict.missing:
-            self.notices.append(Notice(text=f"The work waits for its review. {self.verdict.missing.detail}"))
-        if self.task and judgement.standing.effort(task).silent == 1 > self.standing.effort(task).silent:
-            self.notices.append(Notice(text=_NO_HANDOFF.format(one_line(self.task.id))))
-        if self.work.asked and not judgement.standing.test_changes:
-            paths = one_line(", ".join(self.work.asked), 500)
-            text = f"The agent asks to change {paths}. You will be asked at the end."
-            self.notices.append(Notice(level="info", text=text))
-        if judgement.standing.effort(self.iteration.task).to_split:
-            self.notices.append(
-                Notice(level="info", text="The task has stalled, so the planner will split it.")
-            )
-        if judgement.climbed:
-            agent = describe_agent(agent_for(self.prd, judgement.standing, self.iteration.task))
-            self.notices.append(Notice(level="info", text=f"The work moves up the ladder, to {agent}."))
-        return judgement

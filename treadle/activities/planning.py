@@ -3,8 +3,9 @@
 from treadle.activities.next_handoff import leave_handoff
 from treadle.activities.work import Landing, Work
 from treadle.core import preparation
-from treadle.core.judge import Outcome, judge_unlanded, ready_tasks
-from treadle.core.plan import task_at
+from treadle.core.judge import judge_unlanded
+from treadle.core.outcome import Outcome
+from treadle.core.plan import ready_tasks, task_at
 from treadle.core.preparation import Addition
 from treadle.prd.planned import plan_text, sound_tasks
 from treadle.prd.schema import MAX_TASKS, LoadedPrd, Task

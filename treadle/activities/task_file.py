@@ -1,4 +1,4 @@
-"""The branch's task file: it is no work of the run's, and it follows an amendment so that it still merges."""
+"""The branch's task file: it gets the ticks, and follows an amendment so that it still merges."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -11,12 +11,15 @@ from treadle.git.remote import DeliveryFailed
 from treadle.git.store import Store
 from treadle.prd.schema import LoadedPrd
 from treadle.prd.task_files.formats import tick
+from treadle.protocol.events import Notice
 from treadle.protocol.state import RunState
 from treadle.protocol.tasks import is_closed
+from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
+from treadle.storage.event_log import emit
 from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder
-from treadle.storage.frozen import frozen_run
+from treadle.storage.frozen import FrozenRun, frozen_run
 
 
 class _Amended(Value):
@@ -56,6 +59,25 @@ async def with_amended_tasks(folder: RunFolder, state: RunState, head: str) -> s
     return amended.brought.get(head, head)
 
 
+async def with_ticks(folder: RunFolder, tree: str, statuses: str) -> str:
+    run, store = frozen_run(folder), Store(folder)
+    if not run.task_file or (content := await store.read(tree, run.task_file)) is None:
+        return tree
+    try:
+        ticked = await _ticked(run, run.task_file, content, statuses)
+    except TreadleError as error:
+        # The run has its own frozen copy. The branch's may be older than that, or released and edited.
+        text = f"The branch's task file was left unticked: {one_line(str(error), 500)}"
+        emit(folder, "unticked", Notice(text=text))
+        return tree
+    return tree if ticked == content else await store.edit(tree, {run.task_file: ticked})
+
+
+async def _ticked(run: FrozenRun, path: str, content: bytes, statuses: str) -> bytes:
+    done = {task.id: is_closed(statuses, index) for index, task in enumerate(run.prd.tasks)}
+    return await asyncio.to_thread(tick, content, path, done, run.loaded.task_tag)
+
+
 async def changes_nothing(folder: RunFolder, tree: str) -> bool:
     """Whether it differs from the base in no more than the PRD and its task file."""
     run = frozen_run(folder)
@@ -70,9 +92,8 @@ async def _bring(store: Store, state: RunState, head: str, amended: _Amended, pa
     # A file that git does not track would be in the way of the user's merge.
     if await store.read(tree, path) is None:
         return head
-    done = {task.id: is_closed(state.standing.tasks, n) for n, task in enumerate(run.prd.tasks)}
     try:
-        ticked = await asyncio.to_thread(tick, amended.text.encode(), path, done, run.loaded.task_tag)
+        ticked = await _ticked(run, path, amended.text.encode(), state.standing.tasks)
     except TreadleError:
         return head  # it was edited again, between the two readings
     tree = await store.edit(tree, {path: ticked})

@@ -3,7 +3,7 @@
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.work import Landing, Work, as_begun, journal_for, role_of, unheard_drops
 from treadle.checks.undone import undone_tasks
-from treadle.core.judge import with_drops_to_tell
+from treadle.core.closing import with_drops_to_tell
 from treadle.git.commits import commit_work
 from treadle.git.store import Store
 from treadle.prompts.roles import ROLES

@@ -7,9 +7,12 @@ from treadle.checks.proof import Proof, Prover, criteria_from
 from treadle.checks.protection.frozen_tests import file_for_review, freeze_tests
 from treadle.checks.written_tests import versions_to_freeze, with_tests
 from treadle.core.assignment import Assignment
-from treadle.core.judge import Outcome, is_the_last_chance, judge_unlanded
+from treadle.core.judge import judge_unlanded
+from treadle.core.outcome import Outcome
+from treadle.core.patience import is_the_last_chance
 from treadle.core.plan import task_at
 from treadle.core.preparation import Addition, pending_tests
+from treadle.core.trim import trim
 from treadle.git.commits import commit_work
 from treadle.git.store import Store
 from treadle.git.trees import Entry
@@ -23,6 +26,7 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 
 _TESTS_NAMED = 10
+_RED_OUTPUT = 2_000
 
 
 async def land_tests(folder: RunFolder, call: Land, work: Work, outcome: Outcome) -> Landing:
@@ -140,7 +144,11 @@ class _Tests:
         if ref:
             await self.store.keep(ref, self.commit)
         feedback = [*judgement.feedback, *filter(None, [remark])]
-        shown = () if result == "untested" else self.proof.results
+        # The worker needs to see only that they fail. Their writer needs to see why.
+        shown = [
+            one.but(output=trim(one.output, _RED_OUTPUT)) if written else one for one in self.proof.results
+        ]
+        shown = [] if result == "untested" else shown
         standing = await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
         standing = leave_handoff(
             self.folder, standing, self.iteration, self.work, feedback, None, taken_back=shown

@@ -32,6 +32,7 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _STANDARD = re.compile(r"(?:os|re|sys|pathlib|pytest|unittest|fs|path|test|assert|vitest|std|@jest)\b.*")
+_TEST = re.compile(r"""(?:def|func) ([tT]est\w*)|#\[test\]\s*fn (\w+)|\b(?:it|test)\(\s*["'`]([^"'`\n]+)""")
 _TAKES_FIXTURES = re.compile(r"def test\w*\((?!(?:self)?\))")
 
 
@@ -58,6 +59,10 @@ def fault_in_the_command(command: str, files: Collection[str], own_commands: Col
     if any(call.handled for call in calls):
         return "goes on after its tests fail. Give the command that runs them, and no more"
     return ""
+
+
+def tests_defined(text: str) -> list[str]:
+    return ["".join(groups) for groups in _TEST.findall(text)]
 
 
 def only_look(added: Mapping[str, str]) -> bool:

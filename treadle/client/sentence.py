@@ -15,7 +15,7 @@ from treadle.errors import TreadleError
 from treadle.git.command import complaint
 from treadle.prd.schema import Agent
 from treadle.process.supervise import run_own
-from treadle.prompts.compose import fenced
+from treadle.prompts.layout import fenced
 from treadle.protocol.text import one_line, plain
 from treadle.protocol.value import Value
 

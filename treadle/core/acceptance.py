@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from treadle.core import measure, plan
-from treadle.core.judge import ready_tasks
+from treadle.core.plan import ready_tasks
 from treadle.core.results import CheckResults
 from treadle.prd.schema import Prd, Task
 from treadle.protocol.changed_tests import ChangedTest, waiting

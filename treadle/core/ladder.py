@@ -31,3 +31,7 @@ def leave_provider(prd: Prd, standing: Standing, task: int) -> Standing:
 def _own_agent(prd: Prd, task: int) -> Agent | None:
     own = None if task == FINISH else prd.tasks[task].agent
     return None if own == prd.agent else own
+
+
+def agent_for(prd: Prd, standing: Standing, task: int) -> Agent:
+    return agents(prd, task)[rung_of(prd, standing, task)]

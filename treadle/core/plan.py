@@ -106,3 +106,10 @@ def carry_efforts(old: Prd, efforts: Mapping[int, Effort], new: Prd) -> dict[int
             else effort
         )
     return dict(sorted(carried.items()))
+
+
+def ready_tasks(prd: Prd, standing: Standing) -> tuple[int, ...]:
+    if standing.goal_first or standing.is_merging or standing.unplanned:
+        return (FINISH,)
+    # Twice the lanes, because as many as there are lanes may be in hand already.
+    return ready(prd.tasks, standing.tasks, limit=2 * prd.parallel, begun=standing.efforts)
