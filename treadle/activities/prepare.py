@@ -9,13 +9,14 @@ from treadle.activities.next_handoff import failing_on_the_branch
 from treadle.activities.planning import PLAN_WAITS, report_plan
 from treadle.activities.task_file import changes_nothing
 from treadle.agents.preflight import describe_agent, preflight
+from treadle.checks.lacking import with_hint
 from treadle.checks.preview import require_workdir, start_warnings
 from treadle.checks.protection.conflicts import open_conflicts
 from treadle.checks.runner import run_checks
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.preparation import Addition
-from treadle.core.results import CheckResults
+from treadle.core.results import CheckResult, CheckResults
 from treadle.errors import TreadleError
 from treadle.git.copies.ignored_files import freeze_copied
 from treadle.git.lease import deliver, take_lease
@@ -101,7 +102,7 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
     else:
         checked = await run_checks(folder, head, iteration=state.iteration, key=key, tasks=verified)
         if checked.setup_failed and head == frozen.base_commit:
-            raise TreadleError(_setup_failure(checked))
+            raise TreadleError(_setup_failure(await with_hint(folder, checked.checks[0], [prd.setup or ""])))
         standing = acceptance.at_baseline(prd, before.but(accepted=False), checked)
         marks = state.but(standing=standing).status(state.started_at).checks
         emit(folder, key, Baseline(commit=head, progress_metric=standing.measure, checks=marks))
@@ -168,8 +169,7 @@ async def _warn(folder: RunFolder, frozen: FrozenRun, *, is_new: bool, with_agen
         emit(folder, f"warning/{warning}", Notice(text=warning))
 
 
-def _setup_failure(checked: CheckResults) -> str:
-    setup = checked.checks[0]
+def _setup_failure(setup: CheckResult) -> str:
     code = f" with exit code {setup.exit_code}" if setup.exit_code else ""
     return "\n".join(filter(None, [f"`setup` failed{code}.", setup.problem, setup.output[-1_200:].strip()]))
 

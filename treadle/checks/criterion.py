@@ -94,7 +94,7 @@ async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census, co
     )
     words = [criterion.run, *(word for call in check_run.commands.calls for word in call.words)]
     # What a holdout lacks would tell of its text.
-    return result if criterion.holdout else await with_hint(folder, check_run.box.root, result, words)
+    return result if criterion.holdout else await with_hint(folder, result, words, check_run.box.root)
 
 
 def _objections(

@@ -11,7 +11,7 @@ from treadle.git.copies.ignored_files import ignored_in
 from treadle.protocol.events import Notice
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
-from treadle.storage.copied import settings_in
+from treadle.storage.copied import copied_of, settings_in
 from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
@@ -31,8 +31,10 @@ class _Ignored(Value):
     """For each ignored file, the names that it sets."""
 
 
-async def with_hint(folder: RunFolder, root: Path, result: CheckResult, words: Iterable[str]) -> CheckResult:
-    """`root` is the copy where it ran, and `words` are those of the commands that it is known to run."""
+async def with_hint(
+    folder: RunFolder, result: CheckResult, words: Iterable[str], root: Path | None = None
+) -> CheckResult:
+    """`words` are those of the commands that it is known to run, and `root` is the copy where it ran."""
     run = frozen_run(folder)
     if result.passed or not run.origin.local:
         return result
@@ -48,7 +50,8 @@ async def with_hint(folder: RunFolder, root: Path, result: CheckResult, words: I
             bool(variables) and _mentions(command, name)
         )
         wanted = named or (near and any(_mentions(result.output, variable) for variable in variables))
-        if wanted and not os.path.lexists(root / path):
+        is_there = path in copied_of(folder).paths or (root and os.path.lexists(root / path))
+        if wanted and not is_there:
             hint = (
                 f"It may need {one_line(path)}, which git ignores, so the checkout has it and no copy does. "
                 f"If so, add `copy: [{one_line(path)}]` to the PRD."

@@ -95,10 +95,10 @@ async def test_running_out_of_time_is_a_limit_and_no_error(iteration):
     assert (await run_outside(await iteration(command("sleep 600"), seconds=1))).how is How.LIMIT
 
 
-async def test_a_reviewer_cannot_write_the_files_but_can_hand_off(iteration):
+async def test_a_reviewers_commands_can_write_as_checks_must_and_it_can_hand_off(iteration):
     session = await iteration(command("echo two > app.py; " + handing_off(status="done")), role="review")
     await run_outside(session)
-    assert (session.copy.root / "app.py").read_text() == "one\n"
+    assert (session.copy.root / "app.py").read_text() == "two\n"
     assert handoff_of(session.journal).status == "done"
 
 
