@@ -1,6 +1,6 @@
 import pytest
 
-from treadle.checks.idle_tests import fault_in_the_command, only_look, tests_defined
+from treadle.checks.idle_tests import fault_in_the_command, names_of_tests, only_look
 
 FILES, OWN = ["tests/test_new.py", "tests/new.sh"], ["./run-all --quick", "test -f README"]
 
@@ -65,4 +65,4 @@ def test_a_test_that_only_looks_for_a_file_or_a_word_is_told_from_one_that_runs_
 
 def test_tests_that_cannot_load_yet_are_named_from_their_text():
     text = "def helper(): ...\ndef test_a(): ...\nfunc TestB(t) {}\n#[test]\nfn c() {}\nit('does d', f)"
-    assert tests_defined(text) == ["test_a", "TestB", "c", "does d"]
+    assert names_of_tests(text) == ["test_a", "TestB", "c", "does d"]

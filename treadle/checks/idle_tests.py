@@ -61,7 +61,7 @@ def fault_in_the_command(command: str, files: Collection[str], own_commands: Col
     return ""
 
 
-def tests_defined(text: str) -> list[str]:
+def names_of_tests(text: str) -> list[str]:
     return ["".join(groups) for groups in _TEST.findall(text)]
 
 

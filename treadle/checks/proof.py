@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from treadle.checks.idle_tests import fault_in_the_command, names_its_failures, only_look, tests_defined
+from treadle.checks.idle_tests import fault_in_the_command, names_its_failures, names_of_tests, only_look
 from treadle.checks.protection.command_tree import CommandTree, command_tree_of
 from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.rules import is_test
@@ -85,7 +85,7 @@ class Prover:
             results += proof.results
         ran = (result for result in results if result.tests is None or result.tests.failed)
         failed = [test for result in ran for test in result.failures if test not in self.failing_before]
-        tests = failed or [name for text in texts.values() for name in tests_defined(text)]
+        tests = failed or [name for text in texts.values() for name in names_of_tests(text)]
         return Proof(results=tuple(results), criteria=criteria, tests=tuple(dict.fromkeys(tests)))
 
     async def _commands_of(self, criterion: Criterion) -> CommandTree:
