@@ -100,7 +100,7 @@ def _compare(bench, source, name, count):
     run = lanes.start(count, lanes=4)
     while run.process.poll() is None:
         peak = max(peak, size_of(lanes.machine.folder))
-        time.sleep(0.2)
+        time.sleep(3)  # each look is dear, and the peak lasts as long as the suite
     lanes.finish(run, count)
     left = size_of(lanes.machine.folder)
     yield growth(f"{name}: disk with four lanes, at the end", bare_size, left, 2, megabytes)
