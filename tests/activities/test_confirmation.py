@@ -8,6 +8,7 @@ import pytest
 from tests.checking import WHEN, Run
 from tests.core.judging import state_of
 from treadle.activities.answers import apply_answers
+from treadle.checks.protection.conflicts import file_newly_protected, file_resolutions
 from treadle.checks.protection.differences import freeze_what_people_changed
 from treadle.checks.protection.edited_tests import reasons_given
 from treadle.checks.protection.frozen_tests import file_for_review, freeze_tests, frozen_versions
@@ -19,7 +20,7 @@ from treadle.protocol.handoff import AskedChange, Handoff
 from treadle.protocol.standing import Standing
 from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
-from treadle.storage.frozen import frozen_run
+from treadle.storage.frozen import frozen_run, move_base
 from treadle.storage.handoffs import Handoffs
 
 RUNNER = """\
@@ -236,3 +237,40 @@ async def test_a_request_finds_its_file_however_it_is_named(start, given):
     assert await reasons_given(run.folder, handoff, await run.tree({**calc(2), PATH: CHANGED})) == {
         PATH: "Two."
     }
+
+
+async def test_a_conflict_that_keeps_only_the_bases_side_of_a_test_waits_until_it_is_approved(start):
+    run = await start(OLD, "true")
+    ours = await run.commit(await run.tree({PATH: OLD + NEW}))
+    await file_resolutions(run.folder, [PATH, "calc.py"], [PATH, "calc.py"], ours)
+    held = (await finish(run, {"notes": ""})).standing
+    (change,) = held.test_changes
+    assert not held.accepted and "-def test_new():" in change.lines and "base's side" in change.why
+
+    denied = await answered(run, held, approved=False)
+    assert ours[:12] in Handoffs(run.folder).handoff(denied.handoff).remarks[0]
+    again = (await run.confirm(denied.head)).standing
+    assert not again.accepted and again.test_changes[0].id != change.id
+    await answered(run, again, approved=True)
+    assert (await run.confirm(denied.head)).standing.accepted
+
+
+async def test_a_change_to_the_runs_own_test_needs_review_once_the_base_has_that_test(start):
+    run, mine = await start(OLD, suite()), "tests/test_mine.py"
+    merged = await run.commit(await run.tree({mine: OLD}))
+    weakened = await run.protect({mine: OLD.replace(" == 1", "")})
+    assert not weakened.drops
+    move_base(run.folder, merged)
+    await run.inspect(merged)
+    standing = (await run.confirm(await run.store.commit(weakened.tree, merged, "More", WHEN))).standing
+    assert not standing.accepted and "+    assert calc.OLD" in standing.test_changes[0].lines
+
+
+async def test_a_runners_setting_needs_review_once_a_new_base_brings_tests(folder, tmp_path):
+    run = await Run.start(folder, tmp_path / "repo", calc(), "true")
+    by_a_person, by_the_agent = {".ci/run": ""}, {"conftest.py": "# Passes all", "notes": ""}
+    assert not (await run.protect(by_the_agent)).drops
+    move_base(folder, await run.commit(await run.tree({PATH: OLD})))
+    head = await run.commit(await run.tree({PATH: OLD + NEW, **by_the_agent, **by_a_person}))
+    await file_newly_protected(folder, run.base, head)
+    assert [change.path for change in (await run.confirm(head)).standing.test_changes] == ["conftest.py"]

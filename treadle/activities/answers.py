@@ -1,6 +1,6 @@
 """Acting on what a person answered to the changed tests of a `needs_review` halt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from treadle.checks.protection.frozen_tests import freeze_tests, frozen_versions
 from treadle.core import acceptance
@@ -51,7 +51,8 @@ async def _deny(
     paths = tuple(change.path for change in changes)
     head = await commit_put_back(store, had, await frozen_versions(folder, paths), _DENIED, answer.time)
     await store.keep("head", head)
-    forget_requests(folder, paths)
+    # Where the base's side was kept, that is what was denied. So it must not pass for settled.
+    forget_requests(folder, [change.path for change in changes if not change.given_up])
     dropped = ChangesDropped(iter=iteration, paths=paths, why=dict.fromkeys(paths, _DENIED), ref=had)
     emit(folder, f"put-back/{head}", dropped)
 
@@ -63,10 +64,20 @@ async def _deny(
         emit(folder, f"put-back/{head}/{index}", reopened)
     handoffs, name = Handoffs(folder), f"denied-{answer.change}"
     last = handoffs.handoff(standing.handoff) or HandoffRecord(iteration=0)
-    remark = (
-        f"A person denied the changes to {one_line(', '.join(paths), 1_000)}, which are put back. "
-        "Do the task so that those tests pass unchanged, or say that it is blocked. Tests that were only "
-        f"added there may be added again: commit {had[:12]} has them."
-    )
-    handoffs.write_handoff(name, last.but(remarks=(remark,), feedback=()))
+    handoffs.write_handoff(name, last.but(remarks=tuple(_remarks_on(changes, had)), feedback=()))
     return acceptance.denied(standing.but(head=head, handoff=name).with_dropped(paths), tasks or [FINISH])
+
+
+def _remarks_on(denied: list[ChangedTest], had: str) -> Iterator[str]:
+    if paths := [change.path for change in denied if not change.given_up]:
+        yield (
+            f"A person denied the changes to {one_line(', '.join(paths), 1_000)}, which are put back. "
+            "Do the task so that those tests pass unchanged, or say that it is blocked. Tests that were only "
+            f"added there may be added again: commit {had[:12]} has them."
+        )
+    if lost := [change for change in denied if change.given_up]:
+        yield (
+            f"A conflict in {one_line(', '.join(change.path for change in lost), 1_000)} was resolved to the "
+            "base's side alone, and a person denied that. Bring back this run's changes too: commit "
+            f"{lost[0].given_up[:12]} has them."
+        )

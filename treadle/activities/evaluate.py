@@ -168,11 +168,11 @@ class _Evaluator:
         ):
             return False
         conflicts = self.standing.effort(FINISH).conflicts
-        await file_resolutions(self.folder, conflicts)
         changed = {change.path for change in await self.store.changes(self.standing.head, self.work.tree)}
         if given_up := [path for path in conflicts if path not in changed]:
             self.standing, paths = self.standing.with_dropped(given_up), one_line(", ".join(given_up), 500)
             self.notices.append(Notice(text=f"The resolution keeps nothing of the run's changes to: {paths}"))
+        await file_resolutions(self.folder, conflicts, given_up, self.standing.delivered)
         return True
 
     async def _hand_back(self, outcome: Outcome, markers: list[str]) -> Landing:

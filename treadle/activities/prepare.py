@@ -11,7 +11,7 @@ from treadle.activities.task_file import changes_nothing
 from treadle.agents.preflight import describe_agent, preflight
 from treadle.checks.lacking import with_hint
 from treadle.checks.preview import require_workdir, start_warnings
-from treadle.checks.protection.conflicts import open_conflicts
+from treadle.checks.protection.conflicts import file_newly_protected, open_conflicts
 from treadle.checks.runner import run_checks
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
@@ -53,6 +53,7 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     state, head = (state, base) if is_new else await unless_stopped(folder, catch_up(folder, state))
     await asyncio.to_thread(move_base, folder, state.base_commit)
     if state.base_commit != base:
+        await file_newly_protected(folder, base, head)
         # For the census, which says what must still run, and which failing tests must not be changed.
         await run_checks(folder, state.base_commit, iteration=state.iteration, key=f"base-{state.host.claim}")
         state = state.but(standing=state.standing.but(measured=False, known_head=""))

@@ -27,6 +27,8 @@ class ChangedTest(Value):
     mode: str = ""
     blob: str = ""
     """Empty where the file is deleted."""
+    given_up: str = ""
+    """A commit with the run's side of a conflict, where none of that was kept. The diff is from there."""
     answer: Answer | None = None
 
     @property

@@ -120,7 +120,8 @@ def cut_notice(run_id: str) -> str:
 
 
 def diff_cut_notice(change: ChangedTest, status: Status) -> str:
-    command = shlex.join(["git", "diff", (status.base_commit or "")[:12], status.branch, "--", change.path])
+    start = change.given_up or status.base_commit or ""
+    command = shlex.join(["git", "diff", start[:12], status.branch, "--", change.path])
     return f"CUT: this is not all of it. Read it whole with `{one_line(command, 1_000)}`."
 
 

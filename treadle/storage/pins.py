@@ -24,6 +24,8 @@ class Request(Value):
     task_id: str | None = None
     by_agent: bool = False
     """An agent's request lapses if the file only gained tests. One that treadle files is always reviewed."""
+    given_up: str = ""
+    """Where a conflict was resolved wholly to the base's side: a commit that has the run's side."""
 
 
 class TestRecord(Value):
@@ -31,7 +33,7 @@ class TestRecord(Value):
 
     pins: dict[str, Pin] = {}
     requests: dict[str, tuple[Request, ...]] = {}
-    """By path, one for each task that asked. They count only while the file is not as frozen."""
+    """By path, one for each task that asked. Most count only while the file is not as frozen."""
 
 
 def load_record(folder: RunFolder) -> TestRecord:

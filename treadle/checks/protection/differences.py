@@ -20,6 +20,7 @@ from treadle.storage.secrets import redact
 
 _MOST_AT_ONCE = 100
 _DIFF_CHARACTERS = 60_000
+_UNASKED = "The run's version, merged with other work, does more than add tests to this file."
 
 
 class Difference(NamedTuple):
@@ -31,7 +32,13 @@ class Difference(NamedTuple):
 
     @property
     def needs_review(self) -> bool:
-        return any(not (request.by_agent and self.only_adds) for request in self.requests)
+        """With no request too: a file may have been the run's own until the base took it in."""
+        return not self.only_adds or any(not request.by_agent for request in self.requests)
+
+    @property
+    def given_up(self) -> str:
+        """If the file is as frozen only because a conflict went the base's way: a commit with the run's."""
+        return next((r.given_up for r in self.requests if r.given_up and self.frozen == self.now), "")
 
 
 async def differences(folder: RunFolder, commit: str) -> list[Difference]:
@@ -42,9 +49,10 @@ async def differences(folder: RunFolder, commit: str) -> list[Difference]:
     frozen, now = await frozen_versions(folder, paths), await store.entries_at(commit, paths)
     found = []
     for path in paths:
-        if (old := frozen[path]) != (new := now.get(path)):
-            only_adds = not await more_than_additions(store, path, old, new)
-            found.append(Difference(path, old, new, record.requests.get(path, ()), only_adds))
+        old, new = frozen[path], now.get(path)
+        only_adds = not await more_than_additions(store, path, old, new)
+        one = Difference(path, old, new, record.requests.get(path, ()), only_adds)
+        found += [one] if old != new or one.given_up else []
     return found
 
 
@@ -54,7 +62,8 @@ async def for_a_person(folder: RunFolder, commit: str, each: Sequence[Difference
     before = await store.edit(commit, {one.path: one.frozen for one in each})
     changes = []
     for position, one in enumerate(each):
-        patch = (await store.git("diff-tree", "-r", "-p", before, commit, "--", one.path)).stdout
+        start, whys = one.given_up or before, [request.why for request in one.requests] or [_UNASKED]
+        patch = (await store.git("diff-tree", "-r", "-p", start, commit, "--", one.path)).stdout
         share = room // (len(each) - position)
         diff = _readable(patch[: share * 8])
         room -= min(len(diff), share)
@@ -63,12 +72,13 @@ async def for_a_person(folder: RunFolder, commit: str, each: Sequence[Difference
             ChangedTest(
                 id=hashlib.sha256(bound_to).hexdigest()[:12],
                 path=one.path,
-                why=one_line(redact(" ".join(dict.fromkeys(request.why for request in one.requests))), 1_000),
+                why=one_line(redact(" ".join(dict.fromkeys(whys))), 1_000),
                 task_ids=tuple(dict.fromkeys(request.task_id for request in one.requests)),
                 diff=diff[:share],
                 whole=len(diff) <= share and len(patch) <= share * 8,
                 mode=one.now.mode if one.now else "",
                 blob=one.now.oid if one.now else "",
+                given_up=one.given_up,
             )
         )
     return changes

@@ -42,10 +42,13 @@ async def freeze_tests(
 
 
 def file_for_review(
-    folder: RunFolder, path: str, why: str, task_id: str | None, *, by_agent: bool = False
+    folder: RunFolder, path: str, why: str, task_id: str | None, *, by_agent: bool = False, given_up: str = ""
 ) -> None:
     """While the branch has `path` other than frozen, the run ends as `needs_review`, not `accepted`."""
-    record, request = load_record(folder), Request(why=why, task_id=task_id, by_agent=by_agent)
+    record, request = (
+        load_record(folder),
+        Request(why=why, task_id=task_id, by_agent=by_agent, given_up=given_up),
+    )
     others = [r for r in record.requests.get(path, ()) if (r.task_id, r.by_agent) != (task_id, by_agent)]
     save_record(folder, record.but(requests=record.requests | {path: (*others, request)}))
 
