@@ -12,6 +12,7 @@ for flag in ["--head", "--title", "--body-file", "--base", "--repo"]:
     create.add_argument(flag)
 create.add_argument("--draft", action="store_true")
 edit.add_argument("url"), edit.add_argument("--body-file"), ready.add_argument("url")
+ready.add_argument("--undo", action="store_true")
 close = actions.add_parser("close")
 close.add_argument("url"), close.add_argument("--comment")
 assert sys.argv[1] == "pr"
@@ -29,6 +30,6 @@ if call["action"] == "close":
     pull["closing_comment"] = call["comment"]
 if call.get("body_file") == "-":
     pull["body"] = sys.stdin.buffer.read().decode()
-pull["draft"] &= call["action"] != "ready"
+pull["draft"] = call.get("undo", pull["draft"])
 state.write_text(json.dumps(pull))
 """

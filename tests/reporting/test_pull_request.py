@@ -72,6 +72,12 @@ async def test_a_draft_is_brought_up_to_date_and_made_ready_when_the_resumed_run
     assert shop.pull["body"].startswith("# Accepted")
 
 
+async def test_it_is_a_draft_again_while_a_follow_up_is_not_accepted(shop):
+    for reason in ("accepted", "needs_review", "accepted"):
+        await shop.halt(reason)
+        assert shop.pull["draft"] == (reason != "accepted")
+
+
 async def test_a_crash_before_the_address_was_recorded_finds_the_same_pull_request(shop, folder):
     await shop.halt()
     (folder.iteration(0) / "journal.jsonl").unlink()

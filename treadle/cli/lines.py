@@ -154,7 +154,7 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
         ("spent", f"{spend(status)}, {counted(status.iter, 'iteration')}, {duration(status.elapsed_s)}"),
         ("branch", _branch(status, halt)),
         ("ready", f"{status.ready.branch} at {status.ready.commit[:8]}" if status.ready else None),
-        ("merge", outlook(status.merge) if status.merge else None),
+        ("merge", outlook(status.merge) if status.merge and not status.test_changes else None),
         ("work", work_beyond_the_branch(status)),
         ("request", one_line(halt.pull_request or "") if halt else None),
         *(("approve", _request(ask, status.loop_id, width)) for ask in status.approvals),

@@ -85,7 +85,7 @@ def approve(run_id: o.RunId, request: Request = None) -> None:
 
 
 def deny(run_id: o.RunId, request: Request = None) -> None:
-    """Refuse a waiting tool call, or changed tests, which are put back. The agent is told.
+    """Refuse a waiting tool call, or changed tests, which the next resume puts back. The agent is told.
 
     Example: treadle deny fix-importer
     """
@@ -97,16 +97,18 @@ def _decide(run_id: str, request: str | None, *, approved: bool) -> None:
     from treadle.cli.lines import shown_call
     from treadle.client.kill_switch import local_actor
     from treadle.protocol.text import one_line
-    from treadle.reporting.phrases import next_command, wish
+    from treadle.reporting.phrases import next_command, still_holds_the_denied, wish
 
     async def decide(control: "Control") -> None:
         decided = await control.decide(run_id, request, approved, local_actor())
         if isinstance(decided, list):
             for change in decided:
                 print(f"{'Approved' if approved else 'Denied'} the change to {one_line(change.path)}.")
+            status = await control.status(run_id)
             if not approved:
+                print(still_holds_the_denied(status))
                 print("On resume it is put back, and the agent goes on with the task that asked for it.")
-            print(f"Next: {next_command(await control.status(run_id))}")
+            print(f"Next: {next_command(status)}")
             return
         print(f"{'Approved' if approved else 'Denied'}. Request {decided.id} was to {wish(decided)}:")
         print(shown_call(decided, run_id, terminal_width()).plain)

@@ -132,9 +132,14 @@ def answered(change: ChangedTest) -> str:
 
 def how_to_answer(status: Status) -> str:
     if all(change.answer for change in status.test_changes):
-        return ""
+        denied = any(change.answer and not change.answer.approved for change in status.test_changes)
+        return still_holds_the_denied(status) if denied else ""
     run_id, one = status.loop_id, " Add a path to answer for one file." * (len(status.test_changes) > 1)
     return f"Answer with `treadle approve {run_id}` or `treadle deny {run_id}`, then resume the run.{one}"
+
+
+def still_holds_the_denied(status: Status) -> str:
+    return f"Do not merge {status.branch} yet: it holds what was denied until you resume the run."
 
 
 def where_the_work_is(status: Status) -> str:

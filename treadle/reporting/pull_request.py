@@ -107,6 +107,11 @@ async def _open(folder: RunFolder, delivery: "_Delivery", key: str, where: list[
     if accepted and opened.draft:
         await delivery.gh("ready", opened.url)
         journal.put(key, _Opened(url=opened.url, draft=False))
+    elif not (accepted or opened.draft):
+        journal.put(key, opened.but(draft=True))
+        # It may be merged or closed by now.
+        with suppress(TreadleError):
+            await delivery.gh("ready", opened.url, "--undo")
     return opened.url
 
 
