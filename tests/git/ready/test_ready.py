@@ -11,7 +11,8 @@ from tests.runs import frozen_folder
 from tests.support import git, make_repo, need
 from treadle.activities.new_base import catch_up
 from treadle.errors import TreadleError
-from treadle.git.commits import commit_work
+from treadle.git.commits import commit_put_back, commit_work
+from treadle.git.copies.working_copy import WorkingCopy
 from treadle.git.ready.branch import write_ready
 from treadle.git.ready.outlook import outlook_of
 from treadle.git.ready.signing import as_the_user
@@ -134,6 +135,37 @@ async def test_a_message_never_tells_of_what_was_dropped_or_removed(shop):
     await shop.ready()
     bodies = [row for row in shop.log("%b") if row and not row.startswith("Treadle")]
     assert bodies == ["Changes a.", "Changes b.", "Added c."]
+
+
+async def test_a_test_that_was_put_back_is_in_no_commit(shop):
+    await shop.work(0, {"a": "a", "lib": "weakened\n"}, "Added a, and eased lib.")
+    await shop.work(1, {"b": "b", "lib": "weakened\nmore\n"})
+    frozen = await shop.store.entries_at(shop.state.base_commit, ["lib"])
+    await shop.deliver(await commit_put_back(shop.store, shop.state.standing.head, frozen, "denied", NOON))
+    await shop.work(2, {"lib": "start\nc\n"})
+    await shop.ready()
+    assert shop.log() == ["Add a", "Add b", "Add c"]
+    assert git(shop.repo, "log", "--format=%s", f"main..{READY}", "--", "lib") == "Add c"
+    assert "lib" not in "".join(shop.log("%b"))
+
+
+async def test_lfs_files_of_every_commit_reach_the_users_repository(folder, tmp_path):
+    need("git-lfs")
+    repo = make_repo(tmp_path / "repo", {})
+    git(repo, "lfs", "install", "--local", "--skip-repo")
+    commit_files(repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    shop, copy = await Shop().start(folder, repo), WorkingCopy(folder, "lane-0", "agent")
+    for task, content in enumerate(["first", "second"]):
+        await copy.reset(shop.state.standing.head)
+        (copy.root / "a.bin").write_text(content)
+        await shop.work(task, {"a.bin": (await shop.store.read(await copy.snapshot(), "a.bin")).decode()})
+    commit_files(repo, {"main.bin": "theirs"})
+    await shop.ready()
+    await copy.reset(shop.state.standing.head)
+    assert (copy.root / "main.bin").read_text() == "theirs"
+    for commit, content in (f"{READY}^", "first"), (READY, "second"):
+        git(repo, "merge", "--ff-only", commit)
+        assert (repo / "a.bin").read_text() == content
 
 
 @pytest.mark.parametrize("how", [["--ff-only"], ["--squash"]])

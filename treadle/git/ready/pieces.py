@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from treadle.git.command import line
@@ -59,12 +59,17 @@ async def pieces_of(store: Store, head: str, excluding: Sequence[str]) -> list[P
     # The commits of version 1 name only their iteration.
     events = EventReader(store.folder).read(only="iter_completed")
     task_of = {str(one.iter): one.task_id for one in events if isinstance(one, IterCompleted) and one.task_id}
-    for source in await _sources(store, head, excluding):
+    sources = await _sources(store, head, excluding)
+    for index, source in enumerate(sources):
         logged = {task_of[number] for number in source.trailers(ITERATION_TRAILER) if number in task_of}
         tasks = source.trailers(TASK_TRAILER) or sorted(logged)
         of_agents = [one for one in pieces if not one.original]
         if source.is_by_hand and not source.trailers(ITERATION_TRAILER):
             pieces.append(piece := Piece(original=source))
+        elif of_agents and not source.trailers(ITERATION_TRAILER):
+            left = [change for change in source.changes if not _cancel(change, sources[:index], of_agents)]
+            _share_out(replace(source, changes=left), of_agents)
+            continue
         elif tasks or not any(one.task for one in of_agents):
             task = tasks[0] if len(tasks) == 1 else None
             piece = next((one for one in of_agents if one.task == task), Piece(task=task))
@@ -131,6 +136,16 @@ def _share_out(mend: Source, pieces: list[Piece]) -> None:
     for change in mend.changes:
         owner = next((piece for piece in reversed(pieces) if change.path in piece.changes), pieces[-1])
         owner.changes.setdefault(change.path, []).append(change)
+
+
+def _cancel(put_back: Change, earlier: Sequence[Source], pieces: list[Piece]) -> bool:
+    """Take what treadle put back out of the pieces that had it, so that no commit holds a refused test."""
+    made = [change for source in earlier for change in source.changes if change.path == put_back.path]
+    since = next((made[n:] for n in reversed(range(len(made))) if made[n].old == put_back.new), [])
+    for piece in pieces:
+        if changes := piece.changes.get(put_back.path):
+            changes[:] = [change for change in changes if not any(change is one for one in since)]
+    return bool(since)
 
 
 async def _undo(store: Store, entry: Entry | None, changes: list[Change]) -> tuple[bool, Entry | None]:
