@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from treadle.activities.task_file import with_amended_tasks
+from treadle.activities.undelivered import within_the_size_limit
 from treadle.checks.protection.differences import freeze_what_people_changed
 from treadle.errors import TreadleError
 from treadle.git.adoption import adopt, time_of
@@ -34,6 +35,7 @@ async def catch_up(folder: RunFolder, state: RunState) -> tuple[RunState, str]:
         return state, pending.head
     # A merge in conflict was never delivered, so it is made anew. If it comes out the same, its work is kept.
     state = _before_the_merge(state)
+    state = state if at_work else await within_the_size_limit(folder, state)
     head = await adopt(store, state.standing.head, state.standing.delivered)
     if head != state.standing.head:
         await freeze_what_people_changed(folder, state.standing.head, head)

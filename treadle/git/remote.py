@@ -18,6 +18,7 @@ _TIMEOUT_SECONDS = {"ls-remote": 60, "push": 600, "fetch": 3600, "lfs": 3600}
 # git holds a ref's lock for milliseconds, so one this old was left by a killed push.
 _STALE_LOCK_SECONDS = 1
 _HELD_LOCK = re.compile(r"Unable to create '(.+/refs/(?:heads/)?treadle/.+\.lock)': File exists")
+_TOO_LARGE = re.compile(r"\b(?:size|larger?|too big|exceeds?)\b", re.IGNORECASE)
 
 # The user named this repository, so it is safe. `updateInstead` would write to their checkout.
 _UPLOAD_PACK = "git -c safe.directory='*' upload-pack"
@@ -109,6 +110,12 @@ class Remote:
             why = "it has commits that the run lacks. Resuming adopts them: look them over"
         elif "'refs/heads/treadle' exists" in reason:
             why = "a branch named treadle is in its way. Rename that (`git branch -m treadle NEW`)"
+        elif self.folder and _TOO_LARGE.search(reason):
+            return DeliveryFailed(
+                f"Cannot push {branch} to {showable(self.location)}: git said: {reason.rstrip('.')}. If a file "
+                "is too large for it, lower `max_file_size` in the PRD: "
+                f"`treadle resume {self.folder.run_id} --prd FILE` then takes that file out of the commits."
+            )
         else:
             why = f"git said: {reason.rstrip('.')}. Mend that"
         return DeliveryFailed(f"Cannot push {branch} to {showable(self.location)}: {why}{self._then_resume}.")

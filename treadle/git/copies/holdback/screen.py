@@ -14,6 +14,7 @@ from treadle.git.conversions import LFS, Conversions
 from treadle.git.copies import cleanup
 from treadle.git.copies.holdback.floods import floods
 from treadle.git.trees import GITLINK, Entry, Trees
+from treadle.prd.schema import Prd
 from treadle.prd.spellings import size_in_words
 from treadle.protocol.drops import Drop
 from treadle.protocol.text import counted
@@ -117,16 +118,20 @@ class Screen:
         }
         sizes = await self._store.sizes(old.values())
         moved = {sizes[oid] for path, oid in old.items() if path not in large}
-        # With no size of its own, so that an agent hears once of a file that keeps growing.
-        why = (
-            f"it is larger than `max_file_size`, {size_in_words(most)}; make it smaller, delete it or put it "
-            "in .gitignore; a person can release it with `always_deliver`"
-        )
+        why = too_large(self._run.prd)
         return {
             path: Drop(path=path, why=why)
             for path, size in large.items()
             if size not in moved and sizes.get(old.get(path, ""), 0) <= most
         }
+
+
+def too_large(prd: Prd) -> str:
+    """With no size of its own, so that an agent hears once of a file that keeps growing."""
+    return (
+        f"it is larger than `max_file_size`, {size_in_words(prd.max_file_size)}; make it smaller, delete it "
+        "or put it in .gitignore; a person can release it with `always_deliver`"
+    )
 
 
 def _unmatched(paths: list[str], others: list[str], name_of: Callable[[str], str]) -> list[str]:
