@@ -134,7 +134,7 @@ def test_an_accepted_run_is_set_up_again_for_a_further_task(run):
 def test_a_change_that_was_dropped_stays_out_and_is_still_named(run):
     run.reads_as_it_did(state="halted", reason="iteration_cap", iterations=1)
     halt = run.finishes("--max-iterations", 5, iterations=2, files={"count.txt": "1\n2"})
-    assert halt["dropped"] == ["rules.txt"]
+    assert halt["dropped"] == run.treadle.status()["dropped"] == ["rules.txt"]
 
 
 @pinned("capped")

@@ -9,6 +9,7 @@ from temporalio.exceptions import ApplicationError
 from treadle.activities.amendment import amend, caps_of
 from treadle.activities.answers import apply_answers
 from treadle.activities.digest import read_digest
+from treadle.activities.earlier_drops import with_earlier_drops
 from treadle.activities.held_runs import HeldRuns
 from treadle.activities.open_turns import end_turns_of
 from treadle.activities.wrap_up import refs_of, wrap_up
@@ -150,7 +151,7 @@ async def _after_a_halt(folder: RunFolder, state: RunState) -> RunState:
     ledger = state.ledger.under(await asyncio.to_thread(caps_of, frozen_run(folder).prd))
     if state.halt and not state.standing.delivered and _says_it_was_pushed(state):
         state = state.delivered()
-    return state.but(ledger=ledger, standing=with_a_clean_slate(state.standing))
+    return with_earlier_drops(folder, state.but(ledger=ledger, standing=with_a_clean_slate(state.standing)))
 
 
 def _says_it_was_pushed(state: RunState) -> bool:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from treadle.activities.digest import digest
+from treadle.activities.earlier_drops import with_earlier_drops
 from treadle.activities.held_runs import HeldRuns
 from treadle.activities.wrap_up import refs_of, wrap_up
 from treadle.checks.histories import flakes_among
@@ -16,7 +17,7 @@ from treadle.git.ready.branch import write_ready
 from treadle.git.store import Store
 from treadle.git.whereabouts import whereabouts_of
 from treadle.protocol.activities import Advanced, WithState
-from treadle.protocol.events import ChangesDropped, Intervention, LoopHalt, Notice
+from treadle.protocol.events import Intervention, LoopHalt, Notice
 from treadle.protocol.halts import EXIT_CODES, Halt, Reason
 from treadle.protocol.preparation import Evidence
 from treadle.protocol.ready import ReadyRequest, short_name
@@ -25,7 +26,7 @@ from treadle.protocol.status import Whereabouts
 from treadle.protocol.tasks import is_closed
 from treadle.reporting.pull_request import open_for_the_ready_branch, open_pull_request
 from treadle.storage.checkpoint import open_iterations, save_checkpoint
-from treadle.storage.event_log import EventReader, emit
+from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import iteration_spend
@@ -66,7 +67,7 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
     key = _key(state)
     _record_a_kill(folder, key, state.halt)
     cut_short = open_iterations(folder, state)
-    state = await wrap_up(folder, state)
+    state = with_earlier_drops(folder, await wrap_up(folder, state))
     found = whereabouts_of(folder, state)
     state = state.but(whereabouts=found.but(undelivered=True))
     save_checkpoint(folder, state)
@@ -169,14 +170,5 @@ async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
         halt = halt.but(diff=await Store(folder).diff_stat(state.base_commit, state.standing.head))
     flaky = flakes_among(folder, frozen_run(folder).criteria)[:_MOST_FLAKES]
     skipped = {check.name: check.skipped for check in state.standing.checks if check.skipped}
-    # A drop with no reason is from before `Standing.dropped`, so only the log has it.
-    events = EventReader(folder).read(only="changes_dropped")
-    earlier = (
-        path for one in events if isinstance(one, ChangesDropped) and not one.why for path in one.paths
-    )
     return halt.but(
-        dropped=state.standing.with_dropped(earlier).dropped,
-        flaky=flaky,
-        skipped=skipped,
-        evidence=_evidence(folder, state),
-    )
+flaky=flaky, skipped=skipped, evidence=_evidence(folder, state)    )
