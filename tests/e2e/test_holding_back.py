@@ -20,7 +20,8 @@ def every_object(repo):
 
 
 def test_no_accident_is_in_reverted_dropped_crashed_or_unchecked_work(treadle):
-    crashed = "if grep -q crash $TREADLE_PROMPT_FILE; then echo 2 > cut; sleep 601; else sleep 600; fi"
+    first = "echo $SHOP_TOKEN | tee cut lost; sleep 600"
+    crashed = f"if grep -q crash $TREADLE_PROMPT_FILE; then echo 2 > cut; sleep 601; else {first}; fi"
     turns = in_turn("echo 1 | tee count.txt rules", f"echo 2 > work; {crashed}")
     treadle.project(
         FILES,
@@ -41,7 +42,7 @@ def test_no_accident_is_in_reverted_dropped_crashed_or_unchecked_work(treadle):
     treadle("kill", treadle.id)
     halt = run.finish().halted("killed", 6)
 
-    assert halt["dropped"] == ["a.key", "big", "leak", "out/", "rules"]
+    assert halt["dropped"] == ["a.key", "big", "leak", "lost", "out/", "rules"]
     refs = git(treadle.repo, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/treadle").split()
     assert refs == ["crashed/2", "dropped/1", "reverted/1"] and treadle.delivered("cut") == "2"
     assert treadle.delivered("token").startswith("treadle-")

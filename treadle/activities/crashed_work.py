@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from treadle.activities.work import Start
+from treadle.activities.work import HeldInACrash, Start
 from treadle.agents.session import Session
 from treadle.checks.protection.edited_tests import asked_earlier
 from treadle.checks.protection.enforce import protect
@@ -36,6 +36,8 @@ async def keep_crashed_work(session: Session, start: Start, before: str) -> None
     tree = before
     with suppress(CopyLost):
         tree = await session.copy.snapshot()
+        if session.may_write and (drops := session.copy.held.drops[:_MOST_DROPS]):
+            journal.put(f"held/{len(journal.all('held/', HeldInACrash))}", HeldInACrash(drops=drops))
     if tree == before or not session.may_write:
         return
 

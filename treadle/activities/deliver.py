@@ -78,7 +78,7 @@ def report_landing(
     ending: Ending,
 ) -> None:
     number, now, standing = iteration.number, datetime.now(UTC), after.standing
-    if why := {drop.path: drop.why for drop in work.drops[:_MOST_PATHS]}:
+    if why := {drop.path: drop.why for drop in [*work.drops, *work.crashed][:_MOST_PATHS]}:
         ref = f"refs/treadle/{folder.run_id}/{dropped_ref(iteration)}" if work.with_dropped else None
         emit(
             folder,

@@ -77,8 +77,9 @@ async def with_drops_listed(store: Store, head_before: str, standing: Standing, 
     if standing.dropped:
         delivered = {change.path for change in await store.changes(head_before, standing.head)}
         standing = standing.but(dropped=tuple(p for p in standing.dropped if not is_among(p, delivered)))
+    paths = [*work.dropped, *(drop.path for drop in work.crashed)]
     # A name that is not UTF-8 cannot travel as JSON.
-    return standing.with_dropped(plain(redact(path)) for path in work.dropped[:MOST_DROPPED])
+    return standing.with_dropped(plain(redact(path)) for path in paths[:MOST_DROPPED])
 
 
 def _remarks_on(work: Work, checked: CheckResults | None) -> Iterator[str]:

@@ -24,7 +24,7 @@ async def land_unchecked(
     if iteration.task != REMOVED and (unheard := unheard_drops(journal_for(folder, iteration), work)):
         standing = with_drops_to_tell(standing, iteration.task, unheard, held=True)
     if commit == iteration.base:
-        if work.dropped:
+        if work.dropped or work.crashed:
             standing = await with_drops_listed(store, standing.head, standing, work)
             standing = leave_handoff(folder, standing, iteration, work, [], None)
         return Landing(commit=commit, standing=standing)

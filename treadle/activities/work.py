@@ -16,6 +16,7 @@ from treadle.core.assignment import Assignment
 from treadle.core.handoff_record import tidy
 from treadle.core.preparation import Addition
 from treadle.git.copies.holdback.contents import hold_back
+from treadle.git.copies.holdback.floods import is_among
 from treadle.git.copies.setup_output import is_manifest
 from treadle.git.copies.working_copy import CopyLost, WorkingCopy
 from treadle.git.store import Store
@@ -64,6 +65,8 @@ class Work(Value):
     """The test files in which it asks for more than additions."""
     lost: bool = False
     """The working copy was deleted under the agent."""
+    crashed: tuple[Drop, ...] = ()
+    """Held back from attempts that a crash cut off, and not made again. They keep no task open."""
 
     @property
     def drops(self) -> list[Drop]:
@@ -82,6 +85,10 @@ class Work(Value):
         more = f" and {self.diff.files - 3:,} more" if self.diff.files > 3 else ""
         changed = f"Change {', '.join(self.diff.paths[:3])}{more}" if self.diff.files else ""
         return redact(f"{changed}\n\nLeft out: {described(self.drops)}.").strip()
+
+
+class HeldInACrash(Value):
+    drops: tuple[Drop, ...]
 
 
 class Landing(Value):
@@ -156,11 +163,18 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
         asked = tuple(one.path for one in differing if one.needs_review and one.path in reasons)
         diff = await store.diff_stat(base, kept.tree)
         handoff = tidy(handoff_of(journal), diff, redact)
-        work = Work(tree=kept.tree, handoff=handoff, diff=diff, asked=asked, lost=lost)
+        crashed = await _held_in_crashes(store, journal, base, kept.tree)
+        work = Work(tree=kept.tree, handoff=handoff, diff=diff, asked=asked, lost=lost, crashed=crashed)
         work = work.dropping([*(copy.held.drops if assigned else ()), *kept.drops])
         return work.but(with_dropped=await keep_dropped(store, iteration, tree)) if kept.drops else work
 
     return await journal.once("work", Work, collect)
+
+
+async def _held_in_crashes(store: Store, journal: Journal, base: str, tree: str) -> tuple[Drop, ...]:
+    held = {drop.path: drop for one in journal.all("held/", HeldInACrash).values() for drop in one.drops}
+    changed = {change.path for change in await store.changes(base, tree)} if held else set()
+    return tuple(drop for path, drop in held.items() if not is_among(path, changed))
 
 
 def unheard_drops(journal: Journal, work: Work) -> tuple[str, ...]:
