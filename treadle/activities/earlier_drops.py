@@ -8,7 +8,9 @@ from treadle.storage.folder import RunFolder
 
 def with_earlier_drops(folder: RunFolder, state: RunState) -> RunState:
     drops = EventReader(folder).read(only="changes_dropped")
-    last = {p: one.iter for one in drops if isinstance(one, ChangesDropped) and not one.why for p in one.paths}
+    last = {
+        p: one.iter for one in drops if isinstance(one, ChangesDropped) and not one.why for p in one.paths
+    }
     for done in EventReader(folder).read(only="iter_completed") if last else ():
         if isinstance(done, IterCompleted) and done.commit:
             delivered = {*done.recovered, *done.diff.paths}

@@ -112,8 +112,8 @@ class Remote:
             why = "a branch named treadle is in its way. Rename that (`git branch -m treadle NEW`)"
         elif self.folder and _TOO_LARGE.search(reason):
             return DeliveryFailed(
-                f"Cannot push {branch} to {showable(self.location)}: git said: {reason.rstrip('.')}. If a file "
-                "is too large for it, lower `max_file_size` in the PRD: "
+                f"Cannot push {branch} to {showable(self.location)}: git said: {reason.rstrip('.')}. "
+                "If a file is too large for it, lower `max_file_size` in the PRD: "
                 f"`treadle resume {self.folder.run_id} --prd FILE` then takes that file out of the commits."
             )
         else:
