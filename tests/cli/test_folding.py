@@ -109,7 +109,7 @@ def test_init_and_check_fit_the_terminal_and_the_starters_hints_stay_out_of_the_
 ):
     monkeypatch.chdir(make_repo(tmp_path / "repo", {"Cargo.toml": ""}))
 
-    for command in (lambda: init(goal=PROSE), check):
+    for command in (lambda: init(tasks=[PROSE]), check):
         whole = printed(80, command)
         assert max(map(len, whole)) <= 80
     assert " ".join(whole).split() == " ".join(printed(None, check)).split()

@@ -103,7 +103,7 @@ async def _take(folder: RunFolder, request: RunRequest, checkpoint: RunState | N
         state, changes = amended.state, [*changes, *amended.changes]
     if request.resume and request.resume.ready:
         state = state.but(ready=state.ready.but(wanted=request.resume.ready))
-        changes.append("to make its branch ready")
+        changes.append("the ready branch is asked for")
     if request.resume or changes:
         actor = request.resume.actor if request.resume else "treadle"
         emit(folder, f"resumed/{host.claim}", LoopResumed(actor=actor, changes=tuple(changes)))

@@ -169,5 +169,4 @@ async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
     if state.standing.head:
         halt = halt.but(diff=await Store(folder).diff_stat(state.base_commit, state.standing.head))
     flaky = flakes_among(folder, frozen_run(folder).criteria)[:_MOST_FLAKES]
-    skipped = {check.name: check.skipped for check in state.standing.checks if check.skipped}
-    return halt.but(flaky=flaky, skipped=skipped, evidence=_evidence(folder, state))
+    return halt.but(flaky=flaky, evidence=_evidence(folder, state))

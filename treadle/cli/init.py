@@ -143,7 +143,7 @@ def _show(
     destination: Path, starter: "Starter", wishes: "Wishes", loaded: "LoadedPrd", notes: list[str]
 ) -> None:
     prd, languages = loaded.prd, " and ".join(starter.languages)
-    where = "" if prd.workdir == "." else f" in {prd.workdir}"
+    where = "" if prd.workdir == "." else f" in {prd.workdir}/"
     lines = [f"Wrote {destination}" + (f" for {languages}{where}." if languages else ".")]
     lines += [f"  setup  {one_line(command)}" for command in (prd.setup or "").splitlines()]
     lines += [f"  check  {one_line(line)}" for c in prd.acceptance_criteria for line in c.run.splitlines()]

@@ -48,6 +48,14 @@ _RESULTS: dict[e.IterationResult, str] = {
     "tested": "cyan",
     "untested": "yellow",
 }
+_DONE = {
+    "kill": "Killed",
+    "pause": "Paused",
+    "resume": "Resumed",
+    "steer": "Steered",
+    "approve": "Approved",
+    "deny": "Denied",
+}
 INDENT = 5
 _LABEL_WIDTH = 11
 # Rows that people copy, so no line break may be put into them.
@@ -75,7 +83,8 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             return _iteration(event, width)
         case e.TaskChanged():
             why = f" ({event.why})" if event.why else ""
-            return _note(f"Task {event.task_id} is {event.status.replace('_', ' ')}: {event.title}{why}")
+            task, state = _task(event.task_id, event.title), event.status.replace("_", " ")
+            return _note(f"{task[0].upper()}{task[1:]} is {state}: {event.title}{why}")
         case e.Planned():
             return _plan(event)
         case e.ChangesDropped():
@@ -88,9 +97,7 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             waiting = _warning(f"Waiting for approval to {wish(event)}:")
             return Text("\n").join([waiting, shown_call(event, event.loop_id, width), *map(_note, answers)])
         case e.Intervention() if event.action != "kill":
-            return _note(
-                f"{event.action.capitalize()} by {event.actor}{f': {event.text}' if event.text else ''}"
-            )
+            return _note(f"{_DONE[event.action]} by {event.actor}{f': {event.text}' if event.text else ''}")
         case e.Notice():
             return _warning(event.text) if event.level == "warning" else _note(event.text)
         case e.AcceptanceCheck(phase="confirm", passed=False):
@@ -102,7 +109,11 @@ def step_line(event: e.Event) -> Text | None:
     """The further lines that `logs` prints."""
     match event:
         case e.IterStarted():
-            task = f", task {event.task_id}: {event.task_title}" if event.task_id else ""
+            task = (
+                f", {_task(event.task_id, event.task_title or '')}: {event.task_title}"
+                if event.task_id
+                else ""
+            )
             return _note(f"{ROLES[event.role].title} {event.iter} with {event.agent}{task}")
         case e.ModelCall():
             outcome = event.error or f"{event.usage.tokens:,} tokens, {money(event.cost_usd)}"
@@ -121,7 +132,7 @@ def step_line(event: e.Event) -> Text | None:
             facts = [f"  {fact}" for fact in (tests, code, runs, flaky, one_line(event.problem)) if fact]
             return Text.assemble(" " * INDENT, _mark(event.name, event.passed), *facts)
         case e.Intervention():
-            return _note(f"Kill by {event.actor}: {event.text}")
+            return _note(f"{_DONE[event.action]} by {event.actor}: {event.text}")
     return None
 
 
@@ -141,7 +152,7 @@ def summary(status: Status, ui_url: str | None = None) -> Text:
             Text("\n" + " " * _LABEL_WIDTH).join(_mark(check.name, check.passed) for check in failing_first),
         ),
         ("flaky", one_line(", ".join(flake.label for flake in halt.flaky), 500) if halt else None),
-        ("skipped", _skipped(halt) if halt else None),
+        ("skipped", _skipped(status)),
         ("excused", one_line(", ".join(status.excused), 1_000)),
         ("tasks", tasks),
         *(
@@ -199,8 +210,16 @@ def _changed_test(change: ChangedTest, status: Status, width: int | None) -> Tex
     return Text("\n").join(rows)
 
 
-def _skipped(halt: e.LoopHalt) -> str:
-    return one_line(", ".join(f"{counted(n, 'test')} in {name!r}" for name, n in halt.skipped.items()), 500)
+def _skipped(status: Status) -> str:
+    counts = (f"{counted(count, 'test')} of the check {name!r}" for name, count in status.skipped.items())
+    return one_line(", ".join(counts), 500)
+
+
+def _task(task_id: str, title: str) -> str:
+    """An id that was made from the title would only say it twice."""
+    from treadle.prd.task_graph import id_from
+
+    return "task" if task_id == id_from(title) else f"task {task_id}"
 
 
 def _plan(plan: e.Planned) -> Text:

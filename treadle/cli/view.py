@@ -43,6 +43,7 @@ class View:
         self._console = console()
         self._status = so_far or Status(loop_id="")
         self._step = "Starting"
+        self._last_line = ""
         self._spinner = Spinner("dots", style="cyan")
         self._live = Live(
             console=self._console, transient=True, refresh_per_second=8, get_renderable=self._now
@@ -83,6 +84,13 @@ class View:
             time = f"{event.time.astimezone():%H:%M:%S} " if self._steps else ""
             width = (columns := terminal_width()) and columns - len(time)
             if line := lines.headline(event, width) or (lines.step_line(event) if self._steps else None):
+                # A call is logged as it starts and as it ends. Its end is worth a line only if it says more.
+                previous, self._last_line = (
+                    self._last_line,
+                    "" if isinstance(event, e.ToolCall) else line.plain,
+                )
+                if isinstance(event, e.ToolCall) and line.plain == previous:
+                    return
                 first, *rest = lines.folded(line, width, lines.INDENT).split(allow_blank=True)
                 below = [Text(" " * len(time)) + piece if piece else piece for piece in rest]
                 self._print(Text("\n").join([Text.assemble((time, "dim"), first), *below]))

@@ -22,6 +22,7 @@ _KNOWN_HERE = (
     "goal",
     "last_summary",
     "checks",
+    "skipped",
     "dropped",
     "questions",
     "test_changes",

@@ -27,7 +27,7 @@ def with_ids(tasks: Sequence[Task]) -> list[Task]:
     named = []
     for task in tasks:
         if not task.id:
-            made = stem = _id_from(task.title)
+            made = stem = id_from(task.title)
             while made in taken:
                 repeats[stem] = repeats.get(stem, 1) + 1
                 made = f"{stem}-{repeats[stem]}"
@@ -37,7 +37,7 @@ def with_ids(tasks: Sequence[Task]) -> list[Task]:
     return named
 
 
-def _id_from(title: str) -> str:
+def id_from(title: str) -> str:
     letters = "".join(c for c in unicodedata.normalize("NFKD", title.lower()) if not unicodedata.combining(c))
     words = "-".join(re.findall(r"[^\W_]+", letters))
     if words and words.isascii() and len(words) <= _ID_LENGTH:

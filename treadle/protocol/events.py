@@ -267,8 +267,6 @@ class LoopHalt(Status, BaseEvent):
     exit_code: int
     diff: DiffStat = DiffStat()
     flaky: tuple[Flake, ...] = ()
-    skipped: dict[str, int] = {}
-    """For each check that skips tests on the last commit, how many."""
     pull_request: str | None = None
     evidence: tuple[Evidence, ...] = ()
     """Of the first few tasks that a test writer had."""

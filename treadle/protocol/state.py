@@ -193,6 +193,7 @@ class RunState(Value):
             best_commit=standing.best_commit or None,
             whereabouts=self.whereabouts if self.halt else None,
             checks=tuple(CheckMark(name=check.name, passed=check.passed) for check in standing.checks),
+            skipped={check.name: check.skipped for check in standing.checks if check.skipped},
             tasks=counts(standing.tasks),
             dropped=standing.dropped,
             questions=standing.questions,

@@ -82,6 +82,8 @@ class Status(Value):
     best_commit: str | None = None
     whereabouts: Whereabouts | None = None
     checks: tuple[CheckMark, ...] = ()
+    skipped: dict[str, int] = {}
+    """For each check that skips tests on the last commit, how many."""
     tasks: TaskCounts = TaskCounts()
     approvals: tuple[ApprovalRequest, ...] = ()
     dropped: tuple[str, ...] = ()
@@ -109,6 +111,7 @@ class Status(Value):
                 detail=shorten(self.detail, text),
                 last_summary=shorten(self.last_summary, text),
                 checks=tuple(check.but(name=shorten(check.name, text)) for check in self.checks[:items]),
+                skipped={shorten(name, text): count for name, count in list(self.skipped.items())[:items]},
                 dropped=tuple(shorten(path, text) for path in self.dropped[:items]),
                 excused=tuple(shorten(test, text) for test in self.excused[:items]),
                 questions=tuple(shorten(question, text) for question in self.questions[-items:]),
