@@ -213,6 +213,12 @@ def test_pre_commit_hooks_are_offered_and_become_a_check_when_asked_for(started,
     assert prd.setup.endswith("pre-commit install-hooks")
 
 
+def test_a_sub_folder_is_shown_as_a_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(make_repo(tmp_path / "repo", {"python/pyproject.toml": PACKAGE}) / "python")
+    init()
+    assert "Wrote prd.md for Python in python/.\n" in capsys.readouterr().out
+
+
 def test_its_flags_name_the_agent_a_reviewer_checks_tasks_and_ignored_files(started, tmp_path):
     (script := tmp_path / "my agent.sh").write_text("")
     tasks = ["yes", "Tag: #1\n  in two lines"]

@@ -31,6 +31,8 @@ def test_the_built_in_reviewer_sees_only_work_that_passes_and_is_paid_from_the_b
         result = treadle.run(env={"ANTHROPIC_BASE_URL": fake.url})
     assert result.halted("accepted", 0)["cost_usd"] == float(fake.billed_cost) > 0
     assert [event["iter"] for event in result.of("iter_started") if event["role"] == "review"] == [2, 3]
+    verdicts = [notice["text"] for notice in result.of("notice") if "reviewer" in notice["text"]]
+    assert verdicts == ["The reviewer sent the work back: One more.", "The reviewer approved the work."]
     assert "meddled" in fake.requests[1].last_result and "Exit code 0" in fake.requests[1].last_result
     assert "meddled" not in git(treadle.repo, "ls-tree", treadle.branch)
     assert all(f"+{line}" in fake.requests[-1].prompt for line in "123")

@@ -94,6 +94,8 @@ def explained(
         notices.append(Notice(level="info", text=objection))
     if verdict.missing:
         notices.append(Notice(text=f"The work waits for its review. {verdict.missing.detail}"))
+    elif call.review and not verdict.objection:
+        notices.append(Notice(level="info", text="The reviewer approved the work."))
     if task and effort.silent == 1 > call.state.standing.effort(index).silent:
         notices.append(Notice(text=_NO_HANDOFF.format(one_line(task.id))))
     if work.asked and not judgement.standing.test_changes:
