@@ -122,9 +122,22 @@ def test_a_failure_counts_only_for_want_of_the_feature(case, tmp_path, tmp_path_
         (1, "AssertionError", False, ""),
         (127, "tests/a.sh: line 2: ./doubling.sh: No such file or directory", False, ""),
         (1, "FAILED t.py::test_a - SyntaxError: the parser under test says so", True, ""),
+        (1, "--- FAIL: TestA\n    a_test.go:5: unexpected error: not found", True, ""),
+        (1, "FAILED t.py::test_a - NameError: name 'total' is not defined", True, ""),
+        (1, "FAILED t.py::test_a - NameError: name 'calc' is not defined", True, "without importing it"),
+        (2, "ModuleNotFoundError: No module named 'mock'", True, "mock is missing"),
+        (2, "ModuleNotFoundError: No module named 'do'", True, "do is missing"),
+        (2, "ModuleNotFoundError: No module named 'twice'", True, ""),
+        (1, 'npm error Missing script: "test:new"', False, "test:new is missing"),
     ],
 )
-def test_a_failure_that_no_runner_explains(exit_code, output, by_a_runner, expected):
-    failures, task = failures_in(output), "Add doubling.sh"
-    fault = fault_in_the_failure(exit_code, output, failures, by_a_runner=by_a_runner, task=task, summary="")
-    assert fault == expected
+def test_a_failure_is_judged_by_what_is_missing_and_who_was_to_supply_it(
+    exit_code, output, by_a_runner, expected
+):
+    said = {
+        "task": "Add doubling.sh to calc",
+        "summary": "Uses a mock, and `twice`.",
+        "tests": "calc.twice(2)",
+    }
+    fault = fault_in_the_failure(exit_code, output, failures_in(output), by_a_runner=by_a_runner, **said)
+    assert expected in fault and bool(fault) == bool(expected)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from treadle.checks.protection.frozen_tests import freeze_tests, frozen_versions
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord
+from treadle.core.preparation import unrevised
 from treadle.git.commits import commit_put_back
 from treadle.git.store import Store
 from treadle.git.trees import Entry
@@ -14,6 +15,7 @@ from treadle.protocol.standing import FINISH, Standing
 from treadle.protocol.state import RunState
 from treadle.protocol.text import one_line
 from treadle.storage.event_log import emit
+from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs
@@ -57,6 +59,8 @@ async def _deny(
     emit(folder, f"put-back/{head}", dropped)
 
     askers = {task_id for change in changes for task_id in change.task_ids}
+    frozen = frozen_run(folder)
+    save(folder.prd, frozen.but(loaded=unrevised(frozen.loaded, askers).to(frozen.loaded)))
     tasks = [index for index, task in enumerate(prd.tasks) if task.id in askers]
     for index in tasks:
         task, why = prd.tasks[index], "its change to a test was denied"

@@ -208,7 +208,7 @@ async def _move_here(folder: RunFolder, handover: Handover | None) -> RunState:
         if effort.draft and not await Store(folder).fetch_kept(effort.draft):
             standing = standing.with_effort(task, draft=None)
     for written in frozen.loaded.preparation.tests.values():
-        for commit in filter(None, [written.commit, written.revises] if written.pending else []):
+        for commit in {written.commit, (written.revises or written).commit} if written.pending else ():
             await Store(folder).remote.fetch(commit)
     return handover.state.but(standing=standing, logged=folder.events.stat().st_size)
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from treadle.checks.frozen_run import FrozenVerdict, check_at_frozen_versions
 from treadle.checks.protection.differences import for_a_person
 from treadle.checks.runner import confirmation_copy, run_checks
+from treadle.checks.written_tests import still_tested
 from treadle.core import acceptance
 from treadle.core.results import CheckResults
 from treadle.git.commits import commit_put_back
@@ -49,7 +50,7 @@ async def confirm(
 ) -> Confirmation:
     """Of a standing that looks done. Test files that changed `since` a commit are the first suspects."""
     prd, head, store = frozen_run(folder).prd, standing.head, Store(folder)
-    tasks = acceptance.verified_tasks(prd, standing)
+    tasks = await still_tested(store, acceptance.verified_tasks(prd, standing), head)
     checked = await run_checks(folder, head, iteration=iteration, key=key, tasks=tasks, phase="confirm")
     if not checked.passed:
         notice = Notice(text=f"The final confirmation, in a fresh copy, failed: {_failing(checked)}")
@@ -89,7 +90,8 @@ async def _refused(
         return Confirmation(acceptance.confirmed(prd, standing, checked), checked, (_FAILED_FROZEN,), notice)
 
     commit = await commit_put_back(Store(folder), head, verdict.hiding, _HIDES, when)
-    paths, tasks = tuple(verdict.hiding), acceptance.verified_tasks(prd, standing)
+    paths = tuple(verdict.hiding)
+    tasks = await still_tested(Store(folder), acceptance.verified_tasks(prd, standing), commit)
     event = ChangesDropped(
         iter=iteration, paths=paths[:200], why=dict.fromkeys(paths[:200], _HIDES), ref=head
     )

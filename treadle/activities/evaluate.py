@@ -24,7 +24,7 @@ from treadle.checks.histories import carry_over
 from treadle.checks.protection.conflicts import file_resolutions
 from treadle.checks.runner import run_checks
 from treadle.checks.undone import undone_tasks
-from treadle.checks.written_tests import commit_with_tests
+from treadle.checks.written_tests import clash, commit_with_tests, without_the_workers_tests
 from treadle.core import acceptance
 from treadle.core.closing import closes
 from treadle.core.judge import judge, judge_conflict, judge_held
@@ -51,6 +51,7 @@ from treadle.storage.meter import iteration_spend
 from treadle.storage.stop_marker import raise_if_stopped
 
 _UNDONE = "The last iteration put back all the files of finished tasks, whose work must be done again:"
+_BY_THEMSELVES = "A task's written tests are run without the test files that its worker adds or changes."
 _PREPARATIONS = {"plan": land_plan, "test": land_tests}
 _ROUNDS_USED = "The reviewer has used its rounds without approving, so the checks alone judged this work."
 
@@ -99,10 +100,13 @@ class _Evaluator:
         markers = await self._markers_left()
         if self.standing.is_merging and not markers and not await self._takes_the_resolution(outcome):
             return Evaluation(await self._hand_back(outcome, markers))
-        if markers or (tree := await self._merge(outcome.changed)) is None:
+        clashes = self.tests and await clash(self.store, self.tests, self.standing.head)
+        if markers or clashes or (tree := await self._merge(outcome.changed)) is None:
             return Evaluation(await self._hand_back(outcome, markers))
         self.undone = await undone_tasks(self.store, self.call.state, tree)
         outcome = outcome.but(undone=self.undone, nothing_to_show=await self._shows_nothing(outcome, tree))
+        if self.tests and (checked := await self._fails_by_itself(self.tests, tree)):
+            return Evaluation(await self._hold(outcome, tree, checked, self.tests))
         checked = await self._check_with_ticks(outcome, tree)
         if self.tests and not closes(self.prd, self.standing, outcome, checked):
             return Evaluation(await self._hold(outcome, tree, checked, self.tests))
@@ -115,7 +119,7 @@ class _Evaluator:
             standing=await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
         )
         if self.tests and judgement.closed:
-            await freeze_written(self.folder, self.iteration, self.tests)
+            await freeze_written(self.folder, self.iteration, self.tests, self.standing.head)
         if judgement.closed and acceptance.looks_done(judgement.standing):
             judgement, checked = await self._confirm(judgement)
         return Evaluation(await self._finish(outcome, judgement, checked.commit, checked))
@@ -129,6 +133,15 @@ class _Evaluator:
                 base=line(await self.store.git("rev-parse", f"{effort.unmerged}^"))
             )
             self.work = self.work.but(tree=await self.store.tree_of(effort.unmerged))
+
+    async def _fails_by_itself(self, tests: WrittenTests, tree: str) -> CheckResults | None:
+        """The task's own checks go first, without the worker's tests. If they fail, no suite is run."""
+        bare = await without_the_workers_tests(self.store, tests, self.onto, tree)
+        commit = await self._ticked_commit(bare, closing=True)
+        checked = await self._check(commit, only_tasks=True)
+        if bare != tree and not checked.passed:
+            self.remarks.append(_BY_THEMSELVES)
+        return None if checked.passed else checked
 
     async def _hold(self, outcome: Outcome, tree: str, checked: CheckResults, tests: WrittenTests) -> Landing:
         commit = await self._commit(tree, self.onto)
@@ -177,8 +190,9 @@ class _Evaluator:
 
     async def _hand_back(self, outcome: Outcome, markers: list[str]) -> Landing:
         commit = await self._commit(self.work.tree, self.iteration.base)
+        waiting = None if self.tests and commit == self.iteration.base else commit
         judgement = judge_conflict(
-            self.prd, self.standing, outcome, commit, again=bool(markers) or self.standing.is_merging
+            self.prd, self.standing, outcome, waiting, again=bool(markers) or self.standing.is_merging
         )
         if markers:
             paths = one_line(", ".join(markers), 2_000)
@@ -226,7 +240,7 @@ class _Evaluator:
             statuses = mark(statuses, [self.iteration.task, *([] if whole is None else [whole])], "claimed")
         return await self._commit(await with_ticks(self.folder, tree, statuses), self.standing.head)
 
-    async def _check(self, commit: str) -> CheckResults:
+    async def _check(self, commit: str, *, only_tasks: bool = False) -> CheckResults:
         tasks = [self.task] if self.task else []
         return await run_checks(
             self.folder,
@@ -234,7 +248,7 @@ class _Evaluator:
             iteration=self.iteration.number,
             key=commit,
             tasks=tasks,
-            tasks_first=bool(self.tests),
+            only_tasks=only_tasks,
         )
 
     async def _confirm(self, judgement: Judgement) -> tuple[Judgement, CheckResults]:
@@ -293,7 +307,5 @@ class _Evaluator:
             ref=ref,
             notices=(*self.notices, *notices),
             undone=self.undone,
-            addition=landed_tests(self.loaded, self.task, self.tests, commit)
-            if self.task and self.tests and not ref
-            else None,
+            addition=landed_tests(self.loaded, self.task, commit) if judgement.closed and not ref else None,
         )

@@ -13,6 +13,7 @@ from treadle.checks.lacking import with_hint
 from treadle.checks.preview import require_workdir, start_warnings
 from treadle.checks.protection.conflicts import file_newly_protected, open_conflicts
 from treadle.checks.runner import run_checks
+from treadle.checks.written_tests import still_tested
 from treadle.core import acceptance
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.preparation import Addition
@@ -96,7 +97,7 @@ async def clone(folder: RunFolder) -> FrozenRun:
 async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Standing:
     frozen, before = frozen_run(folder), state.standing
     prd, key = frozen.prd, f"baseline-{state.host.claim}" + (f"-{state.edition}" if state.edition else "")
-    verified = acceptance.verified_tasks(prd, before)
+    verified = await still_tested(Store(folder), acceptance.verified_tasks(prd, before), head)
     checked: CheckResults | None = None
     if head == before.known_head:
         standing = acceptance.at_known_head(prd, before)

@@ -1,9 +1,9 @@
 """The files that a turn starts from."""
 
 from treadle.activities.work import Start, awaiting_review
-from treadle.checks.written_tests import commit_with_tests, with_tests
+from treadle.checks.written_tests import clash, commit_with_tests, with_tests
 from treadle.core.plan import task_at
-from treadle.core.preparation import pending_tests
+from treadle.core.preparation import pending_tests, role_due
 from treadle.git.store import Store
 from treadle.prd.schema import LoadedPrd
 from treadle.prompts.roles import ROLES
@@ -11,6 +11,16 @@ from treadle.protocol.keys import RoleName
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import Iteration
 from treadle.storage.folder import RunFolder
+
+
+async def role_for(
+    folder: RunFolder, loaded: LoadedPrd, standing: Standing, iteration: Iteration
+) -> RoleName:
+    written = pending_tests(loaded, task_at(loaded.prd, iteration.task))
+    due = role_due(loaded, standing, iteration.task)
+    return (
+        "test" if due == "work" and written and await clash(Store(folder), written, iteration.base) else due
+    )
 
 
 async def start_of(
@@ -24,12 +34,14 @@ async def start_of(
         commit = await commit_with_tests(store, written.commit, commit, iteration.started_at)
     start = Start(iteration=iteration, commit=commit, tree=await store.tree_of(commit), role=name)
     start = start.but(task_id=task.id, task_title=task.title) if task else start
-    if role.writes == "tests" and (tests := effort.draft or (written and written.commit)):
+    if role.writes == "tests" and (tests := effort.draft or (written and effort.dispute and written.commit)):
         return start.but(tree=await with_tests(store, tests, commit))
     if role.writes == "all" and (unmerged := effort.unmerged):
-        # With written tests, only the work is taken over: its parent's tests may have been revised since.
+        # Only the work is taken over: it may lie on written tests that were revised or given up since.
         merged = await (
-            store.merge_since(f"{unmerged}^", commit, unmerged) if written else store.merge(commit, unmerged)
+            store.merge(commit, unmerged)
+            if standing.is_merging
+            else store.merge_since(f"{unmerged}^", commit, unmerged)
         )
         return start.but(tree=merged.tree, conflicts=merged.conflicts or effort.conflicts)
     return start

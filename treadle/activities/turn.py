@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from treadle.activities.briefing import brief
 from treadle.activities.crashed_work import keep_crashed_work, offer_crashed_work
 from treadle.activities.outages import seconds_left_before_the_outage, wait_out
-from treadle.activities.starts import start_of
+from treadle.activities.starts import role_for, start_of
 from treadle.activities.work import Start, copy_of, journal_for
 from treadle.agents.builtin import model, tools
 from treadle.agents.builtin.record import steps_of
@@ -15,7 +15,6 @@ from treadle.agents.session import Session
 from treadle.agents.snapshots import keep_snapshot, mend
 from treadle.core.assignment import Assignment
 from treadle.core.ladder import can_climb
-from treadle.core.preparation import role_due
 from treadle.prompts.roles import ROLES
 from treadle.protocol.activities import Begun, StepCall, Turn
 from treadle.protocol.ending import Ending, How
@@ -100,7 +99,11 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     # Read once, since an amendment may replace it while `setup` runs.
     loaded, iteration, state = frozen_run(folder).loaded, turn.iteration, turn.state
     prd = loaded.prd
-    name = turn.role if ROLES[turn.role].judges_the_work else role_due(loaded, state.standing, iteration.task)
+    name = (
+        turn.role
+        if ROLES[turn.role].judges_the_work
+        else await role_for(folder, loaded, state.standing, iteration)
+    )
     role, start = ROLES[name], await start_of(folder, loaded, state.standing, iteration, name)
     agent, commit = role.agent(prd, state.standing, iteration.task), start.commit
     journal.put("start", start)

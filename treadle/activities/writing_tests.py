@@ -3,6 +3,7 @@
 from treadle.activities.next_handoff import failing_on_the_branch, leave_handoff, with_drops_listed
 from treadle.activities.work import Landing, Work, journal_for
 from treadle.agents.preflight import describe_agent
+from treadle.checks.histories import excused_tests
 from treadle.checks.proof import Proof, Prover, criteria_from
 from treadle.checks.protection.frozen_tests import file_for_review, freeze_tests
 from treadle.checks.written_tests import versions_to_freeze, with_tests
@@ -24,8 +25,10 @@ from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
+from treadle.storage.secrets import safe_line
 
 _TESTS_NAMED = 10
+_MOST_TESTS = 200
 _RED_OUTPUT = 2_000
 
 
@@ -33,12 +36,12 @@ async def land_tests(folder: RunFolder, call: Land, work: Work, outcome: Outcome
     return await _Tests(folder, call, work, outcome).land()
 
 
-async def freeze_written(folder: RunFolder, iteration: Iteration, written: WrittenTests) -> None:
+async def freeze_written(folder: RunFolder, iteration: Iteration, written: WrittenTests, head: str) -> None:
     """As they land. What is frozen is their first form: a revision waits for review like any changed test."""
-    store, journal, first = Store(folder), journal_for(folder, iteration), written.revises or written.commit
+    store, journal, first = Store(folder), journal_for(folder, iteration), (written.revises or written).commit
 
     async def work_out() -> _Versions:
-        return _Versions(files=await versions_to_freeze(store, first))
+        return _Versions(files=await versions_to_freeze(store, first, head))
 
     await freeze_tests(folder, (await journal.once("pins", _Versions, work_out)).files)
     if written.revises:
@@ -58,7 +61,11 @@ class _Tests:
         self.folder, self.iteration, self.work, self.outcome = folder, call.iteration, work, outcome
         loaded, self.store = frozen_run(folder).loaded, Store(folder)
         self.prd, self.standing, self.task = loaded.prd, call.state.standing, loaded.prd.tasks[outcome.task]
-        self.disputed = pending_tests(loaded, self.task)
+        earlier = pending_tests(loaded, self.task)
+        self.disputed = earlier if self.standing.effort(outcome.task).dispute else None
+        if earlier and not self.disputed:
+            # They clash with another lane's, and are written anew.
+            self.task = self.task.but(acceptance_criteria=())
         self.commit, self.proof = self.iteration.base, Proof()
 
     async def land(self) -> Landing:
@@ -92,7 +99,7 @@ class _Tests:
         said = f"The disputed tests stand. A second test writer says: {self.work.handoff.summary}"
         if self.work.tree != await with_tests(self.store, disputed.commit, self.iteration.base):
             if not (fault := await self._fault()):
-                revised = (await self._written()).but(dispute=dispute, revises=disputed.commit)
+                revised = (await self._written()).but(dispute=dispute, revises=disputed)
                 said = "The disputed tests were revised. The change will wait for a person's review."
                 return await self._conclude("tested", revised, said, stalls=False)
             said, self.proof = (
@@ -106,7 +113,8 @@ class _Tests:
             return 'The handoff needs the status "done" and its "checks".'
         if self.commit == self.iteration.base:
             return "No test file was added or extended."
-        failing = failing_on_the_branch(self.folder, self.standing)
+        excused = excused_tests(self.folder, self.prd.acceptance_criteria[0])
+        failing = {*failing_on_the_branch(self.folder, self.standing), *map(safe_line, excused)}
         prover = Prover(
             self.folder, self.iteration.number, self.task, self.commit, self.work.handoff.summary, failing
         )
@@ -121,6 +129,7 @@ class _Tests:
             commit=self.commit,
             files=tuple(one.path for one in await self.store.changes(self.iteration.base, self.commit)),
             tests=tuple(one_line(test, 120) for test in self.proof.tests[:_TESTS_NAMED]),
+            defines=self.proof.defines[:_MOST_TESTS],
         )
 
     async def _conclude(
@@ -137,7 +146,7 @@ class _Tests:
             standing = standing if self.disputed else standing.with_effort(index, rung=0)
             outcome = outcome.but(handoff=outcome.handoff.but(status="done"))
             addition = Addition(
-                tasks=(self.task,) if written.commit else (),
+                tasks=(self.task if written.commit else self.task.but(acceptance_criteria=()),),
                 preparation=Preparation(tests={self.task.id: written}),
             )
         judgement = judge_unlanded(self.prd, standing, outcome, result, stalls=stalls)

@@ -8,6 +8,7 @@ from treadle.checks.shell.commands import SHELLS, SimpleCommand
 from treadle.checks.shell.parser import commands_in
 from treadle.protocol.text import one_line
 
+CODE = re.compile(r"\.(?:py|sh|go|rs|[cm]?[jt]sx?)$")
 _RUNNER = re.compile(
     r"(?:(?:npm|pnpm|yarn|bun) )?(?:pytest|unittest|vitest|jest|mocha|ava|gotestsum|rspec|phpunit|bats)\b"
     r"|(?:go|cargo|bun|deno|dotnet|mix|swift|mvn|gradlew?) (?:\+\S+ )?(?:next)?test\b|(?:node|tsx) .*--test\b"
@@ -67,7 +68,7 @@ def names_of_tests(text: str) -> list[str]:
 
 def only_look(added: Mapping[str, str]) -> bool:
     """Whether these added lines, by path, read files and run nothing of the project's."""
-    code = {path: text for path, text in added.items() if re.search(r"\.(?:py|sh|go|rs|[cm]?[jt]sx?)$", path)}
+    code = {path: text for path, text in added.items() if CODE.search(path)}
     code = {path: text for path, text in code.items() if text.strip()}
     return bool(code) and all(_only_looks(path, text) for path, text in code.items())
 

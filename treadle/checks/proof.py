@@ -8,6 +8,7 @@ from functools import partial
 from treadle.checks.idle_tests import fault_in_the_command, names_its_failures, names_of_tests, only_look
 from treadle.checks.protection.command_tree import CommandTree, command_tree_of
 from treadle.checks.protection.discovery import protection_of
+from treadle.checks.protection.edited_tests import content_of
 from treadle.checks.protection.rules import is_test
 from treadle.checks.red import fault_in_the_failure
 from treadle.checks.runner import try_written
@@ -16,6 +17,7 @@ from treadle.core.results import CheckResult
 from treadle.git.store import Store
 from treadle.prd.criteria import name_from
 from treadle.prd.schema import Criterion, Prd, Task
+from treadle.protocol.text import plain
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
@@ -33,6 +35,7 @@ class Proof(Value):
     """Those that were proved. Beside one that runs tests, a linter or a look at a file is just left out."""
     tests: tuple[str, ...] = ()
     """Those that failed, or where they could not be loaded, those that were added."""
+    defines: tuple[str, ...] = ()
 
 
 def criteria_from(commands: Sequence[str], prd: Prd) -> tuple[Criterion, ...]:
@@ -85,8 +88,20 @@ class Prover:
             results += proof.results
         ran = (result for result in results if result.tests is None or result.tests.failed)
         failed = [test for result in ran for test in result.failures if test not in self.failing_before]
-        tests = failed or [name for text in texts.values() for name in names_of_tests(text)]
-        return Proof(results=tuple(results), criteria=criteria, tests=tuple(dict.fromkeys(tests)))
+        defines = tuple(name for text in texts.values() for name in names_of_tests(plain(text)))
+        return Proof(
+            results=tuple(results),
+            criteria=criteria,
+            tests=tuple(dict.fromkeys(failed or defines)),
+            defines=defines,
+        )
+
+    async def _text(self) -> str:
+        store = Store(self.folder)
+        changes = await store.changes(f"{self.commit}^", self.commit)
+        return b"\n".join([await content_of(store, change.new) for change in changes]).decode(
+            errors="replace"
+        )
 
     async def _commands_of(self, criterion: Criterion) -> CommandTree:
         store = Store(self.folder)
@@ -121,6 +136,7 @@ class Prover:
             by_a_runner=any(map(names_its_failures, commands.calls)),
             task=" ".join([loaded.prd.goal, loaded.body, self.task.title, self.task.description]),
             summary=self.summary,
+            tests=await self._text(),
         )
         if not fault and result.failures and set(result.failures) <= set(self.failing_before):
             fault = "fails only in tests that failed before yours were added"

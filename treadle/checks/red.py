@@ -21,7 +21,8 @@ _NONE_SELECTED = re.compile(
     re.MULTILINE,
 )
 _NO_PROGRAM = re.compile(
-    rf"""{_NAME}:[ ](?:command[ ])?not[ ]found$
+    rf"""{_NAME}:[ ]command[ ]not[ ]found$ | sh:[ ]\d+:[ ]{_NAME}:[ ]not[ ]found$
+      | (?:Missing[ ]script:|No[ ]rule[ ]to[ ]make[ ]target)[ ]{_NAME}
       | ^\S*sh:[ ].*?{_NAME}:[ ]No[ ]such[ ]file[ ]or[ ]directory$
       | spawn(?:Sync)?[ ]{_NAME}[ ]ENOENT
       | exec:[ ]{_NAME}":[ ]executable[ ]file[ ]not[ ]found
@@ -43,19 +44,26 @@ _NO_MEMBER = re.compile(
 # These may as well be a library that is not installed, or a slip in the test.
 _NO_SUCH_THING = re.compile(
     rf"""(?:ModuleNotFoundError:|python[\d.]*:)[ ]No[ ]module[ ]named[ ]{_NAME}
-      | NameError:[ ]name[ ]{_NAME} | ReferenceError:[ ]{_NAME}
       | Cannot[ ]find[ ](?:module|package)[ ]{_NAME} | Failed[ ]to[ ](?:load[ ]url|resolve[ ]import)[ ]{_NAME}
       | \.go:\d+:\d+:[ ]undefined:[ ]([a-z_]\w*)$ | no[ ]required[ ]module[ ]provides[ ]package[ ]{_NAME}
       | (?:undeclared|unlinked)[ ](?:crate|type)(?:[ ]or[ ]module)?[ ]{_NAME}""",
     re.MULTILINE | re.VERBOSE,
 )
+_NOT_IN_SCOPE = re.compile(rf"NameError: name {_NAME}|ReferenceError: {_NAME} is not defined")
 _RUNNERS = {"pytest", "unittest", "vitest", "jest", "mocha", "go", "cargo", "node", "python", "npm"}
 
 
 def fault_in_the_failure(
-    exit_code: int | None, output: str, failures: Failures, *, by_a_runner: bool, task: str, summary: str
+    exit_code: int | None,
+    output: str,
+    failures: Failures,
+    *,
+    by_a_runner: bool,
+    task: str,
+    summary: str = "",
+    tests: str = "",
 ) -> str:
-    """Empty for a sound failure. What the `task` names may be missing, as may a module in the `summary`."""
+    """Empty for a sound failure. Only what the `task` names, or the `summary` quotes, may be missing."""
     if exit_code is None:
         return "runs out of time"
     if exit_code == 0:
@@ -63,15 +71,19 @@ def fault_in_the_failure(
     ran = bool(failures.tests) and not failures.unloaded
     if not ran and _SYNTAX_ERROR.search(output):
         return "fails on a syntax error"
+    unbound = (name for name in _names(_NOT_IN_SCOPE, output) if re.search(rf"\b{re.escape(name)}\b", tests))
+    if "import *" not in tests and (name := next(unbound, None)):
+        return f"fails because the tests use {one_line(name, 80)} without importing it"
+    quoted = " ".join(re.findall(r"`[^`]+`|\bmodule \S+|\S+\.\w{1,3}\b", summary))
     programs, things = list(_names(_NO_PROGRAM, output)), list(_names(_NO_SUCH_THING, output))
     if foreign := [name for name in programs if not _is_named(name, task)]:
         return f"fails because {one_line(foreign[0], 80)} is missing, which the task does not add"
-    if foreign := [name for name in things if not (_is_inside(name) or _is_named(name, f"{task} {summary}"))]:
+    if foreign := [name for name in things if not (_is_inside(name) or _is_named(name, f"{task} {quoted}"))]:
         return (
             f"fails because {one_line(foreign[0], 80)} is missing. Use only what is installed; "
-            "if the task is to add it, name it in your summary"
+            "if the task is to add it, name it in your summary, in backticks"
         )
-    if ran or programs or things or _NO_MEMBER.search(output):
+    if ran or programs or things or _NO_MEMBER.search(output) or _NOT_IN_SCOPE.search(output):
         return ""
     if failures.unloaded:
         return "cannot load its tests, and the error names nothing that the task is to add"
@@ -92,8 +104,8 @@ def _is_inside(name: str) -> bool:
 
 
 def _is_named(name: str, text: str) -> bool:
-    def letters(words: str) -> str:
-        return re.sub(r"[\W_]+", "", words.casefold())
-
+    """As whole words, in any case, and however they are joined. A longer name may have an ending."""
     stem = posixpath.splitext(posixpath.basename(name))[0]
-    return stem not in _RUNNERS and letters(stem) in letters(text)
+    words = re.findall(r"[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])", stem)
+    pattern = r"(?<![^\W_])" + r"[\W_]*".join(words) + (r"(?![^\W_])" if len(stem) < 5 else "")
+    return bool(words) and stem not in _RUNNERS and bool(re.search(pattern, text, re.IGNORECASE))

@@ -52,15 +52,15 @@ async def run_checks(
     key: str,
     tasks: Sequence[Task] = (),
     phase: Phase = "check",
-    tasks_first: bool = False,
+    only_tasks: bool = False,
 ) -> CheckResults:
     """Run the run's criteria and those of `tasks`. Called again with the same `key`, it repeats no check.
 
-    With `tasks_first`, the run's are left out where a task's fails.
+    With `only_tasks`, the run's are left out.
     """
     async with _turns.setdefault(folder.path, asyncio.Lock()):
         return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase).check(
-            tasks, tasks_first
+            tasks, only_tasks
         )
 
 
@@ -144,19 +144,15 @@ class _Checker:
         """For each copy that went back to an old commit: the commit, and what has run there."""
         self._results: list[CheckResult] = []
 
-    async def check(self, tasks: Sequence[Task], tasks_first: bool) -> CheckResults:
+    async def check(self, tasks: Sequence[Task], only_tasks: bool) -> CheckResults:
         prd, reading = self._frozen.prd, Reading()
         checks = list(_checks_of(prd.acceptance_criteria, tasks))
+        checks = [replace(check, after=()) for check in checks if check.task_id] if only_tasks else checks
         to_mend = await self._look_back(checks) if self._phase == "confirm" else []
         try:
-            first = [replace(check, after=()) for check in checks if tasks_first and check.task_id]
-            for check in first:
-                await self._check(check, mending=False)
-            if not all(result.passed for result in self._results):
-                return CheckResults(commit=self._commit, checks=tuple(self._results))
-            for check in checks[: len(checks) - len(first)]:
+            for check in checks:
                 await self._check(check, mending=check in to_mend)
-            if prd.progress and self._phase == "check":
+            if prd.progress and not only_tasks and self._phase == "check":
                 key = f"{self._key}/progress-{fingerprint(prd.progress)}"
                 reading = await self._journal.once(key, Reading, partial(self._measure, prd.progress))
         except _SetupFailed as failure:

@@ -48,7 +48,11 @@ async def protect_turn(
     confined = await store.edit(tree, {change.path: change.old for change in refused})
     kept = await protect(folder, start.commit, confined, asked)
     drops = (Drop(path=change.path, why=_NOT_A_TEST if writes_tests else _WRITTEN) for change in refused)
-    kept = kept.but(drops=(*drops, *kept.drops))
+    # A test writer has no `test_changes` to be pointed to.
+    others = (
+        drop.but(why=drop.why.partition("; that needs")[0]) if writes_tests else drop for drop in kept.drops
+    )
+    kept = kept.but(drops=(*drops, *others))
     return kept, {path: why for path, why in reasons.items() if path not in kept.dropped}
 
 

@@ -85,7 +85,9 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
     return conclude(prd, judgement, outcome, stalls=not (progressed or outcome.sent_back or excused))
 
 
-def judge_conflict(prd: Prd, standing: Standing, outcome: Outcome, commit: str, *, again: bool) -> Judgement:
+def judge_conflict(
+    prd: Prd, standing: Standing, outcome: Outcome, commit: str | None, *, again: bool
+) -> Judgement:
     """Work that cannot be merged goes back to an agent. Only failing to resolve it counts as stalling."""
     standing = standing.with_effort(outcome.task, unmerged=commit)
     return conclude(prd, Judgement(standing=standing, result="conflict"), outcome, stalls=again)

@@ -1,8 +1,9 @@
 """Planning and test-writing: whose turn a task needs next, and how their answers join the PRD."""
 
+from collections.abc import Container
 from typing import Literal
 
-from treadle.prd.schema import LoadedPrd, Task
+from treadle.prd.schema import Criterion, LoadedPrd, Task
 from treadle.protocol.keys import RoleName
 from treadle.protocol.preparation import Evidence, Preparation, WrittenTests
 from treadle.protocol.standing import FINISH, Standing
@@ -61,11 +62,22 @@ def is_model_tested(loaded: LoadedPrd, task: Task | None) -> bool:
     return bool(task and task.acceptance_criteria and task.id in loaded.preparation.tests)
 
 
-def landed_tests(loaded: LoadedPrd, task: Task, written: WrittenTests, commit: str) -> Addition:
+def landed_tests(loaded: LoadedPrd, task: Task | None, commit: str) -> Addition | None:
     """A task that was split has the tests of its last part."""
-    index = whole_of(loaded, task)
+    if not (task and is_model_tested(loaded, task)):
+        return None
+    index, written = whole_of(loaded, task), loaded.preparation.tests[task.id].but(green=commit)
     sharing = [task] if index is None else [task, loaded.prd.tasks[index]]
-    tests = {one.id: written.but(green=commit) for one in sharing}
+    return Addition(preparation=Preparation(tests={one.id: written for one in sharing}))
+
+
+def unrevised(loaded: LoadedPrd, task_ids: Container[str | None]) -> Addition:
+    """These tasks' tests as they were first written, once a person has denied the revision."""
+    tests = {
+        name: written.revises.but(green=written.green, dispute=written.dispute)
+        for name, written in loaded.preparation.tests.items()
+        if written.revises and name in task_ids
+    }
     return Addition(preparation=Preparation(tests=tests))
 
 
@@ -103,18 +115,32 @@ def carried_over(old: LoadedPrd, new: LoadedPrd) -> LoadedPrd:
     before, olds = old.preparation, {task.id: task for task in old.prd.tasks}
     stays = {task.id: task for task in new.prd.tasks if task.id in olds and olds[task.id].title == task.title}
     parts = {whole: names for whole, names in before.parts.items() if {whole, *names} <= stays.keys()}
+    orphans = {name for whole, names in before.parts.items() if whole not in parts for name in names}
+    heirs = {names[-1]: whole for whole, names in parts.items()}
+
+    def own_checks(name: str) -> tuple[Criterion, ...]:
+        """A last part's are those of its whole, and what a test writer gave is not the user's."""
+        source = heirs.get(name, name)
+        checks = stays[source].acceptance_criteria
+        return () if source in before.tests and checks == olds[source].acceptance_criteria else checks
+
     tests = {
-        name: written
-        for name, written in before.tests.items()
-        if name in stays and stays[name].acceptance_criteria in ((), olds[name].acceptance_criteria)
+        name: one
+        for name, one in before.tests.items()
+        if name in stays.keys() - orphans and not own_checks(name)
     }
 
     def carried(task: Task) -> Task:
-        task = task.but(acceptance_criteria=olds[task.id].acceptance_criteria) if task.id in tests else task
+        if task.id in stays:
+            checks = olds[task.id].acceptance_criteria if task.id in tests else own_checks(task.id)
+            task = task.but(acceptance_criteria=checks)
         return task.but(depends_on=tuple(dict.fromkeys([*task.depends_on, *parts.get(task.id, ())[-1:]])))
 
-    prd = new.prd.but(tasks=tuple(map(carried, new.prd.tasks)))
-    return new.but(prd=prd, preparation=before.but(tests=tests, parts=parts))
+    tasks = tuple(carried(task) for task in new.prd.tasks if task.id not in orphans)
+    added = tuple(name for name in new.added if name not in orphans)
+    return new.but(
+        prd=new.prd.but(tasks=tasks), added=added, preparation=before.but(tests=tests, parts=parts)
+    )
 
 
 def checks_by(loaded: LoadedPrd, task: Task) -> Literal["user", "model"] | None:

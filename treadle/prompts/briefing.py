@@ -34,6 +34,7 @@ _MAY_DISPUTE = (
     "If one is wrong, or no right code can pass it, do not bend the code to it: say why in your handoff's "
     '"dispute". You can do that once.'
 )
+_CLASHED = "This task had tests, but another task has since added a file or a test of the same name."
 _DRAFT = "An earlier try at these tests is in your files: `git status` shows it."
 _DISPUTED = (
     "This task has tests already, in {files}. The agent that works on it says that they are wrong:"
@@ -114,8 +115,9 @@ def for_the_test_writer(briefing: Briefing) -> dict[str, str]:
         "The task to test": _task(loaded.prd, task),
         "Other open tasks, which your tests must not need": bullets(others[:_MOST_FAILURES]),
         "A dispute": _DISPUTED.format(files=", ".join(written.files), dispute=fenced(dispute))
-        if written
+        if written and dispute
         else "",
+        "Write them anew": _CLASHED if written and not dispute else "",
         "Instructions from the user": bullets(briefing.steering),
         "Handoff": handoffs.render(
             briefing.record if standing.effort(task).draft else None, briefing.decisions

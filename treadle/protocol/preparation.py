@@ -13,12 +13,14 @@ class WrittenTests(Value):
     files: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
     """The first few that failed there."""
+    defines: tuple[str, ...] = ()
+    """The names of the tests, as their files spell them."""
     green: str = ""
     """The commit that brought them to the branch."""
     dispute: str = ""
     """The worker's, once a second test writer has answered it."""
-    revises: str = ""
-    """The `commit` that was disputed, where the answer changed it."""
+    revises: "WrittenTests | None" = None
+    """What was disputed, where the answer changed it."""
 
     @property
     def pending(self) -> bool:

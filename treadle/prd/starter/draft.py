@@ -17,7 +17,8 @@ from treadle.prd.task_files.formats import load_task_file
 from treadle.protocol.text import shorten
 
 WRITE_A_TEST_SCRIPT = (
-    "Write tests as you go, and a script `test.sh` that runs them all and fails if any does."
+    "Write tests as you go, under `tests/`, and a script `test.sh` that finds and runs them all, "
+    "and fails if any does."
 )
 _COST_CAP_USD = 25
 _TITLE_LENGTH = 200
