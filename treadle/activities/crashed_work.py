@@ -7,7 +7,7 @@ from treadle.agents.session import Session
 from treadle.checks.protection.edited_tests import asked_earlier
 from treadle.checks.protection.enforce import protect
 from treadle.git.commits import commit_work
-from treadle.git.copies.working_copy import CopyLost
+from treadle.git.copies.files import CopyLost
 from treadle.git.store import Store
 from treadle.protocol.drops import Drop, described
 from treadle.protocol.events import Notice

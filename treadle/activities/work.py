@@ -15,10 +15,11 @@ from treadle.checks.turn_files import TurnStart, protect_turn
 from treadle.core.assignment import Assignment
 from treadle.core.handoff_record import tidy
 from treadle.core.preparation import Addition
+from treadle.git.copies.files import CopyLost
 from treadle.git.copies.holdback.contents import hold_back
 from treadle.git.copies.holdback.floods import is_among
 from treadle.git.copies.setup_output import is_manifest
-from treadle.git.copies.working_copy import CopyLost, WorkingCopy
+from treadle.git.copies.working_copy import WorkingCopy
 from treadle.git.store import Store
 from treadle.prd.schema import Prd
 from treadle.prompts.roles import ROLES

@@ -11,7 +11,8 @@ from collections.abc import AsyncIterator
 
 from treadle.agents.session import Session
 from treadle.git.command import GitFailed
-from treadle.git.copies.working_copy import CopyLost, WorkingCopy
+from treadle.git.copies.files import CopyLost
+from treadle.git.copies.working_copy import WorkingCopy
 from treadle.protocol.events import Notice
 from treadle.protocol.text import counted
 from treadle.protocol.value import Value

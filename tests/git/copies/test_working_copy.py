@@ -8,7 +8,7 @@ import pytest
 
 from tests.git.repos import NOON, Run, commit_files, fingerprint, listing
 from tests.support import ROOT, git, make_repo, need, write_files
-from treadle.git.copies.working_copy import CopyLost
+from treadle.git.copies.files import CopyLost
 
 FILES = {"a": "a", "pkg/b": "b", ".gitignore": "*.out\n", "Cargo.toml": ""}
 LISTING = {*FILES, "pkg"}

@@ -15,7 +15,7 @@ from treadle.agents.snapshots import (
     last_snapshot,
     mend,
 )
-from treadle.git.copies.working_copy import CopyLost
+from treadle.git.copies.files import CopyLost
 from treadle.storage.fault_points import fault_point
 
 _LOST = "The working copy was deleted during this call. It is back as it was before the call."
