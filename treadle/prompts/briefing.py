@@ -133,7 +133,7 @@ def for_the_reviewer(briefing: Briefing) -> dict[str, str]:
     prd = briefing.loaded.prd
     return {
         "The task under review": _task(prd, briefing.task),
-        "Why it has no tests": _why_untested(briefing.loaded, briefing.task),
+        "Why no tests were written before the work": _why_untested(briefing.loaded, briefing.task),
         "Instructions from the user": bullets(briefing.steering),
         "What to look for": prd.review.instructions or "" if prd.review else "",
         "Existing tests that it asks to change, which a person will review too": bullets(briefing.asked),
