@@ -75,7 +75,7 @@ def test_the_readme_takes_a_new_user_to_a_merged_branch(treadle):
 
 
 def test_the_readme_opens_with_one_sentence_that_ends_in_a_merge(treadle):
-    make_repo(treadle.repo, calculator.FILES | {"test.sh": calculator.SUITE})
+    make_repo(treadle.repo, calculator.FILES | {"treadle.yaml": f"acceptance_criteria: {calculator.SUITE}"})
     git(treadle.repo, "config", "user.name", "Test")
     git(treadle.repo, "config", "user.email", "test@example.com")
     with FakeMessages(calculator.in_every_role) as fake:

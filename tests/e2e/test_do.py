@@ -192,7 +192,7 @@ def test_every_role_survives_a_crash_at_every_new_fault_point(treadle):
     ]
     assert treadle.delivered("tests/test_calc.py").count("def test_twice") == 1
     assert halt["tasks"] == {"verified": 2, "claimed": 1, "open": 0, "set_aside": 0}
-    assert halt["cost_usd"] >= fake.billed_cost
+    assert halt["cost_usd"] == float(fake.billed_cost)
     assert max(Counter(event["key"] for event in treadle.events()).values()) == 1
 
 

@@ -42,7 +42,7 @@ def test_ticks_are_in_the_checked_commit_and_the_agents_own_decide_nothing(tread
     files = {"tasks.md": "- [ ] One\n- [ ] Two\n"}
     result = treadle.project(files, agent=agent, checks=["true"], tasks="tasks.md").run()
     assert result.halted("accepted", 0)["iter"] == 3
-    assert "stays open because changes were dropped" in prompt(treadle, 2)
+    assert "no file has changed" in prompt(treadle, 2)
     checked = next(check["commit"] for check in result.of("acceptance_check") if check["iter"] == 2)
     assert checked == git(treadle.repo, "rev-parse", f"{treadle.branch}^")
     assert git(treadle.repo, "show", f"{checked}:tasks.md") == "- [x] One\n- [ ] Two"

@@ -168,7 +168,9 @@ async def _wrap_up_here(folder: RunFolder, state: RunState) -> RunState:
     state = await wrap_up(
         folder, state.but(clock=state.clock.stopped(datetime.fromtimestamp(last_sign, UTC)))
     )
-    await Store(folder).push_aside(refs_of(folder, cut_short))
+    # A run that was killed before its clone has no store.
+    if refs := refs_of(folder, cut_short):
+        await Store(folder).push_aside(refs)
     return state
 
 

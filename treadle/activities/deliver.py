@@ -139,7 +139,7 @@ def _report_tasks(
                 task_id=task.id,
                 title=task.title,
                 status=status,
-                why=evidence.why_untested if evidence else why,
+                why=(evidence and evidence.why_untested) or why,
                 checks_by=checks_by(loaded, task),
                 evidence=evidence,
             )

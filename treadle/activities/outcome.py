@@ -73,7 +73,7 @@ async def outcome_of(folder: RunFolder, call: Land, iteration: Iteration, work: 
         silent=bool(task and not task.acceptance_criteria) and not handed_off(journal),
         in_vain=not changed and bool(work.dropped or work.lost),
         awaits_setup=any(is_manifest(change.path) for change in changes),
-        unheard_drops=unheard_drops(journal, work),
+        unheard_drops=unheard_drops(folder, journal, work),
         failing_before=failing_on_the_branch(folder, standing) if is_model_tested(loaded, task) else None,
         whole=whole_of(loaded, task),
         may_split=may_split(loaded, task),

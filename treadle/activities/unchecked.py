@@ -21,7 +21,7 @@ async def land_unchecked(
     """One lane's work goes on the branch. With several, each waits under a ref for its task's next turn."""
     standing, store, iteration = state.standing, Store(folder), as_begun(folder, iteration)
     commit = await commit_work(store, iteration, work.account, work.tree, iteration.base, unchecked=True)
-    if iteration.task != REMOVED and (unheard := unheard_drops(journal_for(folder, iteration), work)):
+    if iteration.task != REMOVED and (unheard := unheard_drops(folder, journal_for(folder, iteration), work)):
         standing = with_drops_to_tell(standing, iteration.task, unheard, held=True)
     if commit == iteration.base:
         if work.dropped or work.crashed:

@@ -178,11 +178,16 @@ async def _held_in_crashes(store: Store, journal: Journal, base: str, tree: str)
     return tuple(drop for path, drop in held.items() if not is_among(path, changed))
 
 
-def unheard_drops(journal: Journal, work: Work) -> tuple[str, ...]:
-    """The first few paths. Only the built-in agent hears of any during its turn."""
+def unheard_drops(folder: RunFolder, journal: Journal, work: Work) -> tuple[str, ...]:
+    """The first few paths. Only the built-in agent hears of any during its turn.
+
+    Every prompt says that the task file is the loop's to tick, so an agent that ticks it has been told.
+    """
     heard = set(drops_heard_of(steps_of(journal))) if work.dropped else set()
     shown = (drop.but(path=plain(redact(drop.path))) for drop in work.drops[:20])
-    return tuple(drop.path for drop in shown if drop not in heard)
+    return tuple(
+        drop.path for drop in shown if drop not in heard and drop.path != frozen_run(folder).task_file
+    )
 
 
 def dropped_ref(iteration: Iteration) -> str:

@@ -24,7 +24,14 @@ from treadle.core.plan import TaskLine
 from treadle.errors import TreadleError
 from treadle.host.connect import connect, embedded, keeping_the_server_up
 from treadle.host.database import damage_report
-from treadle.host.ownership import has_standing_worker, host_queue, is_local, is_served, private_queue
+from treadle.host.ownership import (
+    has_standing_worker,
+    host_queue,
+    is_attended,
+    is_local,
+    is_served,
+    private_queue,
+)
 from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.events import Event, LoopHalt, TaskChanged
 from treadle.protocol.request import SHARED_QUEUE, WORKFLOW, Resumption, RunRequest
@@ -87,7 +94,8 @@ class Control:
         """Whether a worker holds the run, or is taking it up."""
         status, latest = await self.status(run_id), await self._describe(run_id)
         if status.state == "orphaned" or latest is None:
-            return False
+            # A host may stand by for the queue, while the one that held it leaves.
+            return latest is not None and status.queue == host_queue() and is_attended(run_id)
         return is_local(status.queue) or not is_left_waiting(latest)
 
     async def status(self, run_id: str) -> Status:

@@ -22,7 +22,7 @@ _HEADING = """\
 
 
 class _Plan(Section):
-    tasks: Tasks
+    tasks: Tasks = ()
     assumptions: Texts = ()
 
 
@@ -65,5 +65,5 @@ def load_plan(path: Path) -> tuple[tuple[Task, ...], tuple[str, ...]]:
         root = keys_in(read_source(path, 8 * MIB))
         plan = validated(_Plan, root, str(path))
         if not plan.tasks:
-            raise Mistake(root.line_of("tasks"), "`tasks` is empty. Leave at least one.")
+            raise Mistake(root.line_of("tasks"), "there are no `tasks`. Leave at least one.")
         return tasks_in_place(plan.tasks, root, path.parent), plan.assumptions

@@ -191,7 +191,7 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
                 for path in event.paths:
                     story.dropped.setdefault(path, []).append(event.iter)
             case ev.TaskChanged():
-                reasons[event.task_id] = evidence_line(event.evidence) if event.evidence else event.why
+                reasons[event.task_id] = (event.evidence and evidence_line(event.evidence)) or event.why
             case ev.Planned():
                 story.assumptions += event.assumptions
             case ev.LoopHalt():

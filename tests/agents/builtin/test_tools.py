@@ -148,9 +148,9 @@ async def test_the_editor_stays_within_bounds_through_links_too(serve, begin, tm
     assert (session.copy.root / "app.py").read_text() == "one\n2\n"
 
 
-async def test_a_reviewer_reads_but_cannot_write(serve, begin):
+async def test_a_reviewer_reads_and_runs_commands_but_cannot_edit(serve, begin):
     session = await begin(SANDBOXED, role="review")
-    calls = edit("view", "app.py"), bash("echo x >> app.py"), edit("create", "app.py", file_text="x")
+    calls = edit("view", "app.py"), bash("echo x > built"), edit("create", "app.py", file_text="x")
     told = await results(serve, session, *calls)
-    assert [result["is_error"] for result in told] == [False, True, True]
+    assert [result["is_error"] for result in told] == [False, False, True]
     assert (session.copy.root / "app.py").read_text() == "one\ntwo\n"

@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
@@ -11,10 +12,12 @@ from tests.checking import Run, prd_with
 from tests.process.boxes import run
 from tests.runs import frozen_folder
 from tests.support import missing
+from treadle.activities.confirmation import confirm
 from treadle.client.cleaning import Cleaned, _free_copies
 from treadle.git.copies.shared_setups import SharedSetups
 from treadle.git.copies.working_copy import WorkingCopy
 from treadle.protocol.halts import Halt
+from treadle.protocol.standing import Standing
 from treadle.storage.deep_folders import size_of
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import Stopped, clear_stop, request_stop
@@ -168,7 +171,9 @@ async def test_the_confirmation_has_one_fresh_setup_for_its_holdouts_too_and_the
     (tmp_path / "hidden").mkdir()
     await copies.start("show", {"run": "show", "holdout": str(tmp_path / "hidden")})
     assert (await copies.run.baseline()).passed and copies.setups == ["cold"]
-    assert (await copies.run.baseline(phase="confirm")).passed and copies.setups == ["cold", "warm"]
+    standing = Standing(head=copies.run.base)
+    found = await confirm(copies.folder, standing, iteration=1, key="end", when=datetime.now(UTC))
+    assert found.standing.accepted and copies.setups == ["cold", "warm"]
     assert not list(copies.folder.copies.glob("confirm*/repo"))
 
 
