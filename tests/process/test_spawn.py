@@ -14,6 +14,7 @@ import pytest
 from tests.process.boxes import MODES, alive_in, box_in, need_sandbox, run
 from tests.support import DUMMY_KEY, ROOT, wait_for
 from treadle.process.capture import LONGEST_LINE
+from treadle.process.dialogue import Dialogue
 from treadle.process.spawn import Command, spawn
 from treadle.process.supervise import run_own
 from treadle.protocol.halts import Halt
@@ -46,6 +47,16 @@ async def start_stubborn(box):
 async def test_a_command_gets_its_input_and_gives_its_code_and_output_in_order(box):
     done = await run(box, 'cat; echo "$GIVEN" >&2; pwd; exit 3', stdin=b"in\n", env={"GIVEN": "err"})
     assert (done.exit_code, done.output, done.hint) == (3, f"in\nerr\n{box.root}\n", "")
+
+
+async def test_a_command_can_be_talked_to_while_it_runs(box):
+    talk = Dialogue()
+    running = asyncio.create_task(run(box, "echo Welcome; cat", stdin=talk.stdin(), on_line=talk.hear))
+    for number in range(2):
+        await talk.send(message := {"jsonrpc": "2.0", "id": number, "text": "é\n"})
+        assert await talk.receive() == message
+    await talk.close()
+    assert (await running).exit_code == 0
 
 
 async def test_a_failure_inside_a_pipe_fails_the_script(box):

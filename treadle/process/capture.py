@@ -46,7 +46,7 @@ def _safe(output: bytearray) -> str:
 class Lines:
     """Hands on each line as it is finished, without its line end and cut to `LONGEST_LINE` bytes."""
 
-    def __init__(self, on_line: Callable[[str], None]) -> None:
+    def __init__(self, on_line: Callable[[str], object]) -> None:
         self._on_line = on_line
         self._line = bytearray()
 

@@ -3,7 +3,7 @@
 import errno
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from treadle.process.capture import Excerpt, Lines
@@ -20,7 +20,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 class Command:
     argv: Sequence[str]
     timeout: float
-    stdin: bytes = b""
+    stdin: bytes | AsyncIterable[bytes] = b""  # a stream is written as it comes
     env: Mapping[str, str] = field(default_factory=dict)  # added to the allow-list
     output_limit: int = 30_000
 
@@ -39,7 +39,7 @@ def shell(script: str, *, strict: bool = True) -> list[str]:
 
 
 async def spawn(
-    folder: RunFolder, box: Box, command: Command, on_line: Callable[[str], None] | None = None
+    folder: RunFolder, box: Box, command: Command, on_line: Callable[[str], object] | None = None
 ) -> Finished:
     """Run a command within `box`. However this ends, none of the command's processes is left.
 
@@ -49,7 +49,7 @@ async def spawn(
 
 
 async def _spawn(
-    folder: RunFolder, box: Box, command: Command, on_line: Callable[[str], None] | None
+    folder: RunFolder, box: Box, command: Command, on_line: Callable[[str], object] | None
 ) -> Finished:
     started = time.monotonic()
     excerpt, lines = Excerpt(command.output_limit), on_line and Lines(on_line)

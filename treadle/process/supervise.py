@@ -10,7 +10,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,7 +94,7 @@ class _Process(asyncio.SubprocessProtocol):
 
 async def supervise(
     how: Launch,
-    stdin: bytes,
+    stdin: bytes | AsyncIterable[bytes],
     timeout: float | None,
     on_output: Callable[[int, bytes], None],
     *,
@@ -136,20 +136,21 @@ class _Timer:
                 watchdog.tell("continue", pid)
 
 
-async def _watch(how: Launch, process: _Process, stdin: bytes, timer: _Timer, *, merged: bool) -> int | None:
+async def _watch(
+    how: Launch, process: _Process, stdin: bytes | AsyncIterable[bytes], timer: _Timer, *, merged: bool
+) -> int | None:
     transport = await _start(how, process, piped=bool(stdin), merged=merged)
     pid = transport.get_pid()
     timing = asyncio.create_task(timer.run_out(pid))
     timing.add_done_callback(lambda _: process.over.set())
+    feeding = asyncio.create_task(_feed(transport.get_pipe_transport(0), stdin))
     try:
         watchdog.tell("reaper" if how.reaper else "group", pid)
-        if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
-            pipe.write(stdin)
-            pipe.close()
         await process.over.wait()
         in_time = process.exited.is_set()
     finally:
         timing.cancel()
+        feeding.cancel()
         if not process.exited.is_set():
             how.end(pid)
             # If it is suspended, it alone goes on, to end the rest.
@@ -163,6 +164,18 @@ async def _watch(how: Launch, process: _Process, stdin: bytes, timer: _Timer, *,
     if error := process.error or (timing.done() and not timing.cancelled() and timing.exception()):
         raise error
     return transport.get_returncode() if in_time else None
+
+
+async def _feed(pipe: asyncio.BaseTransport | None, stdin: bytes | AsyncIterable[bytes]) -> None:
+    if not isinstance(pipe, asyncio.WriteTransport):
+        return
+    if isinstance(stdin, bytes):
+        pipe.write(stdin)
+    else:
+        async for data in stdin:
+            if not pipe.is_closing():
+                pipe.write(data)
+    pipe.close()
 
 
 async def _start(how: Launch, process: _Process, *, piped: bool, merged: bool) -> asyncio.SubprocessTransport:
