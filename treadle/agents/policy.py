@@ -40,18 +40,30 @@ def rule_on_line(policy: Policy, line: str) -> Ruling:
     for layers in dict.fromkeys((*command.wrappers, command.words) for command in every_command_in(line)):
         named = [(words[0].rpartition("/")[2], *words[1:]) for words in layers]
         rulings += [_rule_on(policy, command, named[:depth]) for depth, command in enumerate(named)]
-    # A rule such as `curl * | sh` or `*DROP TABLE*` is about the line's text, not about one command.
-    text = f" {_squeezed(line)} "
-    rulings += [
-        ruling
-        for ruling in _rulings(policy)
-        if re.search(r"[|;&>]|^\*[^*]", rule := ruling.rule or "") and fnmatchcase(text, _anywhere(rule))
-    ]
-    return max(rulings, key=lambda r: (_STRICTNESS.index(r.action), r.rule is not None), default=Ruling())
+    return strictest(rulings + _rulings_on_text(policy, line))
+
+
+def rule_on_call(policy: Policy, words: Words, text: str) -> Ruling:
+    """Of a tool that is neither shell nor editor. `text` has its input too."""
+    return strictest([_rule_on(policy, words), *_rulings_on_text(policy, text)]) if words else Ruling()
 
 
 def rule_on_file(policy: Policy, verb: Literal["view", "edit"], path: str) -> Ruling:
     return _rule_on(policy, (verb, path))
+
+
+def strictest(rulings: Sequence[Ruling]) -> Ruling:
+    return max(rulings, key=lambda r: (_STRICTNESS.index(r.action), r.rule is not None), default=Ruling())
+
+
+def _rulings_on_text(policy: Policy, line: str) -> list[Ruling]:
+    """A rule such as `curl * | sh` or `*DROP TABLE*` is about the line's text, not about one command."""
+    text = f" {_squeezed(line)} "
+    return [
+        ruling
+        for ruling in _rulings(policy)
+        if re.search(r"[|;&>]|^\*[^*]", rule := ruling.rule or "") and fnmatchcase(text, _anywhere(rule))
+    ]
 
 
 def _rule_on(policy: Policy, command: Words, wrappers: Sequence[Words] = ()) -> Ruling:

@@ -26,7 +26,7 @@ class ModelStep(Value):
 class ShownCall(Value):
     """A tool call, as whoever decides on it sees it."""
 
-    tool: Literal["bash", "editor"] = "bash"
+    tool: Literal["bash", "editor", "other"] = "bash"
     label: str = ""
     """One line, for lists."""
     command: str = ""

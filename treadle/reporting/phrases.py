@@ -112,7 +112,8 @@ def evidence_line(evidence: Evidence, *, named: int = 10) -> str:
 def wish(call: ShownCall) -> str:
     """What the agent asks to do. The count of lines shows a reader whether any have scrolled away."""
     size = f" ({len(call.lines)} lines)" if call.whole and len(call.lines) > 1 else ""
-    return f"run this command{size}" if call.tool == "bash" else f"do this with the editor{size}"
+    wishes = {"bash": "run this command", "editor": "do this with the editor", "other": "call this tool"}
+    return f"{wishes[call.tool]}{size}"
 
 
 def cut_notice(run_id: str) -> str:

@@ -1,7 +1,8 @@
 import pytest
 
-from treadle.agents.builtin.approval import shown_whole
-from treadle.agents.builtin.toolbox import Bash, Editor, InvalidCall
+from treadle.agents.builtin.gate import wish_of
+from treadle.agents.builtin.toolbox import Bash, Editor
+from treadle.agents.gate import CannotBeShown, shown_whole
 
 
 def code(number):
@@ -20,7 +21,7 @@ def code(number):
     ],
 )
 def test_a_command_is_shown_as_it_is_with_what_is_unseen_spelt_out(command, shown):
-    assert shown_whole(Bash(command=command)).command == shown
+    assert shown_whole(wish_of(Bash(command=command))).command == shown
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_a_command_is_shown_as_it_is_with_what_is_unseen_spelt_out(command, show
     ],
 )
 def test_an_edit_is_shown_with_its_text(edit, shown):
-    assert shown_whole(Editor(path="f", **edit)).command == shown
+    assert shown_whole(wish_of(Editor(path="f", **edit))).command == shown
 
 
 @pytest.mark.parametrize(
@@ -47,5 +48,5 @@ def test_an_edit_is_shown_with_its_text(edit, shown):
     ids=range(4),
 )
 def test_what_cannot_be_shown_whole_is_refused(command, why):
-    with pytest.raises(InvalidCall, match=why):
-        shown_whole(Bash(command=command))
+    with pytest.raises(CannotBeShown, match=why):
+        shown_whole(wish_of(Bash(command=command)))

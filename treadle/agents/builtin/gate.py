@@ -1,33 +1,18 @@
-"""The one gate that every tool call passes: known tool, valid input, stop marker, then the PRD's policy."""
+"""What each of the built-in agent's calls passes: a known tool, valid input, then the policy gate."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
-from treadle.agents.builtin.approval import shown_whole
 from treadle.agents.builtin.record import Answer, ToolResult, ToolUse
 from treadle.agents.builtin.toolbox import Bash, Editor, InvalidCall, Setup, Tool, parse
-from treadle.agents.policy import Ruling, rule_on_file, rule_on_line
+from treadle.agents.gate import Clearance, Held, Wish, judge, marked, shown_path
 from treadle.agents.session import Session
-from treadle.protocol.steps import Decision, ShownCall
-from treadle.storage.stop_marker import raise_if_stopped
+from treadle.protocol.steps import Decision
 
 
 @dataclass(frozen=True)
 class Admitted:
     tool: Tool
-    gate: Literal["allowed", "approved"]
-    rule: str | None
-    actor: str = "agent"
-
-
-@dataclass(frozen=True)
-class Held:
-    """A person must decide."""
-
-    rule: str
-    shown: ShownCall
+    clearance: Clearance
 
 
 def admit(
@@ -42,38 +27,33 @@ def admit(
             raise InvalidCall("There is no tool 'setup' here.")
     except InvalidCall as fault:
         return ToolResult(text=f"Not run. {fault}", failed=True, gate="invalid")
-    raise_if_stopped(session.folder)
-    if isinstance(tool, Editor) and tool.command != "view" and not session.may_write:
-        return _denied(f"A {session.assignment.role} changes no files.", rule=None)
-    ruling = _ruling(session, tool)
-    if ruling.rule is None or ruling.action == "allow":
-        return Admitted(tool, "allowed", ruling.rule)
-    if ruling.action == "deny":
-        return _denied(f"The rule `{ruling.rule}` forbids it.", ruling.rule)
-    if decision is None:
-        assert isinstance(tool, Bash | Editor)
-        try:
-            return Held(ruling.rule, shown_whole(tool))
-        except InvalidCall as fault:
-            return ToolResult(text=f"Not run. {fault}", failed=True, gate="denied", rule=ruling.rule)
-    if decision.approved:
-        return Admitted(tool, "approved", ruling.rule, decision.actor)
-    return _denied(
-        f"The rule `{ruling.rule}` asks for approval, and none was given.", ruling.rule, decision.actor
-    )
+    judged = judge(session, wish_of(tool), decision)
+    if isinstance(judged, Held):
+        return judged
+    if judged.gate == "denied":
+        return ToolResult(
+            text=judged.refusal, failed=True, gate="denied", rule=judged.rule, actor=judged.actor
+        )
+    return Admitted(tool, judged)
 
 
-def _ruling(session: Session, tool: Tool) -> Ruling:
-    if isinstance(tool, Bash):
-        return rule_on_line(session.prd.policy, tool.command)
-    if isinstance(tool, Editor):
-        root = session.copy.root
-        path = Path(session.box.own(os.path.normpath(session.box.start / tool.path)))
-        name = path.relative_to(root) if path.is_relative_to(root) else path
-        return rule_on_file(session.prd.policy, "view" if tool.command == "view" else "edit", str(name))
-    return Ruling()
+def wish_of(tool: Tool) -> Wish:
+    match tool:
+        case Bash():
+            return Wish("bash", tool.command)
+        case Editor(command="view"):
+            return Wish("editor", f"view {shown_path(tool.path)}", views=(tool.path,))
+        case Editor():
+            return Wish("editor", _edit(tool), edits=(tool.path,))
+    # No rule is about treadle's own tools.
+    return Wish("other", "")
 
 
-def _denied(why: str, rule: str | None, actor: str = "agent") -> ToolResult:
-    text = f"Not run. {why} Do not work around this: go on without it, or hand off as blocked."
-    return ToolResult(text=text, failed=True, gate="denied", rule=rule, actor=actor)
+def _edit(tool: Editor) -> str:
+    path = shown_path(tool.path)
+    if tool.command == "create":
+        return f"create or overwrite {path}{marked('+', tool.file_text)}"
+    if tool.command == "str_replace":
+        return f"replace in {path}{marked('-', tool.old_str)}{marked('+', tool.new_str)}"
+    added = marked("+", (tool.insert_text or "").removesuffix("\n")) or "\n+"
+    return f"insert after line {tool.insert_line} of {path}{added}"

@@ -4,19 +4,18 @@ from functools import partial
 
 from treadle.agents.builtin.commands import run_command
 from treadle.agents.builtin.drops import drops_in
-from treadle.agents.builtin.gate import Admitted, Held, admit
+from treadle.agents.builtin.gate import Admitted, admit
 from treadle.agents.builtin.record import ToolResult, ToolUse, answer_to, result_key
 from treadle.agents.builtin.setup_tool import run_setup
 from treadle.agents.builtin.snapshots import ensure_copy, once_in_effect
 from treadle.agents.builtin.toolbox import Editor, HandoffTool, Setup, label_of
+from treadle.agents.gate import Held, request_approval, request_id
 from treadle.agents.session import Session
 from treadle.protocol.ending import OUT_OF_TIME
-from treadle.protocol.events import ApprovalRequested, Step, ToolCall
-from treadle.protocol.steps import ApprovalRequest, Decision, ToolStep
+from treadle.protocol.events import Step, ToolCall
+from treadle.protocol.steps import Decision, ToolStep
 from treadle.protocol.text import one_line
 from treadle.storage.event_log import emit
-
-_COMMAND_IN_HISTORY = 2_000
 
 
 async def call_tool(session: Session, step: int, index: int, decision: Decision | None) -> ToolStep:
@@ -24,17 +23,16 @@ async def call_tool(session: Session, step: int, index: int, decision: Decision 
     call, key = answer.calls[index], result_key(step, index)
     result = session.journal.get(key, ToolResult)
     if result is None:
-        request = _request_id(session, step, index)
-        admission = admit(
-            session, answer, call, decision if decision and decision.request == request else None
-        )
+        number = f"{step + 1}.{index + 1}"
+        is_its_own = decision and decision.request == request_id(session, number)
+        admission = admit(session, answer, call, decision if is_its_own else None)
         # A handoff takes no time, and is what the next iteration needs most.
         if session.seconds_left <= 0 and not (
             isinstance(admission, Admitted) and isinstance(admission.tool, HandoffTool)
         ):
             return ToolStep(ending=OUT_OF_TIME)
         if isinstance(admission, Held):
-            return ToolStep(approval=_ask_approval(session, request, call, admission))
+            return ToolStep(approval=request_approval(session, number, label_of(call), admission))
         result = await session.journal.once(
             key, ToolResult, lambda: _carry_out(session, key, call, admission)
         )
@@ -51,20 +49,6 @@ async def call_tool(session: Session, step: int, index: int, decision: Decision 
     )
     emit(session.folder, f"{session.key}/{key}", event)
     return ToolStep()
-
-
-def _request_id(session: Session, step: int, index: int) -> str:
-    """Short enough to type."""
-    return f"{session.key.lstrip('0')}.{step + 1}.{index + 1}"
-
-
-def _ask_approval(session: Session, request: str, call: ToolUse, held: Held) -> ApprovalRequest:
-    timeout, shown = session.prd.policy.confirm_timeout, dict(held.shown.but(label=label_of(call)))
-    event = ApprovalRequested(
-        iter=session.assignment.iteration, request=request, rule=held.rule, timeout_s=timeout, **shown
-    )
-    emit(session.folder, f"approval/{request}", event)
-    return ApprovalRequest(id=request, timeout=timeout, **shown).cut_to(_COMMAND_IN_HISTORY)
 
 
 async def _carry_out(
@@ -85,6 +69,5 @@ async def _carry_out(
     else:
         result = await once_in_effect(session, key, run)
         result = result.but(drops=await drops_in(session, result.tree))
-    return result.model_copy(
-        update={"gate": admission.gate, "rule": admission.rule, "actor": admission.actor}
-    )
+    clearance = admission.clearance
+    return result.but(gate=clearance.gate, rule=clearance.rule, actor=clearance.actor)
