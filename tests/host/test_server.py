@@ -118,9 +118,20 @@ async def test_a_stranger_with_the_recorded_pid_is_neither_trusted_nor_stopped()
         assert stranger.poll() is None
 
 
+async def test_a_server_is_known_whatever_the_clock_or_its_pid_says_and_so_is_an_earlier_releases():
+    first = await server.ensure_running()
+    edit_record(started_s=-5, pid=os.getpid())
+    assert (await server.ensure_running()).address == first.address
+
+    (home() / "server/alive.lock").unlink()
+    edit_record(holds_lock=False, pid=first.pid)
+    assert await server.ensure_running() == first
+    assert await server.stop() and server.running() is None
+
+
 async def test_a_start_that_was_cut_short_is_finished_by_the_next():
     first = await server.ensure_running()
-    edit_record(ready=False)
+    edit_record(ready=False, pid=0)
 
     assert server.running() is None
     assert await asyncio.gather(server.ensure_running(), server.ensure_running()) == [first, first]

@@ -5,11 +5,12 @@ import subprocess
 import sys
 
 from treadle.errors import TreadleError
-from treadle.host.ownership import is_served, worker_log
+from treadle.host.ownership import is_served, require_replaceable, worker_log
 
 
 async def host_in_background(run_id: str, queue: str) -> None:
     """Returns once the new process serves the run, or has already seen it to its end."""
+    require_replaceable(queue)
     log = worker_log(run_id)
     with log.open("ab") as output:
         # -P keeps a folder named treadle in the current one from being imported.

@@ -12,11 +12,13 @@ import psutil
 from filelock import AsyncFileLock, Timeout
 
 from treadle.errors import TreadleError
+from treadle.host.locks import is_held, start_of
 from treadle.protocol.value import Value
 from treadle.storage.files import load, save
 from treadle.storage.folder import home
 
 # An owner touches its record every second. One that has not for this long is frozen.
+_PULSE_SECONDS = 1
 _FROZEN_SECONDS = 15
 _LOCK_WAIT_SECONDS = 5
 
@@ -49,25 +51,30 @@ def is_local(queue: str) -> bool:
     return queue.startswith(host_queue())
 
 
-def has_live_owner(queue: str) -> bool:
-    with suppress(psutil.Error, FileNotFoundError):
-        if process := _owner_of(queue):
-            silent = time.time() - _record(queue).stat().st_mtime
-            return process.status() != psutil.STATUS_STOPPED and silent < _FROZEN_SECONDS
-    return False
-
-
 def has_owner(queue: str) -> bool:
     """Live or frozen."""
-    return _owner_of(queue) is not None
+    return is_held(_lock(queue))
+
+
+def has_live_owner(queue: str) -> bool:
+    return has_owner(queue) and not (_is_silent(queue) or suspended_owner(queue))
 
 
 def suspended_owner(queue: str) -> int | None:
     """Its pid."""
     with suppress(psutil.Error):
-        if (process := _owner_of(queue)) and process.status() == psutil.STATUS_STOPPED:
+        process = _recorded_process(queue)
+        if process and process.status() == psutil.STATUS_STOPPED and _is_owner(process, queue):
             return process.pid
     return None
+
+
+def require_replaceable(queue: str) -> None:
+    if has_owner(queue) and _is_silent(queue) and not _process_of(queue):
+        raise Owned(
+            f"The worker that serves {home()} is frozen, and cannot be ended from here: it may be in "
+            "another container. Wake or restart it there."
+        )
 
 
 def worker_log(run_id: str | None) -> Path:
@@ -97,14 +104,16 @@ def is_served(run_id: str, queue: str) -> bool:
 @asynccontextmanager
 async def own(queue: str, *, standing: bool = False) -> AsyncIterator[None]:
     """A frozen owner keeps its lock and would wake to run stale attempts, so it is ended first."""
-    lock = AsyncFileLock(_record(queue).with_suffix(".lock"), run_in_executor=False)
+    lock = AsyncFileLock(_lock(queue), run_in_executor=False)
     taken = Owned(f"Another worker is serving {home()}. Stop it, or set another TREADLE_HOME.")
-    owner = _owner_of(queue)
-    if owner and has_live_owner(queue):
+    if _is_silent(queue) and _process_of(queue) and not suspended_owner(queue):
+        # The clock may have been set since its last pulse, or the machine may have slept.
+        await asyncio.sleep(2 * _PULSE_SECONDS)
+    if has_live_owner(queue):
         raise taken
-    if owner:
+    if frozen := _process_of(queue):
         with suppress(psutil.NoSuchProcess):
-            owner.kill()
+            frozen.kill()
     try:
         await lock.acquire(_LOCK_WAIT_SECONDS, poll_interval=0.02)
     except Timeout:
@@ -121,31 +130,39 @@ async def own(queue: str, *, standing: bool = False) -> AsyncIterator[None]:
         await lock.release()
 
 
-def is_alive(pid: int) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+def _is_silent(queue: str) -> bool:
+    with suppress(FileNotFoundError):
+        return time.time() - _record(queue).stat().st_mtime >= _FROZEN_SECONDS
     return False
 
 
-def _owner_of(queue: str) -> psutil.Process | None:
-    """A pid alone may have been reused, so the start time must match too."""
-    owner = load(_record(queue), _Owner)
-    with suppress(psutil.NoSuchProcess):
-        if owner and is_alive(owner.pid) and abs(start_of(psutil.Process(owner.pid)) - owner.started) < 2:
-            return psutil.Process(owner.pid)
+def _process_of(queue: str) -> psutil.Process | None:
+    """The owner, where it can be signalled from here."""
+    with suppress(psutil.Error):
+        if (process := _recorded_process(queue)) and _is_owner(process, queue):
+            return process
     return None
+
+
+def _recorded_process(queue: str) -> psutil.Process | None:
+    owner = load(_record(queue), _Owner)
+    return psutil.Process(owner.pid) if owner and owner.pid != os.getpid() else None
+
+
+def _is_owner(process: psutil.Process, queue: str) -> bool:
+    """The recorded pid may have been reused, or be that of another container."""
+    return has_owner(queue) and str(_lock(queue)) in (file.path for file in process.open_files())
 
 
 async def _pulse(record: Path) -> None:
     while True:
-        await asyncio.sleep(1)
+        await asyncio.sleep(_PULSE_SECONDS)
         with suppress(OSError):
             os.utime(record)
 
 
-def start_of(process: psutil.Process) -> float:
-    """Counted from boot, so that setting the clock does not make a live process look like a stranger."""
-    return process.create_time() - psutil.boot_time()
+def _lock(queue: str) -> Path:
+    return _record(queue).with_suffix(".lock")
 
 
 def _record(queue: str) -> Path:

@@ -1,7 +1,6 @@
 """Going on quickly after a crash: what the dead worker held is released now, not when it times out."""
 
 import asyncio
-import socket
 from contextlib import suppress
 from datetime import timedelta
 
@@ -11,15 +10,19 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFail
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from treadle.host.ownership import is_alive
 from treadle.protocol.activities import JOIN_TURN
 from treadle.protocol.halts import Halt
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import request_stop
 
 
-async def release_dead_work(client: Client, workflow_id: str) -> bool:
-    """Call it before polling, so that no new attempt is failed by mistake. True if the workflow is open."""
+def identity_on(client: Client, queue: str) -> str:
+    """A worker's name in Temporal. It ends in the queue whose lock the worker holds."""
+    return f"{client.identity}/{queue}"
+
+
+async def release_dead_work(client: Client, workflow_id: str, queue: str) -> bool:
+    """For the new owner of `queue`, before it polls: all others are dead. True if the workflow is open."""
     try:
         description = await client.get_workflow_handle(workflow_id).describe()
     except RPCError:
@@ -34,7 +37,7 @@ async def release_dead_work(client: Client, workflow_id: str) -> bool:
         await client.workflow_service.reset_sticky_task_queue(request)
     for pending in raw.pending_activities:
         started = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
-        if started and _is_dead(pending.last_worker_identity, client.identity):
+        if started and pending.last_worker_identity.endswith(f"/{queue}"):
             handle = client.get_async_activity_handle(
                 workflow_id=workflow_id, run_id=execution.run_id, activity_id=pending.activity_id
             )
@@ -42,7 +45,7 @@ async def release_dead_work(client: Client, workflow_id: str) -> bool:
                 await handle.fail(ApplicationError("Its worker died."))
     turns = [child.workflow_id for child in raw.pending_children]
     turns += [one.activity_id for one in raw.pending_activities if one.activity_type.name == JOIN_TURN.name]
-    await asyncio.gather(*(release_dead_work(client, turn) for turn in turns))
+    await asyncio.gather(*(release_dead_work(client, turn, queue) for turn in turns))
     return True
 
 
@@ -57,9 +60,3 @@ async def honour_pending_kill(client: Client, run_id: str) -> None:
                 request_stop(RunFolder.of(run_id), Halt.model_validate(halt))
             return
         await asyncio.sleep(0.2)
-
-
-def _is_dead(identity: str, mine: str) -> bool:
-    """In a container the new worker has the old one's pid, and so its identity."""
-    pid, _, host = identity.partition("@")
-    return identity == mine or (host == socket.gethostname() and pid.isdigit() and not is_alive(int(pid)))

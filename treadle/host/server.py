@@ -1,6 +1,7 @@
 """The embedded Temporal server: one detached process for each `TREADLE_HOME`, on a SQLite file."""
 
 import asyncio
+import fcntl
 import os
 import random
 import shutil
@@ -14,7 +15,7 @@ from filelock import AsyncFileLock
 
 from treadle.errors import TreadleError
 from treadle.host import database
-from treadle.host.ownership import start_of
+from treadle.host.locks import is_held, start_of
 from treadle.process.install import find_program
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
@@ -51,27 +52,37 @@ class _Record(Value):
 
     port: int
     ui_port: int
-    pid: int
-    started_s: float
+    pid: int = 0
+    started_s: float = 0
     ready: bool = False
+    holds_lock: bool = False
+    """One that an earlier release started does not."""
 
     @property
     def info(self) -> ServerInfo:
         address, ui_url = f"{_LOOPBACK}:{self.port}", f"http://{_LOOPBACK}:{self.ui_port}"
         return ServerInfo(address=address, ui_url=ui_url, pid=self.pid)
 
+    def is_alive(self) -> bool:
+        return is_held(_life_lock()) if self.holds_lock else self.process() is not None
+
     def process(self) -> psutil.Process | None:
-        """None once it has ended, even if another process now has its pid."""
+        """None once it has ended, and where it cannot be seen, as from another container."""
         with suppress(psutil.Error):
-            process = psutil.Process(self.pid)
-            if abs(start_of(process) - self.started_s) < 0.1 and Path(process.cwd()) == _folder():
+            if self._describes(process := psutil.Process(self.pid)):
                 return process
-        return None
+        # Whoever launched it may have died before recording the pid, or have known it by another.
+        return next(filter(self._describes, psutil.process_iter()), None) if is_held(_life_lock()) else None
+
+    def _describes(self, process: psutil.Process) -> bool:
+        with suppress(psutil.Error, OSError):
+            return f"--port={self.port}" in process.cmdline() and Path(process.cwd()) == _folder()
+        return False
 
 
 def running() -> ServerInfo | None:
     record = _record()
-    return record.info if record and record.ready and record.process() else None
+    return record.info if record and record.ready and record.is_alive() else None
 
 
 async def ensure_running() -> ServerInfo:
@@ -109,7 +120,7 @@ async def stop() -> bool:
     """End the server, and say whether there was one. Its database and its address are kept."""
     async with _lock():
         record = _record()
-        if not (record and record.process()):
+        if not (record and record.is_alive()):
             return False
         await _end(record)
         return True
@@ -122,13 +133,13 @@ def log_path() -> Path:
 async def _start(program: Path) -> ServerInfo | None:
     """None if it exits before it is ready."""
     record, is_first = _record(), not database.path().exists()
-    if not (record and record.process()):
+    if not (record and record.is_alive()):
         if record:
             await _await_release(record)
         record = _launch(program, record)
     # Also reached when whoever launched it died before it was ready.
-    if record and (record.ready or await _make_ready(record)):
-        return record.info
+    if info := record.info if record.ready else await _make_ready(record):
+        return info
     # A database that was cut short as it was made holds no run, and would fail every later start.
     for file in database.files() if is_first else ():
         file.unlink()
@@ -143,7 +154,12 @@ async def _await_release(last: _Record) -> None:
                 await asyncio.sleep(0.02)
 
 
-def _launch(program: Path, last: _Record | None) -> _Record | None:
+def _launch(program: Path, last: _Record | None) -> _Record:
+    if is_held(_life_lock()):
+        raise TreadleError(
+            f"A Temporal server is running in {_folder()}, but its record server.json is gone. "
+            "End that `temporal server start-dev` process, then try again."
+        )
     port = _free_port(last.port if last else None)
     ui_port = _free_port(last.ui_port if last else None, other_than=port)
     command = [
@@ -154,32 +170,33 @@ def _launch(program: Path, last: _Record | None) -> _Record | None:
     ]
     with suppress(FileNotFoundError):
         log_path().replace(log_path().with_suffix(".previous.log"))
-    # The shell exits at once, so the server is nobody's child and survives whoever started it.
+    record = _Record(port=port, ui_port=ui_port, holds_lock=True)
+    _save(record)
+    with _life_lock().open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        record = record.but(pid=_detach(command, lock.fileno()))
+    with suppress(psutil.NoSuchProcess):
+        record = record.but(started_s=start_of(psutil.Process(record.pid)))
+    _save(record)
+    return record
+
+
+def _detach(command: list[str], lock: int) -> int:
+    """The shell exits at once, so the server is nobody's child, and it alone holds the inherited lock."""
     shell = subprocess.run(
         ["/bin/sh", "-c", '"$@" >"$0" 2>&1 & echo $!', log_path(), *command],
         cwd=_folder(),
         env={"PATH": os.defpath, "HOME": str(_folder()), "TEMPORAL_VERSION_CHECK_DISABLED": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
+        pass_fds=[lock],
         start_new_session=True,
         check=True,
     )
-    pid = int(shell.stdout)
-    try:
-        record = _Record(port=port, ui_port=ui_port, pid=pid, started_s=start_of(psutil.Process(pid)))
-    except psutil.NoSuchProcess:
-        return None
-    try:
-        _save(record)
-    except OSError:
-        # Nothing could find it again.
-        with suppress(psutil.NoSuchProcess):
-            psutil.Process(pid).kill()
-        raise
-    return record
+    return int(shell.stdout)
 
 
-async def _make_ready(record: _Record) -> bool:
+async def _make_ready(record: _Record) -> ServerInfo | None:
     # Imported here for speed: it loads while the server starts.
     from temporalio.client import Client
     from temporalio.service import RPCError
@@ -188,19 +205,22 @@ async def _make_ready(record: _Record) -> bool:
 
     try:
         async with asyncio.timeout(_START_TIMEOUT_S):
-            while process := record.process():
+            while record.is_alive():
                 with suppress(RuntimeError, RPCError, psutil.Error):
-                    if _listens_on(process) >= {record.port, record.ui_port}:
+                    if (process := record.process()) and _listens_on(process) >= {
+                        record.port,
+                        record.ui_port,
+                    }:
                         client = await Client.connect(record.info.address)
                         await keep_closed_runs(client)
                         await ensure_search_attributes(client)
-                        _save(record.but(ready=True))
-                        return True
+                        _save(record := record.but(ready=True, pid=process.pid))
+                        return record.info
                 await asyncio.sleep(0.03)
     except TimeoutError:
         await _end(record)
         raise _did_not_start(f"it gave no answer in {_START_TIMEOUT_S} s") from None
-    return False
+    return None
 
 
 async def _end(record: _Record) -> None:
@@ -210,8 +230,13 @@ async def _end(record: _Record) -> None:
             if process := record.process():
                 send(process)
             async with asyncio.timeout(_STOP_TIMEOUT_S):
-                while record.process():
+                while record.is_alive():
                     await asyncio.sleep(0.02)
+    if record.is_alive():
+        raise TreadleError(
+            "The embedded Temporal server cannot be ended from here: it may be in another container. "
+            "Type `treadle server stop` there."
+        )
 
 
 def _did_not_start(cause: str) -> TreadleError:
@@ -259,6 +284,10 @@ def _folder() -> Path:
 def _lock() -> AsyncFileLock:
     _folder().mkdir(mode=0o700, exist_ok=True)
     return AsyncFileLock(_folder() / "server.lock")
+
+
+def _life_lock() -> Path:
+    return _folder() / "alive.lock"
 
 
 def _record() -> _Record | None:

@@ -19,7 +19,7 @@ from treadle.errors import TreadleError
 from treadle.host.awake import keep_awake
 from treadle.host.namespace import ensure_search_attributes
 from treadle.host.ownership import host_queue, is_attended, own
-from treadle.host.recovery import honour_pending_kill, release_dead_work
+from treadle.host.recovery import honour_pending_kill, identity_on, release_dead_work
 from treadle.process.suspensions import suspensions
 from treadle.process.watchdog import after_suspension
 from treadle.protocol.request import SHARED_QUEUE, WORKFLOW
@@ -66,24 +66,26 @@ async def hosting(
         stack.callback(after_suspension.remove, ask_for_halt)
         await end_stray_turns(client, queue)
         candidates = [only] if only and not stands_in else await _open_runs(client, queue)
-        still_open = [run_id for run_id in candidates if await release_dead_work(client, run_id)]
+        still_open = [run_id for run_id in candidates if await release_dead_work(client, run_id, queue)]
         for run_id in still_open:
             if _is_held(run_id, queue):
                 held.hold(run_id)
                 held.recovering[run_id] = asyncio.create_task(honour_pending_kill(client, run_id))
                 stack.callback(held.recovering[run_id].cancel)
         roaming, local = registry.for_any_host(held), registry.for_this_host(held)
+        worker = partial(_worker, client, identity_on(client, queue))
         if queue == host_queue():
-            await stack.enter_async_context(_worker(client, queue, local))
-            await stack.enter_async_context(_worker(client, SHARED_QUEUE, roaming))
+            await stack.enter_async_context(worker(queue, local))
+            await stack.enter_async_context(worker(SHARED_QUEUE, roaming))
         else:
-            await stack.enter_async_context(_worker(client, queue, [*roaming, *local]))
+            await stack.enter_async_context(worker(queue, [*roaming, *local]))
         yield held
 
 
-def _worker(client: Client, queue: str, activities: Sequence[registry.Bound]) -> Worker:
+def _worker(client: Client, identity: str, queue: str, activities: Sequence[registry.Bound]) -> Worker:
     return Worker(
         client,
+        identity=identity,
         task_queue=queue,
         workflows=WORKFLOWS,
         activities=activities,
