@@ -5,10 +5,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from treadle.process.install import install_package
+from treadle.process.install import TEMPORAL_PACKAGE, install_package
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
-PACKAGES = {"temporal": "temporalio-cli", "bwrap": "bubblewrap", "docker-compose": "docker-compose"}
+PACKAGES = {"temporal": TEMPORAL_PACKAGE, "bwrap": "bubblewrap", "docker-compose": "docker-compose"}
 
 
 def install(program: str) -> None:

@@ -59,7 +59,7 @@ def test_a_ready_machine_exits_0_and_shows_no_secret(webhook):
     report = json.loads(done.stdout)
     found = {finding["subject"]: finding for finding in report["findings"]}
     assert (done.returncode, report["ok"]) == (0, True)
-    assert list(found) == ["git", "server", "sandbox", "agents", "key", "disk", "alerts"]
+    assert list(found) == ["git", "bash", "server", "sandbox", "agents", "key", "disk", "alerts"]
     assert info.address in found["server"]["found"]
     assert DUMMY_KEY not in done.stdout
     assert "a-password" not in done.stdout
@@ -78,7 +78,7 @@ def test_a_broken_machine_exits_1_with_a_remedy_for_each_fault(no_server, tmp_pa
 
     assert (done.returncode, done.stderr) == (1, "")
     levels = [line.split()[0] for line in done.stdout.splitlines() if not line.startswith(" ")]
-    assert levels == ["problem", "problem", "warning", "note", "warning", "problem", "problem"]
+    assert levels == ["problem", "ok", "problem", "warning", "note", "warning", "problem", "problem"]
     for remedy in [
         "Install git",
         "TEMPORAL_",

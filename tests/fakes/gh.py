@@ -1,4 +1,7 @@
-"""A stand-in for gh that takes only flags from gh's manual, and keeps its last pull request in pull.json."""
+"""A stand-in for gh that takes only flags from gh's manual, and keeps its last pull request in pull.json.
+
+It has no `pr edit`, which fails in the gh of Ubuntu 24.04.
+"""
 
 import sys
 
@@ -7,16 +10,18 @@ GH = f"""#!{sys.executable} -S
 import argparse, json, pathlib, sys
 
 actions = (parser := argparse.ArgumentParser(allow_abbrev=False)).add_subparsers(dest="action")
-create, edit, ready = map(actions.add_parser, ["create", "edit", "ready"])
+create, api, ready = map(actions.add_parser, ["create", "api", "ready"])
 for flag in ["--head", "--title", "--body-file", "--base", "--repo"]:
     create.add_argument(flag)
 create.add_argument("--draft", action="store_true")
-edit.add_argument("url"), edit.add_argument("--body-file"), ready.add_argument("url")
+api.add_argument("endpoint", choices=["repos/shop/app/pulls/7"])
+for flag, value in ("--hostname", "github.example"), ("--method", "PATCH"), ("--input", "-"):
+    api.add_argument(flag, choices=[value], required=True)
+ready.add_argument("url")
 ready.add_argument("--undo", action="store_true")
 close = actions.add_parser("close")
 close.add_argument("url"), close.add_argument("--comment")
-assert sys.argv[1] == "pr"
-call = vars(parser.parse_args(sys.argv[2:]))
+call = vars(parser.parse_args({{"pr": sys.argv[2:], "api": sys.argv[1:]}}[sys.argv[1]]))
 state = pathlib.Path(__file__).with_name("pull.json")
 pull = json.loads(state.read_text()) if state.exists() else None
 if state.with_name("signed-out").exists():
@@ -28,6 +33,8 @@ if call["action"] == "create":
     print("{URL}")
 if call["action"] == "close":
     pull["closing_comment"] = call["comment"]
+if call["action"] == "api":
+    pull["body"] = json.load(sys.stdin)["body"]
 if call.get("body_file") == "-":
     pull["body"] = sys.stdin.buffer.read().decode()
 pull["draft"] = call.get("undo", pull["draft"])

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.git.repos import NOON, Run, commit_files
-from tests.support import git, make_repo
+from tests.support import git, make_repo, need, write_files
 from treadle.errors import TreadleError
 from treadle.git.store import Store
+from treadle.git.trees import Entry
 from treadle.storage.frozen import Origin
 
 
@@ -57,6 +58,32 @@ async def test_a_merge_joins_edits_and_marks_conflicts(run):
     assert (clean.conflicts, await run.store.read(clean.tree, "a.txt")) == ((), b"one\n2\n3\n4\nfive\n")
     clash = await run.store.merge(top, await run.commit({"a.txt": b"uno\n2\n3\n4\n5\n"}))
     assert clash.conflicts == ("a.txt",) and b"<<<<<<<" in await run.store.read(clash.tree, "a.txt")
+
+
+LINES = b"1\n2\n3\n4\n5\n"
+MERGES = {
+    "apart": ({"a.txt": b"one" + LINES}, {"a.txt": LINES + b"six\n", "new": b""}),
+    "renamed and edited": ({"a.txt": None, "d/b.txt": LINES}, {"a.txt": LINES + b"six\n"}),
+    "both add": ({'é "\n': b"ours\r\n"}, {'é "\n': b"theirs\r\n"}),
+    "removed and edited": ({"a.txt": None}, {"a.txt": b"0\n" + LINES}),
+    "edited and removed": ({"a.txt": b"0\n" + LINES}, {"a.txt": None}),
+    "binary": ({"a.txt": b"\0a"}, {"a.txt": b"\0b"}),
+    "file and folder": ({"x": b"file"}, {"x/y": b"inner"}),
+    "folder and file": ({"x/y": b"inner"}, {"x": b"file"}),
+    "submodules": ({"m": Entry("160000", "1" * 40)}, {"m": Entry("160000", "2" * 40)}),
+}
+
+
+async def test_git_before_2_38_merges_alike(run, tmp_path, monkeypatch):
+    sides = {name: [await run.commit(edits) for edits in both] for name, both in MERGES.items()}
+    expected = {name: await run.store.merge(*commits) for name, commits in sides.items()}
+    old = f"""#!/bin/sh
+    case $1 in version) echo git version 2.34.1;; merge-tree) exit 129;; *) exec {need("git")} "$@";; esac"""
+    write_files(tmp_path, {"old/git": old})
+    monkeypatch.setenv("PATH", str(tmp_path / "old"), prepend=os.pathsep)
+
+    assert {name: await run.store.merge(*commits) for name, commits in sides.items()} == expected
+    assert not list(run.folder.store.glob("merge-*"))
 
 
 async def test_packing_keeps_snapshots_that_no_ref_names(run):

@@ -13,7 +13,7 @@ import pytest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
-from tests.support import DUMMY_KEY, need, wait_for, write_files
+from tests.support import DUMMY_KEY, missing, need, wait_for, write_files
 from treadle.client.control import opened
 from treadle.errors import TreadleError
 from treadle.host import server
@@ -43,6 +43,17 @@ def crash(info):
 def edit_record(**changes):
     path = home() / "server" / "server.json"
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes a user namespace")
+async def test_it_starts_for_a_user_id_that_has_no_name(tmp_path, monkeypatch):
+    as_stranger = f"{need('unshare')} --map-user=54321 --map-group=54321"
+    if subprocess.run(f"{as_stranger} true", shell=True).returncode:
+        missing("there are no user namespaces here")
+    write_files(tmp_path, {"temporal": f'#!/bin/sh\nexec {as_stranger} {need("temporal")} "$@"\n'})
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    assert await server.ensure_running() == server.running()
 
 
 async def test_the_server_is_detached_on_loopback_and_holds_no_key():

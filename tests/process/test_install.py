@@ -39,5 +39,7 @@ async def test_a_failed_install_says_how_to_install_by_hand(tmp_path, monkeypatc
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a file"))
 
-    with pytest.raises(TreadleError, match=r"(?s)temporalio-cli from conda-forge.*brew install temporal"):
+    with pytest.raises(
+        TreadleError, match=r"(?s)temporalio-cli==\d\S+ from conda-forge.*brew install temporal"
+    ):
         await find_program("temporal")

@@ -18,7 +18,7 @@ def doctor(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
-    """Check this machine, and say how to mend it. It looks at git, the server, the sandbox, agents,
+    """Check this machine, and say how to mend it. It looks at git, bash, the server, the sandbox, agents,
     the key, the disk and alerts.
 
     It starts the embedded server if that is down, calls no model, and exits with 1 if it finds a problem.

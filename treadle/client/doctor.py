@@ -12,13 +12,14 @@ from treadle.agents.kinds import KINDS
 from treadle.agents.models.providers import PROVIDERS
 from treadle.agents.outside.products import product_of
 from treadle.errors import TreadleError
+from treadle.git.command import require_git
 from treadle.host.connect import connect, embedded, ui_url
 from treadle.host.database import damage_report
 from treadle.host.namespace import ensure_search_attributes
 from treadle.prd.schema import Sandbox
+from treadle.process.bash import Bash, sound_bash
 from treadle.process.sandbox.box import bubblewrap, sandbox_warning
-from treadle.process.supervise import run_own
-from treadle.protocol.text import counted, one_line
+from treadle.protocol.text import counted
 from treadle.protocol.value import Value
 from treadle.reporting.alerts.listener import channels
 from treadle.reporting.dashboard_access import public_url
@@ -27,7 +28,6 @@ from treadle.storage.folder import home
 # ok: ready. note: an optional part is not set up. warning: runs work, but worse. problem: runs fail.
 Level = Literal["ok", "note", "warning", "problem"]
 
-_OLDEST_GIT = (2, 38)
 _GIB = 1024**3
 
 
@@ -41,6 +41,7 @@ async def examine(*, send_alert: bool) -> AsyncIterator[tuple[str, Finding]]:
     """Each subject with its finding, as soon as it is known. One that fails does not hide the rest."""
     probes: dict[str, Callable[[], Awaitable[Finding]]] = {
         "git": _git,
+        "bash": _bash,
         "server": _server,
         "sandbox": _sandbox,
         "agents": _agents,
@@ -65,15 +66,15 @@ def judge_disk(free_bytes: int) -> Level:
 
 
 async def _git() -> Finding:
-    remedy = "Install git {}.{} or newer.".format(*_OLDEST_GIT)
-    if not shutil.which("git"):
-        return Finding(level="problem", found="git is not on PATH.", remedy=remedy)
-    answer = await run_own(["git", "--version"])
-    said = one_line((answer.stdout + answer.stderr).decode(errors="replace"))
-    version = re.match(r"git version (\d+)\.(\d+)", said)
-    if not version or (int(version[1]), int(version[2])) < _OLDEST_GIT:
-        return Finding(level="problem", found=said, remedy=remedy)
-    return Finding(level="ok", found=said)
+    return Finding(level="ok", found=await require_git())
+
+
+async def _bash() -> Finding:
+    bash = await sound_bash()
+    if bash == Bash():
+        return Finding(level="ok", found=f"Checks run under {shutil.which('bash')}.")
+    found = f"Checks run under {bash.program}: the first bash on PATH is missing, or older than 4.1."
+    return Finding(level="ok", found=found)
 
 
 async def _server() -> Finding:

@@ -29,6 +29,8 @@ _NO_PROMPTS = {
 }
 _DISK_FULL = re.compile(rb"No space left on device|Out of diskspace|Disk quota exceeded")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_OLDEST = (2, 34)  # as in Ubuntu 22.04
+_versions: dict[str, tuple[int, int]] = {}
 
 
 class GitFailed(TreadleError):
@@ -60,12 +62,24 @@ async def git(
     return result
 
 
-async def require_git() -> None:
-    """An older git would read the user's settings though told not to."""
-    found = shutil.which("git") and re.search(r"(\d+)\.(\d+)", line(await git("version")))
-    if not found or (int(found[1]), int(found[2])) < (2, 32):
-        have = f"git {found[0]}" if found else "no git"
-        raise TreadleError(f"treadle needs git 2.32 or newer, and PATH has {have}. Install a current one.")
+async def git_version() -> tuple[int, int]:
+    """(0, 0) where there is no git."""
+    if not (program := shutil.which("git")):
+        return 0, 0
+    if program not in _versions:
+        found = re.search(r"(\d+)\.(\d+)", line(await git("version", check=False)))
+        _versions[program] = (int(found[1]), int(found[2])) if found else (0, 0)
+    return _versions[program]
+
+
+async def require_git() -> str:
+    """Gives its name and version."""
+    version = await git_version()
+    have = "git {}.{}".format(*version) if any(version) else "no git"
+    if version < _OLDEST:
+        oldest = "git {}.{} or newer".format(*_OLDEST)
+        raise TreadleError(f"treadle needs {oldest}, and PATH has {have}.\nInstall {oldest}.")
+    return have
 
 
 def line(result: CompletedProcess[bytes]) -> str:

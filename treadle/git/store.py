@@ -10,8 +10,9 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from treadle.errors import TreadleError
-from treadle.git.command import GitFailed, lay_out_git_folder, line, records, showable
+from treadle.git.command import GitFailed, git_version, lay_out_git_folder, line, records, showable
 from treadle.git.lfs import Lfs
+from treadle.git.old_merge import merge_in_a_scratch_tree
 from treadle.git.remote import DeliveryFailed, Remote, is_behind
 from treadle.git.submodules import Submodules
 from treadle.git.tags import fetch_tags
@@ -36,6 +37,8 @@ fsyncMethod = batch
 updateServerInfo = false
 writeBitmaps = false
 """
+# Later versions warn of this name, and earlier ones know no other.
+_OLD_FSYNC = "[core]\nfsyncObjectFiles = true\n"
 # Loose objects spread evenly over 256 folders, so this many in one means about 1,000 in all.
 _LOOSE_SAMPLE = 4
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
@@ -73,7 +76,8 @@ class Store(Trees):
         base = origin.base if origin.local else await _resolve(origin)
         await asyncio.to_thread(shutil.rmtree, self.folder.store, ignore_errors=True)
         self.folder.create()
-        lay_out_git_folder(self.folder.store, sha256=len(base or "") == 64, bare=True, settings=_SETTINGS)
+        settings = _SETTINGS + (_OLD_FSYNC if await git_version() < (2, 36) else "")
+        lay_out_git_folder(self.folder.store, sha256=len(base or "") == 64, bare=True, settings=settings)
         if base:
             await remote.fetch(base, stoppable=True)
             await fetch_tags(remote, self.folder.store, base)
@@ -128,14 +132,17 @@ class Store(Trees):
 
     async def merge(self, head: str, commit: str) -> Merged:
         """A three-way merge. Where there are conflicts, the tree holds their markers."""
-        options = ("--write-tree", "-z", "--name-only", "--no-messages")
-        result = await self.git("merge-tree", *options, head, commit, check=False)
-        if not records(result):
-            raise GitFailed("merge-tree (it needs git 2.38 or newer)", result)
-        tree, *conflicts = records(result)
+        if await git_version() < (2, 38):
+            tree, conflicts, clean = await merge_in_a_scratch_tree(self, head, commit)
+        else:
+            options = ("--write-tree", "-z", "--name-only", "--no-messages")
+            result = await self.git("merge-tree", *options, head, commit, check=False)
+            if not records(result):
+                raise GitFailed("merge-tree", result)
+            (tree, *conflicts), clean = records(result), not result.returncode
         shown = [one_line(path, 500) for path in conflicts]
         # Some conflicts, such as a folder renamed two ways, belong to no one file.
-        return Merged(tree=tree, conflicts=tuple(shown or ["."] * result.returncode))
+        return Merged(tree=tree, conflicts=tuple(shown or ([] if clean else ["."])))
 
     async def merge_since(self, base: str, ours: str, theirs: str) -> Merged:
         """The same from a common start that the history does not show. All three may be trees."""

@@ -30,6 +30,8 @@ _PORTS = range(12_000, 32_000)
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 5
 _RELEASE_TIMEOUT_S = 3
+# Without USER, it does not start for a user id that /etc/passwd lacks, as in many containers.
+_ENVIRONMENT = {"PATH": os.defpath, "USER": "treadle", "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
 _SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL")
 # The stock values suit a large cluster. These cut the wait between two steps to a third.
 DYNAMIC_CONFIG = (
@@ -186,7 +188,7 @@ def _detach(command: list[str], lock: int) -> int:
     shell = subprocess.run(
         ["/bin/sh", "-c", '"$@" >"$0" 2>&1 & echo $!', log_path(), *command],
         cwd=_folder(),
-        env={"PATH": os.defpath, "HOME": str(_folder()), "TEMPORAL_VERSION_CHECK_DISABLED": "1"},
+        env={**_ENVIRONMENT, "HOME": str(_folder())},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         pass_fds=[lock],

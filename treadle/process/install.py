@@ -10,23 +10,31 @@ import platformdirs
 from treadle.errors import TreadleError
 from treadle.protocol.text import one_line
 
-ProgramName = Literal["temporal", "bwrap"]
+ProgramName = Literal["temporal", "bwrap", "bash"]
+
+# The one that is tested. A later server may change its database, or drop a flag that treadle gives it.
+TEMPORAL_VERSION = "1.7.0"
+TEMPORAL_PACKAGE = f"temporalio-cli=={TEMPORAL_VERSION}"
 
 # The package on conda-forge, and how to do without it.
 _SOURCES = {
-    "temporal": ("temporalio-cli", "Install Temporal's CLI (`brew install temporal`, for one)"),
+    "temporal": (TEMPORAL_PACKAGE, "Install Temporal's CLI (`brew install temporal`, for one)"),
     "bwrap": ("bubblewrap", "Install bubblewrap (`sudo apt install bubblewrap`, for one)"),
+    "bash": ("bash>=5", "Install bash (`brew install bash`, for one)"),
 }
 
 
 async def find_program(name: ProgramName) -> Path:
     """The program on PATH, or else a copy in the user's cache folder, installed on first use."""
-    return installed_program(name) or await _install(name)
+    on_path = shutil.which(name)
+    return Path(on_path).absolute() if on_path else await cached_program(name)
 
 
-def installed_program(name: ProgramName) -> Path | None:
-    if on_path := shutil.which(name):
-        return Path(on_path).absolute()
+async def cached_program(name: ProgramName) -> Path:
+    return _cached(name) or await _install(name)
+
+
+def _cached(name: ProgramName) -> Path | None:
     cached = _prefix(name) / "bin" / name
     return cached if _marker(name).exists() and os.access(cached, os.X_OK) else None
 
@@ -51,8 +59,8 @@ async def _install(name: ProgramName) -> Path:
     (package, by_hand), prefix = _SOURCES[name], _prefix(name)
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
-        async with AsyncFileLock(prefix.with_suffix(".lock")):
-            if installed_meanwhile := installed_program(name):
+        async with AsyncFileLock(f"{prefix}.lock"):
+            if installed_meanwhile := _cached(name):
                 return installed_meanwhile
             _marker(name).unlink(missing_ok=True)
             shutil.rmtree(prefix, ignore_errors=True)
@@ -60,7 +68,7 @@ async def _install(name: ProgramName) -> Path:
             _marker(name).touch()
     except Exception as error:  # rattler's errors share no base class
         raise TreadleError(
-            f"`{name}` is not on PATH, and installing {package} from conda-forge into {prefix} "
+            f"PATH has no usable `{name}`, and installing {package} from conda-forge into {prefix} "
             f"failed: {one_line(str(error), 300)}\n{by_hand}, then try again."
         ) from error
     return prefix / "bin" / name
@@ -71,7 +79,7 @@ def _cache() -> Path:
 
 
 def _prefix(name: ProgramName) -> Path:
-    return _cache() / "programs" / name
+    return _cache() / "programs" / (f"{name}-{TEMPORAL_VERSION}" if name == "temporal" else name)
 
 
 def _marker(name: ProgramName) -> Path:

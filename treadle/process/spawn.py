@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from treadle.process.bash import sound_bash
 from treadle.process.capture import Excerpt, Lines
 from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.launch import launch
@@ -67,6 +68,10 @@ async def _spawn(
         if box.phase != "agent" or box.setup:
             return Finished(126, f"The folder {box.workdir}, where commands run, is gone.", 0)
         box = replace(box, workdir=".")  # so that the agent can put it back
+    if command.argv[0] == "bash":
+        bash = await sound_bash()
+        command = replace(command, argv=[bash.program, *command.argv[1:]])
+        box = replace(box, read=(*box.read, *bash.needs))
     try:
         async with launch(box, command.argv, command.env) as how:
             # One pipe keeps the order of stdout and stderr; only a reader of lines needs them apart.

@@ -1,6 +1,7 @@
 """`deliver: pull-request`: one pull request a run, through the user's own `gh`."""
 
 import asyncio
+import json
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from subprocess import CompletedProcess, TimeoutExpired
+from urllib.parse import urlsplit
 
 from treadle.core.plan import TaskLine, closed_status
 from treadle.errors import TreadleError
@@ -78,7 +80,7 @@ async def open_for_the_ready_branch(folder: RunFolder, halt: LoopHalt, ready: Re
     if (first := journal.get("pull_request", _Opened)) and not journal.get("pull_request-closed", _Opened):
         # People may have merged or closed it already.
         with suppress(TreadleError):
-            await delivery.gh("close", first.url, "--comment", f"Continued in {url}")
+            await delivery.gh("pr", "close", first.url, "--comment", f"Continued in {url}")
         journal.put("pull_request-closed", first)
     return url
 
@@ -103,15 +105,15 @@ async def _open(folder: RunFolder, delivery: "_Delivery", key: str, where: list[
         journal.put(key, opened := _Opened(url=url, draft=not (new and accepted)))
         if new:
             return url
-    await delivery.gh("edit", opened.url, "--body-file", "-", stdin=body)
+    await delivery.describe(opened.url, body)
     if accepted and opened.draft:
-        await delivery.gh("ready", opened.url)
+        await delivery.gh("pr", "ready", opened.url)
         journal.put(key, _Opened(url=opened.url, draft=False))
     elif not (accepted or opened.draft):
         journal.put(key, opened.but(draft=True))
         # It may be merged or closed by now.
         with suppress(TreadleError):
-            await delivery.gh("ready", opened.url, "--undo")
+            await delivery.gh("pr", "ready", opened.url, "--undo")
     return opened.url
 
 
@@ -189,16 +191,21 @@ class _Delivery:
     async def create(self, title: str, body: str, flags: list[str]) -> tuple[str, bool]:
         """The address, and whether it is new: an attempt that crashed may have opened it already."""
         flags = ["--head", self.halt.branch, "--title", title, "--body-file", "-", *flags]
-        done = await self.gh("create", *flags, stdin=body)
+        done = await self.gh("pr", "create", *flags, stdin=body)
         if url := _URL.search((done.stderr if done.returncode else done.stdout).decode(errors="replace")):
             return url[0], not done.returncode
         raise self.failure("`gh pr create` gave no address", "See whether `gh pr list` shows it")
 
+    async def describe(self, url: str, body: str) -> None:
+        """Before gh 2.82, `gh pr edit` asks for classic projects, which GitHub now refuses."""
+        address = urlsplit(url)
+        *_, owner, name, _, number = address.path.split("/")
+        flags = ("--hostname", address.netloc, "--method", "PATCH", "--input", "-")
+        await self.gh("api", f"repos/{owner}/{name}/pulls/{number}", *flags, stdin=json.dumps({"body": body}))
+
     async def gh(self, *args: str, stdin: str = "") -> CompletedProcess[bytes]:
-        name, env = f"gh pr {args[0]}", {**os.environ, "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
-        running = run_own(
-            ["gh", "pr", *args], cwd=self.cwd, env=env, stdin=stdin.encode(), timeout=self._timeout
-        )
+        name, env = f"gh {' '.join(args[:2])}", {**os.environ, "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
+        running = run_own(["gh", *args], cwd=self.cwd, env=env, stdin=stdin.encode(), timeout=self._timeout)
         done = await self._in_time(name, running)
         if done.returncode and b"already exists:" not in done.stderr:
             raise self.failure(f"`{name}` said: {complaint(done)}", "Check `gh auth status`")

@@ -56,7 +56,7 @@ async def launch(box: Box, argv: Sequence[str], env: Mapping[str, str]) -> Async
     for folder in (box.scratch, box.home):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     async with _Resources() as resources:
-        if len(argv[-1]) > _LONGEST_ARGUMENT and (argv[0], *argv[-2:-1]) == ("bash", "-c"):
+        if len(argv[-1]) > _LONGEST_ARGUMENT and (Path(argv[0]).name, *argv[-2:-1]) == ("bash", "-c"):
             argv = [*argv[:-1], f'eval "$(cat <&{resources.file_holding(argv[-1])})"']
         if program:
             yield await _enclosed(program, box, argv, env, resources)
