@@ -91,7 +91,7 @@ def test_the_demo_is_accepted_from_the_wheel_and_leaves_a_key_unused(installed, 
     assert git(repository, "rev-list", "--count", f"main..{branch}") == "4"
     assert git(repository, "diff", "--name-only", "main", branch) == "invoice.py"
     assert "no model" in done.stdout
-    assert branch in done.stdout
+    assert branch in done.stdout and "treadle dashboard" in done.stdout
     assert re.search(r"http://127\.0\.0\.1:\d+", done.stdout)
     suggested_command = done.stdout.splitlines()[-1]
     assert "price * quantity" in subprocess.check_output(suggested_command, shell=True, text=True)

@@ -80,6 +80,14 @@ def test_cost_cap(treadle):
     assert 0.45 < result.halted("cost_cap", 3)["cost_usd"] == float(fake.billed_cost) <= 0.5
     assert [warning["cap"] for warning in result.of("budget_warning")] == ["max_cost_usd"]
 
+    before = treadle.events()
+    again, detached = treadle.resume(), treadle.resume("--detach", "--max-cost-usd", "0.50")
+    assert again.halted("cost_cap", 3) == result.halt and (detached.code, detached.out) == (3, "")
+    assert all("--max-cost-usd above $0.50" in one.err for one in (again, detached))
+    assert treadle.events() == before
+    noted = treadle.resume("--note", "Be brief.", "--max-iterations", 99)
+    assert noted.halted("cost_cap", 3)["iter"] == result.halt["iter"] and noted.of("loop_resumed")
+
 
 def test_time_cap_stops_a_running_step(treadle):
     treadle.project(agent="sleep 600", budget={"max_wall_clock_hours": 0.001})

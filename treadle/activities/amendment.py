@@ -17,7 +17,7 @@ from treadle.prd.schema import Budget, LoadedPrd, Prd, Task
 from treadle.protocol.activities import Amend, Amended
 from treadle.protocol.events import LoopResumed
 from treadle.protocol.halts import Reason
-from treadle.protocol.ledger import REVIEW_SHARE, Caps
+from treadle.protocol.ledger import REVIEW_SHARE, Caps, Ledger
 from treadle.protocol.request import Resumption
 from treadle.protocol.state import RunState
 from treadle.protocol.tasks import is_closed
@@ -61,6 +61,14 @@ def caps_of(prd: Prd) -> Caps:
         iteration_seconds=budget.max_minutes_per_iteration * 60,
         review_share=REVIEW_SHARE if prd.review else Decimal(0),
     )
+
+
+def recapped(ledger: Ledger, caps: Caps) -> Ledger:
+    """A remainder that could not pay for a call still cannot, and finding that out takes an iteration."""
+    old, fresh = ledger.caps, ledger.under(caps)
+    more_money = caps.cost is None or caps.cost > (old.cost or 0)
+    raised = more_money if ledger.exhausted == "cost" else caps.tokens > old.tokens
+    return fresh if raised else fresh.but(exhausted=ledger.exhausted)
 
 
 async def amend_run(folder: RunFolder, call: Amend) -> Amended:
@@ -127,7 +135,9 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
         for name in Budget.model_fields
         if getattr(old.prd.budget, name) != getattr(budget, name)
     ]
-    state = state.but(ledger=state.ledger.under(caps_of(prd)))
+    # Another PRD may name a cheaper model.
+    recap = Ledger.under if amendment.packed_prd else recapped
+    state = state.but(ledger=recap(state.ledger, caps_of(prd)))
     if caps_only or not amendment.changes_the_work:
         return Revision(state=state, loaded=_with_budget(old, budget), changes=tuple(changes))
     if amendment.packed_prd:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from treadle.activities.amendment import amend, caps_of
+from treadle.activities.amendment import amend, caps_of, recapped
 from treadle.activities.answers import apply_answers
 from treadle.activities.digest import read_digest
 from treadle.activities.earlier_drops import with_earlier_drops
@@ -148,7 +148,7 @@ def first_state(run_id: str, loaded: LoadedPrd, origin: Origin, host: Host) -> R
 
 async def _after_a_halt(folder: RunFolder, state: RunState) -> RunState:
     """A new cap is in the frozen PRD before it is in the checkpoint."""
-    ledger = state.ledger.under(await asyncio.to_thread(caps_of, frozen_run(folder).prd))
+    ledger = recapped(state.ledger, await asyncio.to_thread(caps_of, frozen_run(folder).prd))
     if state.halt and not state.standing.delivered and _says_it_was_pushed(state):
         state = state.delivered()
     return with_earlier_drops(folder, state.but(ledger=ledger, standing=with_a_clean_slate(state.standing)))

@@ -26,7 +26,9 @@ async def record_event(folder: RunFolder, record: Record) -> Done:
         try:
             Handoffs(folder).steer(record.key, redact(plain(event.text)))
         except TreadleError as refusal:
-            event = Notice(text=f"Steering by {event.actor} was refused. {refusal}")
+            event = Notice(
+                text=f"Steering by {event.actor} was refused. {refusal} It read: {plain(event.text)}"
+            )
         if state := load_checkpoint(folder):
             # The next landing shares it too, and reports it if the repository is still out of reach.
             with suppress(DeliveryFailed, Stopped):

@@ -6,6 +6,7 @@ A person who must approve a call is shown all of it, or it is not put to them.
 import os
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,7 @@ from treadle.protocol.events import ApprovalRequested
 from treadle.protocol.steps import ApprovalRequest, Decision, ShownCall
 from treadle.protocol.text import visible
 from treadle.storage.event_log import emit
-from treadle.storage.secrets import redact
+from treadle.storage.secrets import redact, safe_line
 from treadle.storage.stop_marker import raise_if_stopped
 
 MOST_CHARACTERS = 16_000
@@ -105,7 +106,17 @@ def request_approval(session: Session, number: str, label: str, held: Held) -> A
         iter=session.assignment.iteration, request=request, rule=held.rule, timeout_s=timeout, **shown
     )
     emit(session.folder, f"approval/{request}", event)
-    return ApprovalRequest(id=request, timeout=timeout, **shown).cut_to(_COMMAND_IN_HISTORY)
+    titles = [task.title for task in session.prd.tasks if task.id == session.assignment.task_id]
+    seconds = min(timeout, session.prd.budget.max_wall_clock_hours * 3600)
+    return ApprovalRequest(
+        id=request,
+        timeout=timeout,
+        iter=event.iter,
+        task=safe_line("".join(titles)),
+        rule=safe_line(held.rule),
+        expires_at=datetime.now(UTC) + timedelta(seconds=seconds),
+        **shown,
+    ).cut_to(_COMMAND_IN_HISTORY)
 
 
 def request_id(session: Session, number: str) -> str:

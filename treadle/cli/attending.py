@@ -14,19 +14,21 @@ from treadle.cli.session import with_control
 from treadle.cli.view import HaltFilter, View
 from treadle.client.ceiling import cap_here
 from treadle.client.follow_ups import following_up, is_settled
-from treadle.client.intake import Intake, require_means
+from treadle.client.intake import Intake
 from treadle.client.kill_switch import local_actor, stop_here
-from treadle.host.ownership import has_live_owner, is_local, private_queue, worker_log
-from treadle.prd.loader import load_prd, pack, under_caps, with_caps
+from treadle.client.means import require_means
+from treadle.client.resuming import AtCap, require_means_here, require_room
+from treadle.host.ownership import private_queue, worker_log
+from treadle.prd.loader import load_prd, pack, with_caps
 from treadle.prd.schema import Budget
 from treadle.protocol.cap_changes import CapChanges
+from treadle.protocol.events import LoopHalt
 from treadle.protocol.halts import EXIT_CODES, Reason
 from treadle.protocol.ready import ReadyRequest
 from treadle.protocol.request import Resumption
 from treadle.protocol.status import Status
 from treadle.protocol.text import plain
 from treadle.storage.folder import RunFolder
-from treadle.storage.frozen import frozen_run
 
 if TYPE_CHECKING:
     from treadle.client.control import Control
@@ -85,22 +87,24 @@ def resume(
     resumption = following_up(folder, resumption.but(allow_failing=allow_failing), tasks, notes)
 
     async def go(control: "Control") -> int:
-        from treadle.client.follow import follow
-
         status = await control.status(run_id)
         if await is_settled(status, resumption):
-            last = [event async for event in follow(control, run_id)][-1]
-            with View(as_json=as_json) as view:
-                view.show(last)
-            return 0
+            return await _repeat_the_halt(control, run_id, as_json=as_json)
+        try:
+            if detach:
+                await control.resume(run_id, resumption.actor, resumption)
+                return _print_id(run_id, as_json=as_json)
+            # An amendment is kept even at a cap, since the halt that follows is seen here.
+            if not resumption.amends:
+                await require_room(status, resumption)
+        except AtCap as refusal:
+            if not detach:
+                await _repeat_the_halt(control, run_id, as_json=as_json)
+            print(f"error: {refusal}", file=sys.stderr)
+            return EXIT_CODES[refusal.caps[0].reason]
         queue = await control.queue_to_resume_on(run_id)
-        needs_an_agent = resumption.changes_the_work or not (status.acceptance_passed or status.readying)
-        if needs_an_agent and is_local(queue) and not has_live_owner(queue) and folder.prd.exists():
-            await require_means(under_caps(loaded or frozen_run(folder).loaded, caps).prd)
+        await require_means_here(status, resumption, queue)
         cap_here(folder, resumption)
-        if detach:
-            await control.resume(run_id, resumption.actor, resumption)
-            return _print_id(run_id, as_json=as_json)
         given = {name: getattr(budget, name) for name in caps.model_dump(exclude_none=True)}
         view = View(as_json=as_json, so_far=Status.model_validate(dict(status) | given))
         return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
@@ -119,6 +123,7 @@ def ready(run_id: str, asked: ReadyRequest, *, as_json: bool) -> int:
         if status.state != "halted":
             print("warning: An earlier `treadle ready` goes on, with the options it had.", file=sys.stderr)
         queue, view = await control.queue_to_resume_on(run_id), View(as_json=as_json, so_far=status)
+        await require_means_here(status, resumption, queue)
         return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
 
     return with_control(go)
@@ -185,6 +190,16 @@ async def _attend(
             return (await attend(control, run_id, queue, view.show, begin_once_ready)).exit_code
     finally:
         killer.cancel()
+
+
+async def _repeat_the_halt(control: "Control", run_id: str, *, as_json: bool) -> int:
+    from treadle.client.follow import follow
+
+    last = [event async for event in follow(control, run_id)][-1]
+    assert isinstance(last, LoopHalt)
+    with View(as_json=as_json) as view:
+        view.show(last)
+    return last.exit_code
 
 
 def _print_id(run_id: str, *, as_json: bool) -> int:

@@ -13,7 +13,8 @@ import typer
 from treadle.agents.preflight import describe_agent
 from treadle.cli import attending
 from treadle.cli.folding import fold, terminal_width
-from treadle.client.intake import Intake, require_means
+from treadle.client.intake import Intake
+from treadle.client.means import require_means
 from treadle.client.sentence import agent_at_hand, read_issue
 from treadle.errors import TreadleError
 from treadle.prd.settings import prd_for

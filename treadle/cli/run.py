@@ -167,5 +167,6 @@ def demo(
         run(prd=prd, repo=str(prd.parent), as_json=as_json)
     except typer.Exit:
         show = f"git -C {shlex.quote(str(prd.parent))} log --patch --branches --not main"
-        typer.echo(f"\nThe branch is in the sample repository. To read it:\n  {show}", err=as_json)
+        typer.echo("\nTo see the run in a browser:\n  treadle dashboard", err=as_json)
+        typer.echo(f"The branch is in the sample repository. To read it:\n  {show}", err=as_json)
         raise

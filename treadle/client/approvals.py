@@ -20,6 +20,14 @@ from treadle.storage.folder import RunFolder
 _PATIENCE_SECONDS = 60
 
 
+class AlreadyDecided(TreadleError):
+    """`approved` is the decision that stands, which may be the one that was wanted."""
+
+    def __init__(self, text: str, approved: bool) -> None:
+        super().__init__(text)
+        self.approved = approved
+
+
 @dataclass
 class _Requests:
     """As the workflow has them, once it has read all that it was sent."""
@@ -67,8 +75,13 @@ async def decide(
             await client.get_workflow_handle(request.turn).signal("decide", ours)
         first = await _recorded(lambda: _first_in_the_turn(client, request), run_id)
     if first != ours:
-        raise TreadleError(_too_late(first))
+        raise _too_late(first)
     return (await _from_the_folder(status, request))[0]
+
+
+async def require_undecided(client: Client, run_id: str, name: str) -> None:
+    if first := (await _read(client, run_id)).decided.get(name):
+        raise _too_late(first)
 
 
 def _chosen(requests: _Requests, run_id: str, name: str | None) -> ApprovalRequest:
@@ -76,16 +89,17 @@ def _chosen(requests: _Requests, run_id: str, name: str | None) -> ApprovalReque
     if name in waiting or (not name and len(waiting) == 1):
         return waiting[name or next(iter(waiting))]
     if name in decided:
-        raise TreadleError(_too_late(decided[name]))
+        raise _too_late(decided[name])
     if waiting:
         raise TreadleError(f"Name one of the requests that {run_id} waits for: {', '.join(waiting)}.")
     latest = "" if name or not decided else _too_late(decided[next(reversed(decided))])
     raise TreadleError(f"The run {run_id} is not waiting for an approval. {latest}".strip())
 
 
-def _too_late(first: Decision) -> str:
+def _too_late(first: Decision) -> AlreadyDecided:
     verb = "approved" if first.approved else "denied"
-    return f"Request {first.request} was already {verb} by {first.actor}, and the first decision stands."
+    text = f"Request {first.request} was already {verb} by {first.actor}, and the first decision stands."
+    return AlreadyDecided(text, first.approved)
 
 
 async def _recorded(read: Callable[[], Awaitable[Decision | None]], run_id: str) -> Decision:

@@ -4,6 +4,7 @@ import posixpath
 from datetime import UTC, datetime
 from pathlib import Path
 
+from treadle.client.approvals import AlreadyDecided
 from treadle.errors import TreadleError
 from treadle.protocol.changed_tests import Answer, ChangedTest
 from treadle.protocol.status import Status
@@ -41,9 +42,10 @@ def answer(status: Status, name: str | None, approved: bool, actor: str) -> list
     chosen = [change for change in named if change.answer is None]
     if not chosen and (first := named[0].answer):
         verb = "approved" if first.approved else "denied"
-        raise TreadleError(
+        raise AlreadyDecided(
             f"The change to {one_line(named[0].path)} was already {verb} by {first.actor}, "
-            f"and the first decision stands. Go on with `treadle resume {run_id}`."
+            f"and the first decision stands. Go on with `treadle resume {run_id}`.",
+            first.approved,
         )
     now = datetime.now(UTC)
     new = [Answer(change=one.id, approved=approved, actor=actor_of(actor), time=now) for one in chosen]

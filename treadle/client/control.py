@@ -15,9 +15,11 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from treadle.activities.digest import DigestReader
 from treadle.client import approvals, changed_tests
+from treadle.client.ceiling import cap_here
 from treadle.client.detach import host_in_background
 from treadle.client.follow_ups import is_settled, with_the_edited_plan
 from treadle.client.kill_switch import stop_here
+from treadle.client.resuming import require_means_here, require_room
 from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
 from treadle.core.plan import TaskLine
@@ -187,13 +189,19 @@ class Control:
         status = await self.status(run_id)
         if status.state == "halted" and status.test_changes:
             return changed_tests.answer(status, request, approved, actor)
+        if status.state == "halted" and request and await self._describe(run_id):
+            await approvals.require_undecided(self.client, run_id, request)
         status = await self._open_status(run_id)
         return await approvals.decide(self.client, self.signal, status, request, approved, actor)
 
     async def resume(self, run_id: str, actor: str, resumption: Resumption | None = None) -> None:
-        """Go on in the background."""
-        queue = await self.queue_to_resume_on(run_id)
-        restarted = await self.reopen(run_id, resumption or Resumption(actor=actor), queue)
+        """Go on in the background. A resume that is refused leaves the run as it was."""
+        resumption = resumption or Resumption(actor=actor)
+        status, queue = await self.status(run_id), await self.queue_to_resume_on(run_id)
+        await require_room(status, resumption)
+        await require_means_here(status, resumption, queue)
+        cap_here(RunFolder.of(run_id), resumption)
+        restarted = await self.reopen(run_id, resumption, queue)
         # The worker of a run that has only just halted is still there, but on its way out.
         if is_local(queue) and (restarted or not is_served(run_id, queue)):
             await host_in_background(run_id, queue)

@@ -61,8 +61,12 @@ async def is_settled(status: Status, resumption: Resumption) -> bool:
         or status.readying
     ):
         return False
+    return not await branch_has_moved(status)
+
+
+async def branch_has_moved(status: Status) -> bool:
     ref = f"refs/heads/{status.branch}"
     try:
-        return (await Remote(status.repo).tips(ref)).get(ref) in (None, status.commit)
+        return (await Remote(status.repo).tips(ref)).get(ref) not in (None, status.commit)
     except DeliveryFailed:
-        return True
+        return False

@@ -1,6 +1,5 @@
 """What is checked before a run starts, so that a mistake costs nothing and leaves nothing behind."""
 
-import asyncio
 import re
 import secrets
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from treadle.errors import TreadleError
 from treadle.git.copies.ignored_files import files_to_copy
 from treadle.git.origin import find_origin, has_branch
 from treadle.prd.loader import load_prd, pack, under_caps
-from treadle.prd.schema import LoadedPrd, Prd
+from treadle.prd.schema import LoadedPrd
 from treadle.protocol.cap_changes import CapChanges
 from treadle.protocol.request import RunRequest
 from treadle.protocol.status import Status
@@ -88,18 +87,6 @@ class Intake:
             started_at=datetime.now(UTC),
             queue=queue,
         )
-
-
-async def require_means(prd: Prd) -> None:
-    """The keys, programs, prices and sandbox that a run needs on this machine."""
-    from treadle.agents.preflight import preflight
-    from treadle.process.bash import sound_bash
-    from treadle.process.sandbox.box import sandbox_warning
-
-    # In turn: if an error closed the event loop while the sandbox's trial was starting, it could hang.
-    await asyncio.to_thread(preflight, prd)
-    await sound_bash()
-    await sandbox_warning(prd.sandbox)
 
 
 def _new_id(goal: str) -> str:

@@ -43,6 +43,7 @@ async def status_of(execution: WorkflowExecution) -> Status | None:
         )
     if status.state != "halted" and not is_open:
         status = status.but(state="halted", reason=Reason.KILLED, detail=_TERMINATED, approvals=())
+        status = status.but(pausing=False, halting=False)
     elif is_open and status.shown_at and status.state != "paused":
         status = status.but(elapsed_s=round(status.elapsed_s + _age(status.shown_at), 1))
     if is_local(status.queue) and (state := load_checkpoint(RunFolder.of(execution.id))):

@@ -1,6 +1,7 @@
 """Going on quickly after a crash: what the dead worker held is released now, not when it times out."""
 
 import asyncio
+import time
 from contextlib import suppress
 from datetime import timedelta
 
@@ -10,8 +11,10 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFail
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from treadle.protocol.activities import JOIN_TURN
+from treadle.protocol.activities import JOIN_TURN, WATCH
+from treadle.protocol.events import Notice
 from treadle.protocol.halts import Halt
+from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import request_stop
 
@@ -47,6 +50,15 @@ async def release_dead_work(client: Client, workflow_id: str, queue: str) -> boo
     turns += [one.activity_id for one in raw.pending_activities if one.activity_type.name == JOIN_TURN.name]
     await asyncio.gather(*(release_dead_work(client, turn, queue) for turn in turns))
     return True
+
+
+async def record_the_loss(client: Client, run_id: str) -> None:
+    """For a new worker, before it polls. A watch that is still pending was another worker's."""
+    with suppress(RPCError, OSError):
+        raw = (await client.get_workflow_handle(run_id).describe()).raw_description
+        if any(pending.activity_type.name == WATCH.name for pending in raw.pending_activities):
+            text = "The run lost its worker, and another has taken over."
+            emit(RunFolder.of(run_id), f"worker-lost/{time.time()}", Notice(text=text))
 
 
 async def honour_pending_kill(client: Client, run_id: str) -> None:

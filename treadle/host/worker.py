@@ -19,7 +19,7 @@ from treadle.errors import TreadleError
 from treadle.host.awake import keep_awake
 from treadle.host.namespace import ensure_search_attributes
 from treadle.host.ownership import host_queue, is_attended, own
-from treadle.host.recovery import honour_pending_kill, identity_on, release_dead_work
+from treadle.host.recovery import honour_pending_kill, identity_on, record_the_loss, release_dead_work
 from treadle.process.suspensions import suspensions
 from treadle.process.watchdog import after_suspension
 from treadle.protocol.request import SHARED_QUEUE, WORKFLOW
@@ -70,6 +70,8 @@ async def hosting(
         for run_id in still_open:
             if _is_held(run_id, queue):
                 held.hold(run_id)
+                if held.serves(run_id):
+                    await record_the_loss(client, run_id)
                 held.recovering[run_id] = asyncio.create_task(honour_pending_kill(client, run_id))
                 stack.callback(held.recovering[run_id].cancel)
         roaming, local = registry.for_any_host(held), registry.for_this_host(held)

@@ -55,6 +55,9 @@ class Status(Value):
     """Why it halted, or what it is doing or waiting for."""
     suspended: bool = False
     """An orphan whose worker is only stopped, as by Ctrl-Z."""
+    pausing: bool = False
+    """A pause was asked for, and work is still in hand."""
+    halting: bool = False
     goal: str = ""
     iter: int = 0
     tokens_used: int = 0
@@ -120,7 +123,7 @@ class Status(Value):
                     for one in self.test_changes[:items]
                 ),
                 approvals=tuple(
-                    ask.cut_to(0).but(label=shorten(ask.label, text), turn="")
+                    ask.cut_to(0).but(label=shorten(ask.label, text), turn="", task="", rule="")
                     for ask in self.approvals[:items]
                 ),
             )

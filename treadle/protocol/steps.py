@@ -1,5 +1,6 @@
 """What the built-in agent's steps tell the iteration workflow. The transcript stays in the journal."""
 
+from datetime import datetime
 from typing import Literal, Self
 
 from treadle.protocol.ending import Ending
@@ -46,6 +47,11 @@ class ApprovalRequest(ShownCall):
     timeout: float
     turn: str = ""
     """The id of the workflow that waits."""
+    iter: int = 0
+    task: str = ""
+    """Its title."""
+    rule: str = ""
+    expires_at: datetime | None = None
 
 
 class Decision(Value):

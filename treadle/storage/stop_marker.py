@@ -85,10 +85,13 @@ async def unless_stopped(folder: RunFolder, work: Awaitable[T]) -> T:
 
 def obey_kill_files(folder: RunFolder) -> None:
     """One in a repository's root kills that repository's runs, and one in treadle's home all runs."""
-    for path in _kill_files(folder):
-        if os.access(path, os.F_OK):
-            detail = _reason_in(path) or f"Killed by {path}."
-            request_stop(folder, Halt(reason=Reason.KILLED, detail=detail, actor=str(path)))
+    if path := kill_file_for(folder):
+        detail = _reason_in(path) or f"Killed by {path}."
+        request_stop(folder, Halt(reason=Reason.KILLED, detail=detail, actor=str(path)))
+
+
+def kill_file_for(folder: RunFolder) -> Path | None:
+    return next((path for path in _kill_files(folder) if os.access(path, os.F_OK)), None)
 
 
 @lru_cache(maxsize=256)

@@ -21,9 +21,10 @@ def status_of(run: Run) -> Status:
     if run.closed:
         return run.state.status(workflow.now())
     status = run.state.but(halt=None).status(workflow.now())
+    status = status.but(pausing=run.state.paused and not (run.at_rest or run.halt))
     approvals = tuple(request for _, request in run.approvals.values())
     if run.halt:
-        return status.but(detail=f"Halting: {run.halt.reason}.")
+        return status.but(halting=True, detail=f"Halting: {run.halt.reason}.")
     if approvals:
         detail = f"Waiting for approval of: {approvals[0].label}"
         return status.but(state="waiting", detail=detail, approvals=approvals)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.checking import prd_with
 from tests.support import write_files
-from treadle.client.intake import require_means
+from treadle.client.means import require_means
 from treadle.errors import TreadleError
 from treadle.process.sandbox import box
 
