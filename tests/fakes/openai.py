@@ -4,19 +4,24 @@ It takes the same scripts as the fake Messages API. `bash` calls whichever shell
 """
 
 import contextlib
+import hashlib
 import json
 import math
+import re
 import threading
 import uuid
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.fakes.messages_replies import Reply, http_error
+from tests.fakes.messages_rules import Invalid
+from tests.fakes.openai_rules import validate
 
 MODEL = "gpt-6.2-sol"
 # USD per million tokens of fresh input, cached input and output, whatever the model.
 FRESH, CACHED, OUTPUT = Decimal(2), Decimal("0.1"), Decimal(10)
 LONGEST_OUTPUT = 128_000
+_IMAGE = re.compile(r"data:image/\w+;base64,[\w+/=]+")
 
 
 def plan_used_up(resets_at):
@@ -40,7 +45,8 @@ class Request:
     def step(self):
         """The number of answers so far."""
         answered = [
-            turn.get("role") == "assistant" or turn.get("type", "").endswith("_call") for turn in self.turns
+            turn.get("role") == "assistant" or turn.get("type", "").endswith(("_call", "reasoning"))
+            for turn in self.turns
         ]
         return sum(now and not before for before, now in zip([False, *answered], answered, strict=False))
 
@@ -54,6 +60,11 @@ class Request:
         return _text(results[-1].get("output") or results[-1].get("content")) if results else ""
 
     @property
+    def last_text(self):
+        """What the request says after its tool results."""
+        return _text(self.turns[-1]["content"]) if self.turns[-1].get("role") == "user" else ""
+
+    @property
     def tools(self):
         listed = [tool for holder in (self.body, *self.turns) for tool in holder.get("tools") or []]
         flat = [inner for tool in listed for inner in tool.get("tools", [tool])]
@@ -63,7 +74,8 @@ class Request:
     def text(self):
         """All that counts as input."""
         parts = (self.body.get("instructions"), self.body.get("tools"), *self.turns)
-        return "".join(json.dumps(part, ensure_ascii=False, separators=(",", ":")) for part in parts if part)
+        text = "".join(json.dumps(part, ensure_ascii=False, separators=(",", ":")) for part in parts if part)
+        return _IMAGE.sub("." * 1_000, text)
 
 
 class FakeOpenAi:
@@ -76,11 +88,14 @@ class FakeOpenAi:
         self.tier = tier
         self.script = script
         self.requests = []
+        self.rejected = []
+        """Why each invalid request was refused."""
         self.billed_tokens = 0
         self.billed_cost = Decimal(0)
         self._key = key
         self._bytes_per_token = bytes_per_token
         self._cached = ""
+        self._thoughts = {}
         self._script_errors = []
         self._lock = threading.Lock()
         self._released = threading.Event()
@@ -92,12 +107,13 @@ class FakeOpenAi:
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, kind, *_):
         self.release()
         self._server.shutdown()
         self._server.server_close()
         if self._script_errors:
             raise self._script_errors[0]
+        assert kind or not self.rejected, f"the real API would refuse: {self.rejected}"
 
     def release(self):
         """Answer the calls that hang. Later ones do not hang."""
@@ -108,6 +124,11 @@ class FakeOpenAi:
             return http_error(401, "invalid_api_key", message="Incorrect API key provided.")
         if not request.is_chat and request.max_tokens < 16:
             return http_error(400, "integer_below_min_value", message="max_output_tokens: expected >= 16")
+        try:
+            validate(request, self._thoughts)
+        except (Invalid, KeyError, ValueError) as error:
+            self.rejected.append(repr(error))
+            return http_error(400, "invalid_request_error", message=str(error))
         self.requests.append(request)
         try:
             return self.script(request)
@@ -120,6 +141,7 @@ class FakeOpenAi:
         wanted = LONGEST_OUTPUT if reply.greedy else self._tokens(json.dumps(reply.blocks))
         output, whole = min(wanted, request.max_tokens), self._tokens(request.text)
         output = 0 if reply.early else output
+        request.cut_off = reply.stop_reason == "max_tokens" or (wanted > output and not reply.greedy)
         asked = request.body.get("service_tier", "auto")
         request.tier = self.tier if asked == "auto" else asked
         with self._lock:
@@ -128,7 +150,18 @@ class FakeOpenAi:
             self.billed_tokens += whole - cached + output
             millionths = (whole - cached) * FRESH + cached * CACHED + output * OUTPUT
             self.billed_cost += millionths * (2 if request.tier in {"priority", "fast"} else 1) / 1_000_000
+        request.input_tokens = whole
         return whole, cached, output
+
+    def _remember_thinking(self, whole):
+        """The thinking that must come back with each tool call."""
+        said = [choice["message"] for choice in whole.get("choices", [])]
+        thinking = [
+            one.get("reasoning_content") or one.get("encrypted_content") for one in said or whole["output"]
+        ]
+        calls = [call["id"] for one in said for call in one.get("tool_calls", [])]
+        calls += [item["call_id"] for item in whole.get("output", []) if "call_id" in item]
+        self._thoughts |= {call: list(filter(None, thinking)) for call in calls}
 
     def _tokens(self, text):
         return math.ceil(len(text.encode()) / self._bytes_per_token)
@@ -153,7 +186,16 @@ def _usage(counts, input_name, output_name):
     }
 
 
-def _output_item(block, request):
+def _arguments(block, request, reply):
+    text = block["input"].get("raw_arguments") or json.dumps(block["input"])
+    return text[: len(text) // 2] if request.cut_off and block is reply.blocks[-1] else text
+
+
+def _output_item(block, request, reply):
+    if block["type"] == "thinking":
+        sealed = hashlib.sha256(block["thinking"].encode()).hexdigest()
+        summary = [{"type": "summary_text", "text": block["thinking"]}]
+        return {"type": "reasoning", "id": _id("rs"), "summary": summary, "encrypted_content": sealed}
     if block["type"] == "text":
         content = [{"type": "output_text", "text": block["text"], "annotations": []}]
         return {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
@@ -164,20 +206,33 @@ def _output_item(block, request):
         # Codex offers its newer models one tool, which runs JavaScript that calls the others.
         code = f"text(await tools.{name}({json.dumps(arguments)}))"
         return {"type": "custom_tool_call", "name": "exec", "input": code, **ids}
-    return {"type": "function_call", "name": name, "arguments": json.dumps(arguments), **ids}
+    text = _arguments(block, request, reply) if name == block["name"] else json.dumps(arguments)
+    return {"type": "function_call", "name": name, "arguments": text, **ids}
 
 
 def _response(request, reply, counts):
     """The whole response, and the same as a stream."""
-    output = [_output_item(block, request) for block in reply.blocks]
+    output = [_output_item(block, request, reply) for block in reply.blocks]
     begun = {"id": _id("resp"), "object": "response", "model": request.model, "status": "in_progress"}
     whole = {**begun, "status": "completed", "output": output, "usage": _usage(counts, "input", "output")}
     whole["service_tier"] = request.tier
+    if request.cut_off or reply.stop_reason == "refusal":
+        reason = "max_output_tokens" if request.cut_off else "content_filter"
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     return whole, [
         {"type": "response.created", "response": {**begun, "output": [], "usage": None, "error": None}},
         *({"type": "response.output_item.done", "output_index": i, "item": x} for i, x in enumerate(output)),
-        {"type": "response.completed", "response": whole},
+        {"type": f"response.{whole['status']}", "response": whole},
     ]
+
+
+def _deltas(message):
+    """A call's arguments come in two pieces, and only the first has its id and name."""
+    yield {name: value for name, value in message.items() if name != "tool_calls"}
+    for call in message.get("tool_calls", []):
+        text = call["function"]["arguments"]
+        yield {"tool_calls": [{**call, "function": {**call["function"], "arguments": text[:5]}}]}
+        yield {"tool_calls": [{"index": call["index"], "function": {"arguments": text[5:]}}]}
 
 
 def _completion(request, reply, counts):
@@ -186,13 +241,16 @@ def _completion(request, reply, counts):
             "index": index,
             "id": _id("call"),
             "type": "function",
-            "function": {"name": block["name"], "arguments": json.dumps(block["input"])},
+            "function": {"name": block["name"], "arguments": _arguments(block, request, reply)},
         }
         for index, block in enumerate(block for block in reply.blocks if block["type"] == "tool_use")
     ]
     message = {"role": "assistant", "content": _text(reply.blocks).strip() or None}
     message |= {"tool_calls": calls} if calls else {}
-    finish = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
+    thinking = "".join(block.get("thinking", "") for block in reply.blocks)
+    message |= {"reasoning_content": thinking} if thinking else {}
+    reason = "content_filter" if reply.stop_reason == "refusal" else "tool_calls" if calls else "stop"
+    finish = {"index": 0, "finish_reason": "length" if request.cut_off else reason}
     base, usage = (
         {"id": _id("chatcmpl"), "created": 1, "model": request.model, "service_tier": request.tier},
         _usage(counts, "prompt", "completion"),
@@ -200,12 +258,20 @@ def _completion(request, reply, counts):
     whole = {**base, "object": "chat.completion", "choices": [{**finish, "message": message}], "usage": usage}
     chunk = {**base, "object": "chat.completion.chunk"}
     events = [
-        {**chunk, "choices": [{"index": 0, "delta": message, "finish_reason": None}]},
+        *(
+            {**chunk, "choices": [{"index": 0, "delta": one, "finish_reason": None}]}
+            for one in _deltas(message)
+        ),
         {**chunk, "choices": [{**finish, "delta": {}}]},
     ]
-    if request.body.get("stream_options", {}).get("include_usage"):
+    if request.body.get("stream_options", {}).get("include_usage") and not reply.uncounted:
         events.append({**chunk, "choices": [], "usage": usage})
     return whole, [*events, "[DONE]"]
+
+
+def _has_content(event):
+    delta = event["choices"][0]["delta"] if "choices" in event else {}
+    return "item" in event or any(value for name, value in delta.items() if name != "role")
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -234,6 +300,7 @@ class _Handler(BaseHTTPRequestHandler):
         whole, events = (_completion if request.is_chat else _response)(
             request, reply, fake._bill(request, reply)
         )
+        fake._remember_thinking(whole)
         streaming = request.body.get("stream")
         if reply.hang == "before" or (reply.hang and not streaming):
             fake._released.wait()
@@ -245,8 +312,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _stream(self, events, reply):
         if reply.cut:
             opening = int("response" in events[0])
+            begun = next(n for n, event in enumerate(events) if _has_content(event)) if not reply.early else 0
             events = [
-                *events[: opening + (not reply.early)],
+                *events[: max(opening, begun) + (not reply.early)],
                 *([{"type": "error", "error": reply.error}] if reply.error else []),
             ]
         self._head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})

@@ -27,6 +27,7 @@ class Kind:
 
 KINDS = {
     "anthropic": Kind("anthropic", "sonnet"),
+    "openai": Kind("openai", "sol"),
     "claude-code": Kind("anthropic", "sonnet", program="treadle.agents.outside.claude_code:ClaudeCode"),
     "codex": Kind("openai", "sol", program="treadle.agents.outside.codex:Codex"),
     "command": Kind(None, program="treadle.agents.outside.command:CommandAgent"),

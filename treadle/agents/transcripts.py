@@ -50,4 +50,4 @@ def _passages(journal: Journal, sent: SentCall) -> Iterator[Passage]:
 
 def _in_full(call: ToolUse) -> str:
     fields = (f"{name}: {v if isinstance(v, str) else json.dumps(v)}" for name, v in call.input.items())
-    return "\n".join([call.name, *fields])
+    return "\n".join([call.name, *fields, call.garbled]).rstrip("\n")

@@ -106,6 +106,8 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
                 (*where, "auth"),
                 "the built-in agent needs a key. For a subscription, set `kind: claude-code`.",
             )
+        if agent.api and not (agent.traits.builtin and agent.traits.provider == "openai"):
+            yield (*where, "api"), f"only `kind: openai` has a choice of API, and this is {agent.kind}."
         if agent.base_url and not agent.base_url.startswith(("http://", "https://")):
             yield (*where, "base_url"), "must start with http:// or https://."
         if agent.key_env and not _VARIABLE.fullmatch(agent.key_env):

@@ -171,6 +171,13 @@ class Agent(Section):
     )
     context_tokens: Count = Field(default=200_000, gt=0, description="The size of the model's context.")
     thinking: Switch = Field(default=True, description="Whether the built-in agent asks for thinking.")
+    effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"] | None, ANY_CASE, EMPTY_IS_NONE] = (
+        Field(default=None, description="How hard the model thinks. By default, as its provider sees fit.")
+    )
+    silence: Seconds = Field(default=900, gt=0, description="A call that sends nothing for so long has hung.")
+    api: Annotated[Literal["chat", "responses"] | None, ANY_CASE, EMPTY_IS_NONE] = Field(
+        default=None, description="For `kind: openai`. By default, `responses` for OpenAI's own models."
+    )
 
     @classmethod
     def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:

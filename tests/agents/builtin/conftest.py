@@ -4,6 +4,7 @@ import pytest
 
 from tests.agents.builtin.rig import open_session
 from tests.fakes.messages import FakeMessages
+from tests.fakes.openai import FakeOpenAi
 from tests.support import make_repo, need
 from treadle.git.store import Store
 from treadle.prd.schema import Criterion, LoadedPrd, Prd
@@ -12,12 +13,12 @@ from treadle.storage.frozen import Origin, freeze
 
 @pytest.fixture
 def serve(monkeypatch):
-    """Starts a fake provider with a script, and points the agent at it."""
+    """Starts a fake provider with a script, and points the agent at it. `api` is a key of `AGENTS`."""
     with contextlib.ExitStack() as stack:
 
-        def start(script, **options):
-            fake = stack.enter_context(FakeMessages(script, **options))
-            monkeypatch.setenv("ANTHROPIC_BASE_URL", fake.url)
+        def start(script, api="messages", **options):
+            fake = stack.enter_context((FakeMessages if api == "messages" else FakeOpenAi)(script, **options))
+            monkeypatch.setenv("ANTHROPIC_BASE_URL" if api == "messages" else "OPENAI_BASE_URL", fake.url)
             return fake
 
         yield start

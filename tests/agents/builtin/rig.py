@@ -18,6 +18,16 @@ from treadle.storage.journal import Journal
 from treadle.storage.meter import Meter
 
 PROMPT = Prompt(system="Mend the importer. " * 200, user="Two tests fail.")
+AGENTS = {
+    "messages": {"kind": "anthropic"},
+    "responses": {"kind": "openai", "model": "gpt-6.2-sol"},
+    "chat": {
+        "kind": "openai",
+        "model": "qwen3-coder",
+        "prices": {"input": 2, "output": 10, "cache_read": "0.1"},
+    },
+}
+"""An agent for each API, at the fakes' prices."""
 
 
 def open_session(folder, *, tokens=1_000_000, cost="100", seconds=1800, **assigned):

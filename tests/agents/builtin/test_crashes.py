@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from tests.agents.builtin.rig import drive, events, work
-from tests.fakes.messages import bash, steps
+from tests.agents.builtin.rig import AGENTS, drive, events, work
+from tests.fakes.messages import bash, steps, think
 from treadle.agents.builtin.model import call_model
 from treadle.agents.builtin.tools import call_tool
 from treadle.protocol.ending import How
@@ -14,9 +14,14 @@ from treadle.storage.meter import spend_of
 
 # The SDK is imported once, and each doomed worker is forked from there.
 WORKERS = multiprocessing.get_context("forkserver")
-WORKERS.set_forkserver_preload(["treadle.agents.builtin.provider", "genai_prices.data"])
+WORKERS.set_forkserver_preload(
+    ["anthropic.resources.messages", "tests.agents.builtin.rig", "genai_prices.data"]
+)
 
-SCRIPT = steps(bash("echo a >> app.py; echo new >> new.txt; echo $TREADLE_IDEMPOTENCY_KEY >> ignored-keys"))
+SCRIPT = steps(
+    think("Hm.")
+    + bash("echo a >> app.py; echo new >> new.txt; echo $TREADLE_IDEMPOTENCY_KEY >> ignored-keys")
+)
 
 
 def crash_at(point):
@@ -27,18 +32,20 @@ def crash_at(point):
 
 
 @pytest.mark.parametrize(
-    ("points", "lost_calls", "tool_runs"),
+    ("api", "points", "lost_calls", "tool_runs"),
     [
-        (["model:before", "model:recorded", "settle:recorded"], 0, 1),
-        (["reserve:recorded", "tool:snapshot", "tool:recorded"], 0, 1),
-        (["model:done", "event:recorded"], 1, 1),
-        (["tool:ran", "tool:restored", "tool:done"], 0, 3),
+        ("messages", ["model:before", "model:recorded", "settle:recorded"], 0, 1),
+        ("messages", ["reserve:recorded", "tool:snapshot", "tool:recorded"], 0, 1),
+        ("messages", ["model:done", "event:recorded"], 1, 1),
+        ("messages", ["tool:ran", "tool:restored", "tool:done"], 0, 3),
+        ("chat", ["model:done", "model:recorded", "tool:ran"], 1, 2),
+        ("responses", ["reserve:recorded", "settle:recorded", "tool:recorded"], 0, 1),
     ],
     ids=lambda value: "+".join(value) if isinstance(value, list) else None,
 )
-async def test_crashes_change_no_result_and_lose_no_spend(serve, begin, points, lost_calls, tool_runs):
-    fake = serve(SCRIPT)
-    session = await begin()
+async def test_crashes_change_no_result_and_lose_no_spend(serve, begin, api, points, lost_calls, tool_runs):
+    fake = serve(SCRIPT, api)
+    session = await begin({"agent": AGENTS[api]})
     for point in points:
         crash_at(point)
         assert spend_of(session.journal).cost >= fake.billed_cost

@@ -6,9 +6,10 @@ import pytest
 
 from tests.agents.builtin.rig import drive
 from tests.fakes.messages import bash, greedy, hang, say, steps, think, tool, uncounted
+from treadle.agents.builtin.dialects.choice import dialect_of
 from treadle.agents.builtin.model import call_model
 from treadle.agents.builtin.record import steps_of
-from treadle.agents.builtin.request import size
+from treadle.agents.builtin.request import request_for, size_of_request
 from treadle.agents.builtin.tools import call_tool
 from treadle.agents.session import handoff_of
 from treadle.protocol.ending import How
@@ -63,7 +64,8 @@ async def test_the_input_bound_holds_even_at_a_token_a_byte(serve, begin):
     await drive(session)
     turns = steps_of(session.journal)
     for step, request in enumerate(fake.requests):
-        bound = size(session.assignment.prompt, turns[:step], turns[step].sent.notice).bound
+        asked = request_for(session, turns[:step], turns[step].sent.notice)
+        bound = size_of_request(dialect_of(session.assignment.agent), asked, turns[:step]).bound
         assert input_of(request) <= bound <= input_of(request) + 1_500
 
 

@@ -91,7 +91,7 @@ async def test_every_stop_reason_has_its_outcome(serve, begin, reply, how, calls
 
 
 async def test_a_call_cut_off_with_input_that_looks_whole_never_runs(serve, begin):
-    cut = tool("bash", command="touch ran", padding="x" * 100_000)
+    cut = tool("bash", command="touch ran", padding="x" * 200_000)
     fake = serve(steps(bash("touch whole") + cut))
     session = await begin()
     await drive(session)

@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.agents.builtin.rig import drive, events
+from tests.agents.builtin.rig import AGENTS, drive, events
 from tests.fakes.messages import (
     bash,
     cut_stream,
@@ -61,13 +61,15 @@ async def test_a_broken_stream_runs_nothing_stays_charged_and_is_tried_again(ser
     assert spend.cost_status == "estimated"
 
 
-@pytest.mark.parametrize("mid_stream", [False, True])
-async def test_a_silent_provider_is_given_up_on(serve, begin, monkeypatch, mid_stream):
-    monkeypatch.setattr("treadle.agents.builtin.provider.SILENCE_SECONDS", 0.2)
-    serve(steps(hang(mid_stream=mid_stream)))
-    session = await begin()
+@pytest.mark.parametrize(("api", "mid_stream"), [("messages", False), ("messages", True), ("chat", True)])
+async def test_a_silent_provider_is_given_up_on(serve, begin, api, mid_stream):
+    serve(steps(hang(mid_stream=mid_stream)), api)
+    session = await begin({"agent": {**AGENTS[api], "silence": 0.2}})
     taken = await call_model(session, 0, 0)
-    assert (taken.retry_after, taken.failure) == (0, "The provider was silent for 0.2 s.")
+    assert (taken.retry_after, taken.failure) == (
+        0,
+        "The provider was silent for 0.2 s, which is agent.silence.",
+    )
     assert spend_of(session.journal).estimated
 
 

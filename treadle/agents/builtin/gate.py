@@ -22,6 +22,8 @@ def admit(
     try:
         if answer.cut_short(call):
             raise InvalidCall("The output limit cut this call off. Do it in smaller pieces.")
+        if call.garbled:
+            raise InvalidCall("The arguments were not a valid JSON object.")
         tool = parse(call)
         if isinstance(tool, Setup) and not session.assignment.prompt.offers_setup:
             raise InvalidCall("There is no tool 'setup' here.")

@@ -2,17 +2,22 @@
 
 import asyncio
 import importlib
+import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from treadle.agents.accounting import Account, model_call
-from treadle.agents.builtin import notices, request
-from treadle.agents.builtin.record import Answer, AnsweredStep, SentCall, call_key, steps_of
+from treadle.agents.builtin import notices
+from treadle.agents.builtin.dialects.choice import dialect_of
+from treadle.agents.builtin.output_limit import asked_too_much, learn_from, output_limit
+from treadle.agents.builtin.record import Answer, AnsweredStep, SentCall, call_key, failures_at, steps_of
+from treadle.agents.builtin.request import request_for, size_of_request
 from treadle.agents.builtin.snapshots import ensure_copy
 from treadle.agents.builtin.toolbox import label_of
-from treadle.agents.models.api import Reading
+from treadle.agents.models.api import Reading, Unmeterable
 from treadle.agents.models.failures import Failure
-from treadle.agents.models.providers import ANTHROPIC
+from treadle.agents.models.providers import provider_of
 from treadle.agents.session import CutShort, Session
 from treadle.core.prices import model_of, rates_for
 from treadle.prd.schema import Agent
@@ -28,18 +33,19 @@ from treadle.storage.stop_marker import unless_stopped
 _CONTEXT_FULL = Ending(how=How.LIMIT, detail="The context is full.")
 # With less room than this, a call would pay for its input and get nothing done.
 _SHORTEST_ANSWER = 128
+_ABOUT_IMAGES = re.compile(r"image|vision|multi.?modal", re.IGNORECASE)
 
 
-def warm_up() -> None:
-    """Load the SDK and the prices. That takes seconds, so call it in a thread."""
-    importlib.import_module("treadle.agents.builtin.provider")
-    importlib.import_module("anthropic.resources.messages")
+def warm_up(agent: Agent | None = None) -> None:
+    """Load the API's client and the prices. That takes seconds, so call it in a thread."""
+    for module in dialect_of(agent or Agent()).imports:
+        importlib.import_module(module)
     rates_for(model_of(Agent()), None)
 
 
 async def call_model(session: Session, step: int, retry: int) -> ModelStep:
     """A step that was answered is never asked again, whatever the retry."""
-    await unless_stopped(session.folder, asyncio.to_thread(warm_up))
+    await unless_stopped(session.folder, asyncio.to_thread(warm_up, session.assignment.agent))
     # Before, for a first snapshot to go back to; after, since the iteration may end with this step.
     await ensure_copy(session)
     taken = await _take_step(session, step, retry)
@@ -57,39 +63,41 @@ async def _take_step(session: Session, step: int, retry: int) -> ModelStep:
         )
     except CutShort as cut:
         return ModelStep(ending=cut.ending)
+    except Unmeterable as refusal:
+        return ModelStep(ending=Ending(how=How.PROVIDER_REFUSED, detail=str(refusal)))
     except OutOfAllowance as refusal:
         return ModelStep(ending=Ending(how=How.ALLOWANCE, detail=str(refusal), short_of=refusal.short_of))
     return _conclude(session, made)
 
 
 async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> SentCall:
-    from treadle.agents.builtin.provider import send
-
-    agent, prompt, step = session.assignment.agent, session.assignment.prompt, len(steps)
-    model, account = session.model, Account(session, ANTHROPIC)
+    agent, model, step = session.assignment.agent, session.model, len(steps)
+    dialect, account = dialect_of(agent), Account(session, provider_of(agent))
     rates = account.worst_rates(model)
+    blind = any(_refused_images(session, sent) for sent in failures_at(session.journal, step))
     guidance = notices.guidance(steps)
-    warning = notices.warning(session, steps, request.size(prompt, steps, guidance), rates)
+    request = request_for(session, steps, guidance, blind=blind)
+    size = size_of_request(dialect, request, steps)
+    warning = notices.warning(session, steps, size, rates)
     notice = f"{guidance}\n\n{warning}".strip()
-    size = request.size(prompt, steps, notice)
-    room = min(request.output_limit(model), agent.context_tokens - size.estimate)
+    if warning:
+        request = request_for(session, steps, notice, blind=blind)
+        size = size_of_request(dialect, request, steps)
+    room = min(output_limit(session), agent.context_tokens - size.estimate)
     if session.seconds_left <= 0:
         raise CutShort(OUT_OF_TIME)
     if room < _SHORTEST_ANSWER:
         raise CutShort(_CONTEXT_FULL)
 
-    body = account.at_default_tier(request.build(prompt, steps, notice))
     doing = Step(iter=session.assignment.iteration, text=f"asking {model} (step {step + 1})")
     emit(session.folder, f"{session.key}/{call_key(step, number)}/step", doing)
     reservation = session.meter.reserve(rates, size.bound, room, _SHORTEST_ANSWER)
-    body |= {"model": model, "max_tokens": reservation.max_output}
-    if agent.thinking:
-        body |= request.thinking_for(model, reservation.max_output)
+    body = account.at_default_tier(dialect.body(replace(request, max_output=reservation.max_output)))
 
     reading, started = Reading(), time.monotonic()
     try:
         async with asyncio.timeout(session.seconds_left):
-            outcome = await unless_stopped(session.folder, send(agent, body, reading))
+            outcome = await unless_stopped(session.folder, dialect.send(agent, body, reading))
     except TimeoutError:
         outcome = Failure(cause=OUT_OF_TIME.detail, maybe_billed=True, ending=OUT_OF_TIME)
     except BaseException:
@@ -100,6 +108,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
         number=number,
         notice=notice,
         warned=bool(warning),
+        blind=blind,
         reservation=reservation,
         outcome=outcome,
         usage=reading.counted,
@@ -113,16 +122,28 @@ def _conclude(session: Session, sent: SentCall) -> ModelStep:
     outcome, key = sent.outcome, f"{session.key}/{call_key(sent.step, sent.number)}"
     failure = outcome if isinstance(outcome, Failure) else None
     reading = Reading(sent.usage, sent.terms, final=not failure)
-    cost = Account(session, ANTHROPIC).charge(session.model, sent.reservation, reading, failure)
-    event = model_call(session, ANTHROPIC, session.model, sent.usage, cost, sent.duration_s)
+    provider = provider_of(session.assignment.agent)
+    cost = Account(session, provider).charge(session.model, sent.reservation, reading, failure)
+    event = model_call(session, provider, session.model, sent.usage, cost, sent.duration_s)
+    learn_from(session, sent)
     if isinstance(outcome, Failure):
         emit(session.folder, key, event.but(error=outcome.cause))
+        if asked_too_much(sent) or _refused_images(session, sent):
+            return ModelStep(retry_after=0, failure=outcome.cause)
         retry_after = None if outcome.ending else outcome.retry_after
         return ModelStep(retry_after=retry_after, failure=outcome.cause, ending=outcome.ending)
     emit(session.folder, key, event.but(stop_reason=outcome.stop_reason))
     if outcome.text:
         session.said(redact(plain(outcome.text)))
     return _next(outcome)
+
+
+def _refused_images(session: Session, sent: SentCall) -> bool:
+    """A model may have no eyes, or the file may be broken. The call is then made again without it."""
+    if not (isinstance(sent.outcome, Failure) and sent.step and not sent.blind):
+        return False
+    results = steps_of(session.journal)[sent.step - 1].results
+    return any(result.images for result in results) and bool(_ABOUT_IMAGES.search(sent.outcome.cause))
 
 
 def _next(answer: Answer) -> ModelStep:

@@ -13,27 +13,34 @@ from treadle.storage.journal import Journal
 from treadle.storage.meter import Reservation
 
 
-class Text(Value):
+class _Block(Value):
+    echo: dict[str, JsonValue] = {}
+    """What an OpenAI-style API wants back with the block, as it gave it."""
+
+
+class Text(_Block):
     type: Literal["text"] = "text"
     text: str
 
 
-class Thinking(Value):
+class Thinking(_Block):
     type: Literal["thinking"] = "thinking"
     thinking: str
     signature: str = ""
 
 
-class RedactedThinking(Value):
+class RedactedThinking(_Block):
     type: Literal["redacted_thinking"] = "redacted_thinking"
     data: str
 
 
-class ToolUse(Value):
+class ToolUse(_Block):
     type: Literal["tool_use"] = "tool_use"
     id: str
     name: str
     input: dict[str, JsonValue]
+    garbled: str = ""
+    """What the model gave for the input, where that was no JSON object."""
 
 
 Block = Annotated[Text | Thinking | RedactedThinking | ToolUse, Field(discriminator="type")]
@@ -42,6 +49,7 @@ Block = Annotated[Text | Thinking | RedactedThinking | ToolUse, Field(discrimina
 class Answer(Value):
     blocks: tuple[Block, ...]
     stop_reason: str
+    """In the words of the Messages API, whichever API answered."""
     explanation: str = ""
     """Why the model refused, where the provider says."""
 
@@ -65,6 +73,8 @@ class SentCall(Value):
     """What treadle told the model with this request, after the tool results."""
     warned: bool = False
     """The notice says that the iteration is about to end."""
+    blind: bool = False
+    """The images of the step before were left out, since the server refused them."""
     reservation: Reservation
     outcome: Answer | Failure
     usage: Usage | None
@@ -73,8 +83,19 @@ class SentCall(Value):
     duration_s: float
 
 
+class Image(Value):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: str
+    """In base64."""
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
 class ToolResult(Value):
     text: str
+    images: tuple[Image, ...] = ()
     failed: bool = False
     gate: Literal["allowed", "approved", "denied", "invalid"] = "allowed"
     rule: str | None = None
@@ -105,6 +126,12 @@ def result_key(step: int, index: int) -> str:
 def answer_to(journal: Journal, step: int) -> Answer:
     sent_calls = journal.all(f"model/{step}/", SentCall).values()
     return next(sent.outcome for sent in sent_calls if isinstance(sent.outcome, Answer))
+
+
+def failures_at(journal: Journal, step: int) -> list[SentCall]:
+    return [
+        sent for sent in journal.all(f"model/{step}/", SentCall).values() if isinstance(sent.outcome, Failure)
+    ]
 
 
 def steps_of(journal: Journal) -> list[AnsweredStep]:

@@ -44,7 +44,9 @@ class Relay:
         self._health = health
         self._reservations = Reservations(session.meter)
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
-        self._client = httpx2.AsyncClient(verify=_TLS, timeout=httpx2.Timeout(600, connect=15))
+        self._client = httpx2.AsyncClient(
+            verify=_TLS, timeout=httpx2.Timeout(session.assignment.agent.silence, connect=15)
+        )
 
     async def close(self) -> None:
         await self._client.aclose()

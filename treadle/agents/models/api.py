@@ -58,6 +58,8 @@ class Api(ABC):
     provider: Provider
     path: str
     """Below the provider's base URL."""
+    image_tokens: int
+    """The most that one image can count."""
 
     @abstractmethod
     def demand(self, request: Json) -> Demand:

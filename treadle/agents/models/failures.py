@@ -83,8 +83,13 @@ def broken_connection(error: BaseException | None, url: str, silence: float | No
     ):
         return Failure(cause=safe_line(f"Could not reach {url}: {str(error) or 'timed out'}"))
     if isinstance(error, httpx2.TimeoutException):
-        return Failure(cause=f"The provider was silent for {silence:g} s.", maybe_billed=True)
+        cause = f"The provider was silent for {silence:g} s, which is agent.silence."
+        return Failure(cause=cause, maybe_billed=True)
     return Failure(cause=safe_line(f"The connection to the provider broke. {error or ''}"), maybe_billed=True)
+
+
+def unreadable(error: Exception) -> Failure:
+    return Failure(cause=safe_line(f"The answer could not be read: {error}"), maybe_billed=True)
 
 
 def _seconds(retry_after: str) -> float:

@@ -33,6 +33,7 @@ _MIN_THINKING = 1_024
 class Messages(Api):
     provider = ANTHROPIC
     path = "/v1/messages"
+    image_tokens = _IMAGE_TOKENS
 
     def demand(self, request: Json) -> Demand:
         _refuse_unbounded(request)

@@ -27,6 +27,7 @@ _IMAGE_TOKENS = 50_000
 class Responses(Api):
     provider = OPENAI
     path = "/responses"
+    image_tokens = _IMAGE_TOKENS
 
     def demand(self, request: Json) -> Demand:
         stored = ("previous_response_id", "conversation", "prompt", "background", "context_management")
@@ -57,6 +58,7 @@ class Responses(Api):
 class ChatCompletions(Api):
     provider = OPENAI
     path = "/chat/completions"
+    image_tokens = _IMAGE_TOKENS
 
     def demand(self, request: Json) -> Demand:
         refuse_fields(request, ("prediction", "audio", "web_search_options"))

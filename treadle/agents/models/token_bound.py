@@ -24,10 +24,12 @@ class Size:
 
     tokens: int = 0
     bytes: int = 0
+    unlikely: int = 0
+    """Further tokens that are possible, and not expected."""
 
     @property
     def bound(self) -> int:
-        return self.tokens + self.bytes
+        return self.tokens + self.bytes + self.unlikely
 
     @property
     def estimate(self) -> int:

@@ -1,0 +1,1 @@
+"""The APIs that the built-in agent speaks, a file for each."""

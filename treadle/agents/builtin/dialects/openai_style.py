@@ -1,0 +1,61 @@
+"""What Chat Completions and Responses share: a stream of JSON events, and a tool's input given as text."""
+
+import json
+import uuid
+from collections.abc import Callable
+
+from treadle.agents.builtin.record import Answer, ToolUse
+from treadle.agents.models.api import Api, Json, Reading, object_in
+from treadle.agents.models.failures import CUT_SHORT, Failure, broken_connection, refusal, unreadable
+from treadle.prd.schema import Agent
+
+IMPORTS = ("treadle.agents.builtin.provider",)
+_LONGEST_EVENT = 32 * 2**20
+
+
+async def stream(
+    api: Api, agent: Agent, body: Json, reading: Reading, answer_in: Callable[[list[Json]], Answer]
+) -> Answer | Failure:
+    import httpx2
+
+    from treadle.agents.builtin.provider import openai_client
+
+    url, events = api.provider.url_for(agent), []
+    try:
+        async with openai_client(agent).stream(
+            "POST",
+            url + api.path,
+            headers={"content-type": "application/json"},
+            content=json.dumps(body),
+            timeout=httpx2.Timeout(agent.silence, connect=10),
+        ) as response:
+            if not response.is_success:
+                text, wait = (
+                    (await response.aread()).decode(errors="replace"),
+                    response.headers.get("retry-after"),
+                )
+                return refusal(api.provider, agent, response.status_code, object_in(text) or text, wait or "")
+            async for event in httpx2.EventSource(response, _LONGEST_EVENT):
+                events.append(object_in(event.data))
+                api.read(reading, events[-1])
+        if reading.error:
+            return refusal(api.provider, agent, 200, reading.error, begun=reading.begun)
+        return answer_in(events) if reading.ended else CUT_SHORT
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        return broken_connection(error, url, agent.silence)
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        return unreadable(error)
+
+
+def tool_use(call_id: str | None, name: str, arguments: str, echo: Json) -> ToolUse:
+    """Nothing holds a model to JSON here, and some servers give a call no id."""
+    call = ToolUse(id=call_id or f"call_{uuid.uuid4().hex[:24]}", name=name, input={}, echo=echo)
+    try:
+        return ToolUse.model_validate({**dict(call), "input": json.loads(arguments or "{}", strict=False)})
+    except (ValueError, RecursionError):
+        return call.but(garbled=arguments)
+
+
+def arguments_of(call: ToolUse) -> str:
+    """Never what was garbled: a server that parses the conversation would refuse all of it."""
+    return json.dumps(call.input, ensure_ascii=False)
