@@ -95,10 +95,13 @@ class Fork:
 
 
 def pay_for_the_imports():
-    """And for each value's schema, which is built on first use."""
+    """And for each value's schema, and each template, which are built on first use."""
     gc.set_threshold(50_000)
     for name in _MODULES:
         import_module(f"treadle.{name}")
+    templates = import_module("treadle.prompts.compose").templates()
+    for name in templates.list_templates():
+        templates.get_template(name)
     kinds = [import_module("treadle.protocol.value").Value]
     for kind in kinds:
         kinds += kind.__subclasses__()

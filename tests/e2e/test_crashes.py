@@ -61,7 +61,7 @@ def test_the_built_in_agent_survives_a_crash_at_every_fault_point(treadle):
 def test_lanes_tasks_and_a_reviewer_survive_a_crash_at_every_fault_point(treadle):
     def script(request):
         name, reviews = re.search(r"Task (\w): ", request.prompt)[1], "under review" in request.prompt
-        iteration = request.prompt.count("sent the work back") + request.prompt.count("+again")
+        iteration = request.prompt.count("sent the work back")
         asked.setdefault((name, reviews, iteration), []).append(request.step)
         if not reviews:
             return steps(bash(f"echo {'again' if iteration else 'first'} >> {name}"))(request)

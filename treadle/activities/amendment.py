@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from decimal import Decimal
 from functools import partial
+from operator import attrgetter
 
 from treadle.activities.task_file import note_amended_tasks
 from treadle.core import plan
@@ -34,6 +35,10 @@ from treadle.storage.secrets import redact, safe_line
 
 # For an agent that picks its own model: USD a token, about the dearest on sale.
 _ANY_MODEL = Decimal(75) / 1_000_000
+_TOLD_TO_AGENTS = (
+    *("goal", "acceptance_criteria", "out_of_scope", "protected", "setup", "workdir"),
+    *("sandbox.network", "sandbox.mode"),
+)
 
 
 class Revision(Value):
@@ -152,6 +157,7 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
     changes += [f"a new task: {safe_line(task.title)}" for task in tasks]
     changes += [f"a note: {safe_line(note)}" for note in amendment.notes]
 
+    new = new.but(amended=old.amended | dict.fromkeys(_news_for_agents(old.prd, prd), state.iteration))
     new, standing = with_added(new, tasks), with_a_clean_slate(state.standing)
     on_the_goal = standing.goal_first or not (old.prd.tasks or standing.accepted)
     standing = standing.but(
@@ -166,6 +172,10 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
     ):
         after = after.but(known_head="")
     return revision.but(state=revision.state.but(standing=after), changes=tuple(changes))
+
+
+def _news_for_agents(old: Prd, new: Prd) -> list[str]:
+    return [key for key in _TOLD_TO_AGENTS if attrgetter(key)(old) != attrgetter(key)(new)]
 
 
 def _asked_for(old: LoadedPrd, amendment: Resumption) -> LoadedPrd:

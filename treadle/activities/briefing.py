@@ -1,28 +1,32 @@
 """Gathering what an agent should know, from the handoffs and the store, into its prompt."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from treadle.activities.repository import repository_of
+from treadle.activities.work import Work
 from treadle.checks.histories import flakes_among
-from treadle.checks.protection.rules import tests_among
+from treadle.checks.protection.rules import is_test
 from treadle.core.assignment import Prompt
 from treadle.core.handoff_record import HandoffRecord
 from treadle.core.plan import task_at
 from treadle.core.preparation import pending_tests
 from treadle.core.results import CheckResult
+from treadle.git.places import places_of
 from treadle.git.store import Store
 from treadle.prd.schema import LoadedPrd
 from treadle.prompts.briefing import Briefing
 from treadle.prompts.roles import Role
-from treadle.protocol.ready import short_name
+from treadle.protocol.drops import Drop
 from treadle.protocol.state import RunState
+from treadle.protocol.text import plain
 from treadle.storage.folder import RunFolder
 from treadle.storage.handoffs import Handoffs
 from treadle.storage.pins import load_record
 from treadle.storage.secrets import redact
 
 _DIFF_CHARACTERS = 100_000
+_MOST_FILES_TO_SEARCH = 20_000
 
 
 async def brief(
@@ -34,9 +38,10 @@ async def brief(
     commit: str,
     conflicts: Sequence[str] = (),
     failed_setup: CheckResult | None = None,
+    work: Work | None = None,
 ) -> Prompt:
-    """With the task's own last handoff where it has one, and else the run's."""
-    handoffs, standing = Handoffs(folder), state.standing
+    """With the task's own last handoff where it has one, and else the run's. A reviewer is given `work`."""
+    store, handoffs, standing = Store(folder), Handoffs(folder), state.standing
     task_id = own.id if (own := task_at(loaded.prd, task)) else None
     latest = handoffs.handoff(standing.handoff) or HandoffRecord(iteration=0)
     record = handoffs.handoff(standing.effort(task).handoff) or latest
@@ -49,56 +54,56 @@ async def brief(
         failing, taken_back = [*taken_back, *(check for check in failing if check.name not in names)], ()
     if failed_setup and all(check.name != failed_setup.name for check in failing):
         failing.insert(0, failed_setup)
-    remarks = [*record.remarks, *(record.feedback if same_task else ())]
-    if standing.is_merging and not role.judges_the_work:
-        remarks = [*(record.feedback if standing.effort(task).handoff else ()), _merging(state, conflicts)]
-    elif conflicts:
-        remarks.append(
-            "Earlier work on this task conflicts with what has landed since. Both are in your files. "
-            f"Resolve the conflicts, and remove their markers, in: {', '.join(conflicts[:50])}"
-        )
+    feedback = (
+        record.feedback if (standing.effort(task).handoff if standing.is_merging else same_task) else ()
+    )
+    repository = await repository_of(folder)
     briefing = Briefing(
         loaded=loaded,
         state=state,
         task=task,
+        repository=repository,
         elapsed=state.clock.read(datetime.now(UTC)),
         record=record,
         decisions=handoffs.decisions(),
-        remarks=tuple(remarks),
+        remarks=feedback if standing.is_merging or work else (*record.remarks, *feedback),
+        conflicts=tuple(conflicts),
         failing=tuple(failing),
         taken_back=taken_back,
         flaky=flakes_among(
             folder, [*loaded.prd.acceptance_criteria, *(own.acceptance_criteria if own else ())]
         ),
         steering=tuple(handoffs.steering()),
-        diff=await _diff(Store(folder), state, task, commit) if role.judges_the_work else "",
-        asked=tuple(
-            f"{path}: {request.why}"
-            for path, requests in load_record(folder).requests.items()
-            for request in requests
-            if request.task_id == task_id
-        ),
-        files=await _files(Store(folder), role, commit),
+        changed=tuple(plain(one.path) for one in await store.changes(repository.commit, commit) if one.new),
     )
+    if role.comes_first and repository.size <= _MOST_FILES_TO_SEARCH:
+        text = f"{own.title}\n{own.description}\n{loaded.prd.goal}" if own else loaded.prd.goal
+        briefing = briefing.but(places=tuple(await places_of(store, commit, text, is_test)))
+    if work:
+        briefing = await _with_the_work(store, briefing, work, commit)
     prompt = role.prompt(role.agent(loaded.prd, standing, task), briefing)
     return prompt.but(system=redact(prompt.system), user=redact(prompt.user))
 
 
-def _merging(state: RunState, conflicts: Sequence[str]) -> str:
-    return (
-        f"The work was finished, but {short_name(state.ready.onto)} has moved on and is being merged in. "
-        f"Your job is to resolve the conflicts, and remove their markers, in: {', '.join(conflicts)}. In "
-        "each, this run's work comes first and the other branch's second: keep what both meant to do. A "
-        "file without markers is binary, or one side deleted it. You may edit these files even if they are "
-        "tests, and a person will review that. Change nothing else, unless a check needs it."
+async def _with_the_work(store: Store, briefing: Briefing, work: Work, commit: str) -> Briefing:
+    state, task_id = briefing.state, briefing.own_task.id if briefing.own_task else None
+    account = HandoffRecord(iteration=state.iteration, task_id=task_id, handoff=work.handoff)
+    news = {*work.dropped, *(change.path for change in await store.changes(state.standing.head, commit))}
+    earlier = (
+        Drop(path=path, why="earlier in the run") for path in state.standing.dropped if path not in news
     )
-
-
-async def _files(store: Store, role: Role, commit: str) -> tuple[str, ...]:
-    if not role.sees_the_files:
-        return ()
-    paths = await store.entries(commit)
-    return tuple(sorted(await asyncio.to_thread(tests_among, paths)) if role.writes == "tests" else paths)
+    return briefing.but(
+        # Where the work only waited for its review, its account is an earlier iteration's.
+        record=briefing.record if state.standing.effort(briefing.task).awaits_review else account,
+        diff=await _diff(store, state, briefing.task, commit),
+        dropped=(*work.drops, *earlier),
+        asked=tuple(
+            f"{path}: {request.why}"
+            for path, requests in load_record(store.folder).requests.items()
+            for request in requests
+            if request.task_id == task_id
+        ),
+    )
 
 
 async def _diff(store: Store, state: RunState, task: int, commit: str) -> str:

@@ -6,7 +6,7 @@ from treadle.activities.briefing import brief
 from treadle.activities.crashed_work import keep_crashed_work, offer_crashed_work
 from treadle.activities.outages import seconds_left_before_the_outage, wait_out
 from treadle.activities.starts import role_for, start_of
-from treadle.activities.work import Start, copy_of, journal_for
+from treadle.activities.work import Start, copy_of, journal_for, work_of
 from treadle.agents.builtin import model, tools
 from treadle.agents.builtin.record import steps_of
 from treadle.agents.outside.runner import run_outside
@@ -118,12 +118,15 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     emit(folder, f"{journal.directory.name}/started", started)
     raise_if_stopped(folder)
 
+    work = await work_of(folder, iteration) if role.judges_the_work else None
     copy = copy_of(folder, iteration.lane)
     await copy.reset(start.commit, start.tree)
     failed_setup = await copy.set_up(iteration.number)
     keep_snapshot(journal, start.tree)
     state = state.but(iteration=iteration.number)
-    prompt = await brief(folder, loaded, state, role, iteration.task, commit, start.conflicts, failed_setup)
+    prompt = await brief(
+        folder, loaded, state, role, iteration.task, commit, start.conflicts, failed_setup, work
+    )
     return Assignment(
         iteration=iteration.number,
         role=name,

@@ -112,11 +112,7 @@ def _existing(rules: Rules, modes: Mapping[str, str]) -> Iterator[str]:
 
 
 def _rules(rules: Rules, modes: Mapping[str, str]) -> Iterator[str]:
-    for path in modes:
-        keys = rules.parts_of(path)
-        if keys and not rules.protects(path) and not rules.releases(path):
-            scripts = ", ".join(key[1] for key in keys if key[0] == "scripts")
-            yield f"{path}, in part: " + (f"the scripts {scripts}" if scripts else "what steers the tests")
+    yield from (f"{path}, in part: {part}" for path in modes if (part := rules.protected_part(path)))
     yield "new CI configuration, and new files that would run in place of a test runner"
     if rules.has_tests:
         yield "new files that steer a test runner: conftest.py, pytest.ini, sitecustomize.py and the like"

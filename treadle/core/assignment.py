@@ -11,7 +11,7 @@ class Prompt(Value):
     """The same for every iteration of a run, so that it can be cached."""
     user: str
     answers: tuple[str, ...] = ()
-    """The fields that its role adds to a handoff."""
+    """The fields of its role's handoff, beside the status and the summary."""
     offers_setup: bool = False
     """The built-in agent gets the tool that runs `setup`."""
 

@@ -15,7 +15,7 @@ from treadle.protocol.events import DiffStat
 from treadle.protocol.text import one_line, plain
 from treadle.storage.folder import RunFolder
 
-FILE, EXECUTABLE, GITLINK, TREE = "100644", "100755", "160000", "040000"
+FILE, EXECUTABLE, SYMLINK, GITLINK, TREE = "100644", "100755", "120000", "160000", "040000"
 Identity = tuple[Path, int]
 
 _OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")

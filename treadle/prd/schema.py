@@ -250,6 +250,16 @@ class Review(Section):
         return {"agent": agent} | {key: value for key, value in keys.items() if key not in agent}
 
 
+class Prompts(Section):
+    short_for = "all"
+
+    all: OptionalText = Field(default=None, description="Words to add to every role's prompt.")
+    plan: OptionalText = Field(default=None, description="Words for the planner alone.")
+    test: OptionalText = Field(default=None, description="Words for the test writer alone.")
+    work: OptionalText = Field(default=None, description="Words for the worker alone.")
+    review: OptionalText = Field(default=None, description="Words for the reviewer alone.")
+
+
 def _review_switch(value: Any) -> Any:
     if isinstance(value, str | bool) and (wanted := SWITCHES.get(str(value).lower() or "no")) is not None:
         return {} if wanted else None
@@ -316,6 +326,7 @@ class Prd(Section):
         default="keep", description="What becomes of an iteration that makes the measure worse."
     )
     out_of_scope: Texts = Field(default=(), description="What not to do. Pinned in every prompt.")
+    prompts: Prompts = Field(default=Prompts(), description="Words to add to what agents are told.")
     protected: Texts = Field(default=(), description="Gitignore patterns to protect. `!pattern` releases.")
     max_file_size: Size = Field(
         default=50_000_000, gt=0, description="A file that is new, or grows, past this size is held back."
@@ -380,6 +391,8 @@ class LoadedPrd(Section):
     added: tuple[str, ...] = ()
     """The ids of the tasks that joined the plan during the run, and so are in no file."""
     preparation: Preparation = Preparation()
+    amended: dict[str, int] = {}
+    """The keys that amendments changed and agents are told of, each with the last iteration before that."""
     asks_about_failures: bool = False
     """A person is at the terminal, so the run halts to ask if tests fail at the baseline."""
 

@@ -1,21 +1,10 @@
 """The Markdown that prompts are made of."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from treadle.core import handoff_record as handoffs
-from treadle.prd.schema import Criterion
-
-
-def criteria_list(criteria: Sequence[Criterion]) -> str:
-    def line(criterion: Criterion) -> str:
-        often = f" (must pass {criterion.repeat} times in a row)" if criterion.repeat > 1 else ""
-        if criterion.holdout:
-            return f"- {criterion.name} (a hidden check: you learn only whether it passes){often}"
-        named = "" if criterion.name == criterion.run else f"{criterion.name}: "
-        return f"- {named}`{criterion.run}`{often}"
-
-    return "\n".join(map(line, criteria))
+from treadle.core.handoff_record import indented
+from treadle.protocol.text import one_line
 
 
 def fenced(text: str) -> str:
@@ -23,13 +12,16 @@ def fenced(text: str) -> str:
     return f"{fence}\n{text.strip()}\n{fence}"
 
 
-def section(title: str, body: str) -> str:
-    return f"# {title}\n{body}" if body else ""
+def section(body: str | None, title: str) -> str:
+    return f"\n# {title}\n{body}\n" if body else ""
 
 
-def bullets(items: Sequence[str]) -> str:
-    return "\n".join(handoffs.indented(f"- {item}") for item in items)
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(indented(f"- {item}") for item in items)
 
 
-def join(parts: Sequence[str]) -> str:
-    return "\n\n".join(part for part in parts if part)
+def listed(names: Iterable[str], most: int = 20) -> str:
+    """The first few, on one line."""
+    every = list(names)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(map(one_line, every[:most])) + more

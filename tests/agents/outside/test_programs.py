@@ -70,7 +70,7 @@ async def test_it_works_as_an_ordinary_user_and_its_steps_are_on_record(start, k
     assert (await run_outside(session)).how is How.FINISHED
 
     first = json.dumps(fake.requests[0].body)
-    assert "Indent with three spaces." in first
+    assert "Indent with three spaces." not in first, "an agent may have written the copy's instructions"
     assert "Mend the importer." in first
     assert '"effort": "high"' in first
     assert DUMMY_KEY not in (session.copy.root / "env.txt").read_text()

@@ -60,22 +60,21 @@ class Editor(Value):
 
 
 class HandoffTool(Value):
-    """Leave a note for the next iteration, which remembers nothing else. Call it before you end your turn;
-    a later note replaces an earlier one. The checks decide whether the work is done, not the note."""
+    """Give your answer to the loop, as "Your handoff" in your instructions says. A later call replaces an
+    earlier one."""
 
-    status: Literal["done", "continue", "blocked"] = Field(
-        description="blocked gives up: use it only when a person must act first, and say why in summary."
-    )
-    summary: str = Field(min_length=1, description="What you did.")
-    failed: str = Field(default="", description="What you tried that did not work.")
-    next: str = Field(default="", description="What to do next.")
-    questions: list[str] = Field(default_factory=list, description="For a person.")
+    # What each means depends on the role, so the role's template says it.
+    status: Literal["done", "continue", "blocked"]
+    summary: str = Field(min_length=1)
+    failed: str = ""
+    next: str = ""
+    questions: list[str] = Field(default_factory=list)
     decisions: list[Choice] = Field(default_factory=list)
     test_changes: list[AskedChange] = Field(default_factory=list)
     tasks: list[PlannedTask] = Field(default_factory=list)
     assumptions: list[str] = Field(default_factory=list)
     checks: list[str] = Field(default_factory=list)
-    dispute: str = Field(default="", description="Why a test that was written for this task is wrong.")
+    dispute: str = ""
 
     @property
     def handoff(self) -> Handoff:

@@ -67,6 +67,8 @@ class ClaudeCode(Headless):
             self.product.home_variable: str(self.settings),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            # The prompt has the base commit's. Those in the copy may be an agent's.
+            "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
             "CLAUDE_CODE_MAX_RETRIES": str(self.agent.retries),
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(_MAX_OUTPUT),
             **{

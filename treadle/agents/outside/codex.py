@@ -28,6 +28,8 @@ _ALWAYS = {
     "cli_auth_credentials_store": "file",
     # A login shell would reset PATH, and with it lose the working copy's own tools.
     "allow_login_shell": False,
+    # The prompt has the base commit's AGENTS.md. The one in the copy may be an agent's.
+    "project_doc_max_bytes": 0,
 }
 # The gateway forwards none of these.
 _UNMETERED = {"web_search": "disabled", "features.image_generation": False, "features.fast_mode": False}

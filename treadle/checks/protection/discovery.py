@@ -22,10 +22,10 @@ from treadle.checks.protection.rules import (
 from treadle.git.command import records
 from treadle.git.copies.cleanup import ignore_pattern
 from treadle.git.store import Store
+from treadle.git.trees import SYMLINK
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import FrozenRun, frozen_run
 
-SYMLINK = "120000"
 _REMEMBERED_RUNS = 64
 _PLUGIN_LIST = re.compile(r"^pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|.*)", re.MULTILINE)
 

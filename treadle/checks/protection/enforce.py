@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Iterator
 
 from treadle.checks.protection.conflicts import conflicts_at
-from treadle.checks.protection.discovery import SYMLINK, protection_of
+from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.edited_tests import content_of, refusals
 from treadle.checks.protection.partial_files import restore_parts
 from treadle.checks.protection.rules import HOOK_WORDS, Rules, adds_hook, leads_outside
@@ -12,7 +12,7 @@ from treadle.git.command import records
 from treadle.git.conversions import Conversions, is_attributes
 from treadle.git.copies.cleanup import parents
 from treadle.git.store import Store
-from treadle.git.trees import EXECUTABLE, FILE, Change, Entry
+from treadle.git.trees import EXECUTABLE, FILE, SYMLINK, Change, Entry
 from treadle.protocol.drops import PROTECTED, Drop
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder

@@ -184,6 +184,18 @@ class Rules:
             and not (self._patterns.search(path) or self.parts_of(path) or steers_a_runner(path))
         )
 
+    def is_fixed(self, path: str) -> bool:
+        """Protected even from additions, and not by the PRD's own patterns."""
+        is_own = self._own.check_file(path).include is not None
+        return not is_own and self.protects(path) and not self.is_frozen_test(path)
+
+    def protected_part(self, path: str) -> str:
+        """In words, for a file that is otherwise free to change."""
+        if not (keys := self.parts_of(path)) or self.protects(path) or self.releases(path):
+            return ""
+        scripts = ", ".join(key[1] for key in keys if key[0] == "scripts")
+        return f"the scripts {scripts}" if scripts else "what steers the tests"
+
     def releases(self, path: str) -> bool:
         return self._own.check_file(path).include is False
 
