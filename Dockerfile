@@ -1,7 +1,7 @@
 # The worker and the dashboard. docs/operating.md says how to add your project's toolchain.
 ARG PYTHON_IMAGE=python:3.12.11-slim-bookworm
 
-# tests/test_containers.py runs this stage's steps outside Docker, so keep them to plain COPY and RUN.
+# tests/containers/test_files.py runs this stage's steps outside Docker, so keep them to plain COPY and RUN.
 FROM ${PYTHON_IMAGE} AS build
 WORKDIR /src
 RUN python3 -m venv /opt/treadle

@@ -8,7 +8,7 @@ from pathlib import Path
 from treadle.process.install import TEMPORAL_PACKAGE, install_package
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
-PACKAGES = {"temporal": TEMPORAL_PACKAGE, "bwrap": "bubblewrap", "docker-compose": "docker-compose"}
+PACKAGES = {"temporal": TEMPORAL_PACKAGE, "bwrap": "bubblewrap"}
 
 
 def install(program: str) -> None:
@@ -18,7 +18,7 @@ def install(program: str) -> None:
     print(f"Installing {program} into {link.parent} ...", file=sys.stderr)
     prefix = TOOLS / "packages" / program
     shutil.rmtree(prefix, ignore_errors=True)
-    asyncio.run(install_package(PACKAGES[program], prefix))
+    asyncio.run(install_package(PACKAGES.get(program, program), prefix))
     link.parent.mkdir(exist_ok=True)
     link.unlink(missing_ok=True)
     link.symlink_to(Path("../packages", program, "bin", program))

@@ -8,6 +8,7 @@ import pytest
 
 from tests.e2e.fork_server import ForkServer
 from tests.e2e.harness import Treadle
+from tests.offline import placed
 from tests.seeding import draw_the_same_examples_everywhere
 from tests.support import clean_environment, need
 from treadle.storage.folder import RunFolder
@@ -25,6 +26,7 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(items):
     """A long test that started last would leave the other workers idle."""
     items.sort(key=lambda item: item.get_closest_marker("long") is None)
+    items[:] = map(placed, items)
 
 
 @pytest.fixture(autouse=True)

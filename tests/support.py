@@ -57,7 +57,7 @@ def need(program):
 def disk_of(megabytes, path):
     path.mkdir(exist_ok=True)
     if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", path]).returncode:
-        missing("mounting a small disk takes root")
+        (pytest.skip if os.getuid() else missing)("mounting a small disk takes root")
     try:
         yield
     finally:

@@ -4,7 +4,6 @@ from decimal import Decimal
 
 import pytest
 
-from tests.agents.offline import placed
 from tests.fakes.messages import FakeMessages
 from tests.fakes.openai import FakeOpenAi
 from tests.runs import frozen_folder
@@ -16,15 +15,6 @@ from treadle.prd.schema import Criterion, Prd
 from treadle.protocol.spend import Allowance
 from treadle.storage.journal import Journal
 from treadle.storage.meter import Meter
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "offline: runs in a network namespace that holds only loopback")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    items[:] = map(placed, items)
 
 
 @pytest.fixture

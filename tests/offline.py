@@ -1,7 +1,8 @@
 """Runs tests marked `offline` in a network namespace that holds only loopback.
 
-The real agent programs must never reach anything but the fakes. So such a test, with its fixtures and all
-that they start, runs in a second pytest inside the namespace, which is told one test's name at a time.
+The real agent programs must never reach anything but the fakes, and the compose file fixes its ports.
+Such a test, with its fixtures and all that they start, runs in a second pytest inside the namespace, which
+is told one test's name at a time.
 `offline(uid=1000)` runs it as that user.
 """
 

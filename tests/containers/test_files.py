@@ -1,38 +1,27 @@
-"""No Docker engine is needed: these validate the files, and run their steps outside a container."""
+"""These validate the files, and run the image's install steps outside a container."""
 
-import asyncio
 import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.containers.compose import DOCKERFILE, read_services
 from tests.support import ROOT, clean_environment, missing, need
 from treadle.host import server
 
-DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
 BUILD_STAGE, FINAL_STAGE = re.split(r"^FROM .*$", DOCKERFILE, flags=re.MULTILINE)[1:]
 
 
 @pytest.fixture(scope="module")
 def services(tmp_path_factory):
-    command = [
-        need("docker-compose"),
-        "--env-file",
-        os.devnull,
-        "--profile",
-        "traces",
-        "config",
-        "--format=json",
-    ]
-    environment = clean_environment(tmp_path_factory.mktemp("user"))
-    return json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))["services"]
+    return read_services(clean_environment(tmp_path_factory.mktemp("user")))
 
 
 def test_every_image_is_pinned_to_a_version(services):
@@ -75,32 +64,11 @@ def test_the_worker_is_not_root_and_alone_gets_the_keys(services):
     ] == ["worker"]
 
 
-@pytest.mark.parametrize("name", ["worker", "dashboard"])
-def test_treadle_understands_the_command_of(name, services):
-    subprocess.run([need("treadle"), *services[name]["command"], "--help"], check=True)
-
-
 def test_the_server_is_tuned_like_the_embedded_one():
     tuned = yaml.safe_load((ROOT / "docker/dynamic-config.yaml").read_text())
 
     for name, value in (setting.split("=") for setting in server.DYNAMIC_CONFIG):
         assert tuned[name] == [{"value": json.loads(value)}]
-
-
-def test_the_namespace_script_can_run_twice():
-    temporal = need("temporal")
-    info = asyncio.run(server.ensure_running())
-    environment = {**os.environ, "TEMPORAL_ADDRESS": info.address, "TEMPORAL_NAMESPACE": "team"}
-    try:
-        for _ in range(2):
-            subprocess.run(["sh", ROOT / "docker/create-namespace.sh"], env=environment, check=True)
-        describe = [temporal, "operator", "namespace", "describe", "--output=json"]
-        namespace = json.loads(subprocess.check_output(describe, env=environment))
-    finally:
-        os.kill(info.pid, signal.SIGKILL)
-
-    assert namespace["namespaceInfo"]["name"] == "team"
-    assert namespace["config"]["workflowExecutionRetentionTtl"] == f"{3650 * 86400}s"
 
 
 def copy_from_context(sources, target):
@@ -139,3 +107,12 @@ def test_the_install_steps_of_the_image_give_a_treadle_that_lacks_no_library(tmp
     find = "import sys, importlib.util as u; print([name for name in sys.argv[1:] if not u.find_spec(name)])"
     assert "anthropic" in libraries
     assert subprocess.check_output([prefix / "bin/python", "-c", find, *libraries], cwd=tmp_path) == b"[]\n"
+
+
+def test_the_github_workflow_is_valid_and_starts_at_the_oldest_python():
+    [workflow] = (ROOT / ".github/workflows").iterdir()
+    subprocess.run([need("actionlint"), workflow], check=True)
+
+    oldest = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
+    matrix = yaml.safe_load(workflow.read_text())["jobs"]["suite"]["strategy"]["matrix"]
+    assert f">={matrix['python'][0]}" == oldest
