@@ -6,6 +6,7 @@ import pytest
 
 from tests.core.judging import NOW, state_of
 from treadle.cli import lines
+from treadle.cli.summary import summary
 from treadle.cli.view import View
 from treadle.prd.schema import Prd
 from treadle.protocol import events as e
@@ -17,7 +18,7 @@ def test_a_status_counts_skipped_tests_as_the_halt_does():
     checks = (CheckScore(name="tests", passed=True, skipped=69), CheckScore(name="lint", passed=True))
     status = state_of(prd, Standing(checks=checks)).status(NOW)
     assert status.skipped == {"tests": 69}
-    assert "  skipped  69 tests of the check 'tests'\n" in lines.summary(status).plain
+    assert "  skipped  69 tests of the check 'tests'\n" in summary(status).plain
 
 
 @pytest.mark.parametrize(

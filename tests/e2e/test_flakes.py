@@ -27,7 +27,7 @@ def test_bad_luck_takes_back_no_good_work_and_everyone_is_told(treadle, luck):
     assert "Flaky checks" not in prompt(treadle, 1) and "- 'suite' (test_luck)" in prompt(treadle, 2)
     assert result.out.count("is flaky") == 1 and "flaky    'suite' (test_luck)" in result.out
     page = Path(treadle("report", treadle.id).out.strip()).read_text()
-    assert "test_luck" in page.partition("<h2>Flaky checks")[2].partition("</section>")[0]
+    assert "test_luck" in page.partition('id="review-flaky"')[2].partition("</section>")[0]
 
 
 def test_a_comment_does_not_mend_a_flake_and_a_real_mend_does(treadle, luck):

@@ -2,7 +2,7 @@
 
 from tests.checking import WHEN
 from tests.fakes.history import completed, halt, stamped
-from treadle.cli.lines import summary
+from treadle.cli.summary import summary
 from treadle.protocol import events as ev
 from treadle.protocol.changed_tests import Answer, ChangedTest
 from treadle.protocol.halts import Reason

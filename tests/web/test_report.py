@@ -12,7 +12,11 @@ from treadle.protocol.halts import Reason
 from treadle.protocol.status import Status
 from treadle.reporting.story import tell
 from treadle.web import charts
-from treadle.web.pages import render_html
+from treadle.web.pages import render_report
+
+
+def render_html(*account):
+    return render_report(tell(*account))
 
 
 class Page(HTMLParser):

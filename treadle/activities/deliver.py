@@ -105,6 +105,8 @@ def report_landing(
         checks=() if ending.how is How.STOPPED and landing.result == "unchecked" else status.checks,
         handoff=work.handoff,
         recovered=tuple(path for path in before.standing.dropped if path not in standing.dropped),
+        review=landing.review,
+        red=landing.red,
     )
     emit(folder, f"{iteration.key}/completed", completed)
     for position, notice in enumerate(landing.notices):
@@ -112,15 +114,15 @@ def report_landing(
     if landing.addition and landing.result == "planned":
         report_plan(folder, number, landing.addition, waits=bool(standing.needs_review))
     idle = not (work.diff.files or before.standing.effort(iteration.task).changed_files)
-    _report_tasks(folder, number, before.standing, landing, idle=idle)
+    _report_tasks(folder, iteration, before.standing, landing, idle=idle)
     if not standing.accepted:
         warn_near_caps(folder, after, after.ledger.spent)
 
 
 def _report_tasks(
-    folder: RunFolder, iteration: int, before: Standing, landing: Landing, *, idle: bool
+    folder: RunFolder, iteration: Iteration, before: Standing, landing: Landing, *, idle: bool
 ) -> None:
-    after = landing.standing
+    after, number = landing.standing, iteration.number
     reasons = {
         "claimed": "it changed no file" if idle else "",
         "open": "its checks fail again",
@@ -132,10 +134,12 @@ def _report_tasks(
             status = status_of(after.tasks, index)
             why = reasons.get(status, "")
             if status == "open" and index in landing.undone:
-                why = f"iteration {iteration} put all of its files back as they were"
+                why = f"iteration {number} put all of its files back as they were"
+            elif status == "set_aside" and index != iteration.task and not is_closed(before.tasks, index):
+                why = "it waits for a task that failed"
             evidence = evidence_for(loaded, task, after.head) if is_closed(after.tasks, index) else None
             changed = TaskChanged(
-                iter=iteration,
+                iter=number,
                 task_id=task.id,
                 title=task.title,
                 status=status,
@@ -143,4 +147,4 @@ def _report_tasks(
                 checks_by=checks_by(loaded, task),
                 evidence=evidence,
             )
-            emit(folder, f"{iteration}/task/{index}", changed)
+            emit(folder, f"{number}/task/{index}", changed)

@@ -15,7 +15,7 @@ from treadle.protocol.activities import Digest
 from treadle.protocol.events import Event, read_event
 from treadle.protocol.handoff import Handoff
 from treadle.protocol.request import WORKFLOW
-from treadle.protocol.text import shorten
+from treadle.protocol.text import last_lines, shorten
 from treadle.storage.event_log import EventReader
 from treadle.storage.folder import RunFolder
 
@@ -118,14 +118,18 @@ def _events_in(result: object) -> Iterator[Event]:
 def _brief(event: Event) -> Event:
     match event:
         case kinds.IterCompleted(handoff=handoff):
-            summary = shorten(handoff.summary, 300)
+            summary, asked = shorten(handoff.summary, 300), (shorten(one, 300) for one in handoff.questions)
             return event.but(
-                handoff=Handoff(status=handoff.status, summary=summary), diff=event.diff.but(paths=())
+                handoff=Handoff(status=handoff.status, summary=summary, questions=tuple(asked)),
+                diff=event.diff.but(paths=()),
+                review=event.review and event.review.but(text=shorten(event.review.text, 300)),
+                red=(),
             )
         case kinds.Intervention() | kinds.Notice():
             return event.but(text=shorten(event.text, 500))
         case kinds.AcceptanceCheck():
-            return event.but(problem=shorten(event.problem, 200))
+            problem, output = shorten(event.problem, 200), last_lines(event.output, 300)
+            return event.but(problem=problem, output=output, failures=(), flaky_tests=())
         case kinds.ChangesDropped():
             return event.but(paths=event.paths[:20], why=dict(islice(event.why.items(), 20)))
         case kinds.ApprovalRequested():

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from treadle.activities.confirmation import confirm
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
-from treadle.activities.outcome import explained, outcome_of
+from treadle.activities.outcome import explained, outcome_of, review_of
 from treadle.activities.planning import land_plan
 from treadle.activities.task_file import changes_nothing, with_ticks
 from treadle.activities.unchecked import land_unchecked
@@ -307,5 +307,6 @@ class _Evaluator:
             ref=ref,
             notices=(*self.notices, *notices),
             undone=self.undone,
+            review=review_of(self.folder, self.call),
             addition=landed_tests(self.loaded, self.task, commit) if judgement.closed and not ref else None,
         )

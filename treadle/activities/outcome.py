@@ -21,7 +21,7 @@ from treadle.git.store import Store
 from treadle.prompts.roles import ROLES
 from treadle.protocol.activities import Land
 from treadle.protocol.ending import How
-from treadle.protocol.events import Notice
+from treadle.protocol.events import Notice, Review
 from treadle.protocol.handoff import Handoff
 from treadle.protocol.state import Iteration
 from treadle.protocol.text import one_line
@@ -111,6 +111,16 @@ def explained(
         agent = describe_agent(agent_for(prd, judgement.standing, index))
         notices.append(Notice(level="info", text=f"The work moves up the ladder, to {agent}."))
     return judgement, notices
+
+
+def review_of(folder: RunFolder, call: Land) -> Review | None:
+    if call.review is None:
+        return None
+    verdict = _verdict(folder, call)
+    if verdict.missing:
+        return Review(verdict="none", text=verdict.missing.detail)
+    said = safe_text(handoff_of(journal_for(folder, call.iteration, "review")).summary.strip(), 3_000)
+    return Review(verdict="sent_back" if verdict.objection else "approved", text=said)
 
 
 def _verdict(folder: RunFolder, call: Land) -> Verdict:

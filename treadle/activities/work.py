@@ -24,7 +24,7 @@ from treadle.git.store import Store
 from treadle.prd.schema import Prd
 from treadle.prompts.roles import ROLES
 from treadle.protocol.drops import PROTECTED, Drop, described
-from treadle.protocol.events import DiffStat, IterationResult, Notice
+from treadle.protocol.events import DiffStat, IterationResult, Notice, RedCheck, Review
 from treadle.protocol.handoff import Handoff
 from treadle.protocol.keys import RoleName
 from treadle.protocol.standing import REMOVED, Standing
@@ -104,6 +104,8 @@ class Landing(Value):
     """The closed tasks whose files it put back."""
     addition: Addition | None = None
     """To the PRD, once it is delivered."""
+    review: Review | None = None
+    red: tuple[RedCheck, ...] = ()
 
 
 class ReadyForReview(Value):

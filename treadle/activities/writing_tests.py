@@ -13,12 +13,13 @@ from treadle.core.outcome import Outcome
 from treadle.core.patience import is_the_last_chance
 from treadle.core.plan import task_at
 from treadle.core.preparation import Addition, pending_tests
+from treadle.core.results import CheckResult
 from treadle.core.trim import trim
 from treadle.git.commits import commit_work
 from treadle.git.store import Store
 from treadle.git.trees import Entry
 from treadle.protocol.activities import Land
-from treadle.protocol.events import IterationResult, Notice
+from treadle.protocol.events import IterationResult, Notice, RedCheck
 from treadle.protocol.preparation import Preparation, WrittenTests
 from treadle.protocol.state import Iteration
 from treadle.protocol.text import one_line
@@ -173,4 +174,11 @@ class _Tests:
             ref=ref,
             notices=(Notice(level=level, text=remark),) if remark and result != "no_progress" else (),
             addition=addition,
+            red=tuple(self._red(one) for one in shown if written),
         )
+
+    def _red(self, result: CheckResult) -> RedCheck:
+        """Where its tests could not be loaded, it names none, and all that were added stand for them."""
+        named = [test for test in self.proof.tests if test in result.failures] or self.proof.tests
+        tests = tuple(one_line(test) for test in named[:_MOST_TESTS])
+        return RedCheck(name=result.name, commit=self.commit, tests=tests, output=result.output)

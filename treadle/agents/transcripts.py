@@ -5,18 +5,40 @@ from collections.abc import Iterator
 
 from treadle.agents.builtin.record import SentCall, Text, Thinking, ToolResult, ToolUse, result_key
 from treadle.agents.models.failures import Failure
-from treadle.agents.outside.trace import Passage, Transcript
+from treadle.agents.outside.trace import Passage, kept_by
 from treadle.core.assignment import Assignment
 from treadle.protocol.text import plain
+from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.journal import Journal, journals_of
 from treadle.storage.secrets import redact
 
+_TITLES = {
+    "plan": "The planner's transcript",
+    "test": "The test writer's transcript",
+    "work": "The agent's transcript",
+    "review": "The reviewer's transcript",
+}
+
+
+class TurnTranscript(Value):
+    title: str
+    passages: tuple[Passage, ...]
+
+
+def turns_of(folder: RunFolder, iteration: int) -> list[TurnTranscript]:
+    """The work, and then its review, as far as each has come."""
+    turns = []
+    # The journals that a process shares are not for threads.
+    for journal in (Journal(shared.directory) for shared in journals_of(folder, iteration)):
+        if assignment := journal.get("assignment", Assignment):
+            turns.append(TurnTranscript(title=_TITLES[assignment.role], passages=tuple(transcript(journal))))
+    return turns
+
 
 def transcript_of(folder: RunFolder, iteration: int) -> Iterator[Passage]:
-    """The work, and then its review."""
-    for journal in journals_of(folder, iteration):
-        yield from transcript(journal)
+    for turn in turns_of(folder, iteration):
+        yield from turn.passages
 
 
 def transcript(journal: Journal) -> list[Passage]:
@@ -27,7 +49,7 @@ def transcript(journal: Journal) -> list[Passage]:
         passages += [Passage(speaker="system", text=prompt.system), Passage(speaker="user", text=prompt.user)]
     for sent in journal.all("model/", SentCall).values():
         passages += (passage for passage in _passages(journal, sent) if passage.text.strip())
-    if kept := journal.get("outside", Transcript):
+    if kept := kept_by(journal):
         passages += kept.passages
     return [passage.but(text=redact(plain(passage.text))) for passage in passages]
 

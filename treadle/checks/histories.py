@@ -58,9 +58,12 @@ def flake_of(criterion: Criterion, history: History) -> Flake | None:
     """Fit for the agent: it names no test of a holdout."""
     if not history.flaky:
         return None
-    tests = [] if criterion.holdout else sorted(history.flaky - {WHOLE})
-    named = tuple(one_line(test, 120) for test in tests[:_TESTS_NAMED])
-    return Flake(name=criterion.name, tests=named, more=len(tests) - len(named))
+    tests = flaky_tests(criterion, history)
+    return Flake(name=criterion.name, tests=tests[:_TESTS_NAMED], more=len(tests[_TESTS_NAMED:]))
+
+
+def flaky_tests(criterion: Criterion, history: History) -> tuple[str, ...]:
+    return () if criterion.holdout else tuple(one_line(test, 120) for test in sorted(history.flaky - {WHOLE}))
 
 
 def flakes_among(folder: RunFolder, criteria: Iterable[Criterion]) -> tuple[Flake, ...]:

@@ -15,9 +15,17 @@ from treadle.checks import flakes
 from treadle.checks.census import Census
 from treadle.checks.criterion import CheckRun, result_of, run_criterion
 from treadle.checks.flakes import Demand, History, Place, Trial, Visit
-from treadle.checks.histories import census_file, edition_of, fingerprint, flake_of, history_file, history_of
+from treadle.checks.histories import (
+    census_file,
+    edition_of,
+    fingerprint,
+    flake_of,
+    flaky_tests,
+    history_file,
+    history_of,
+)
 from treadle.checks.progress import Reading, read_progress
-from treadle.core.results import CheckResult, CheckResults
+from treadle.core.results import MOST_FAILURES, CheckResult, CheckResults
 from treadle.core.trim import trim
 from treadle.git.copies.working_copy import WorkingCopy
 from treadle.git.store import Store
@@ -186,7 +194,8 @@ class _Checker:
         place = self._place(criterion, self._commit, self._lineage[self._commit])
         history, visit, trials = await self._visit(check, place, self._phase, demand)
         result = flakes.result(history, visit, trials, demand).but(name=criterion.name, task_id=check.task_id)
-        self._announce(result, f"{len(self._results)}/{check.step}", flake_of(criterion, history))
+        step = f"{len(self._results)}/{check.step}"
+        self._announce(result, step, flake_of(criterion, history), flaky_tests(criterion, history))
         self._results.append(result)
 
     async def _look_back(self, checks: Sequence[_Check]) -> list[_Check]:
@@ -402,7 +411,7 @@ class _Checker:
     def _silenced(self, result: CheckResult, commit: str) -> CheckResult:
         """What ran beside a holdout goes to a file for the user, and nowhere else."""
         self._journal.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self._journal.directory / "holdouts.log").open("a", encoding="utf-8") as log:
+        with self._folder.holdouts_log(self._iteration).open("a", encoding="utf-8") as log:
             log.write(f"# {result.name} ({self._phase}, {commit})\n{result.output}\n{result.problem}\n")
         return result.model_copy(update={"output": "", "problem": "", "holdout": True})
 
@@ -410,8 +419,11 @@ class _Checker:
         key = f"{self._iteration}/{self._key}/{step}/step"
         emit(self._folder, key, Step(iter=self._iteration, text=one_line(text)))
 
-    def _announce(self, result: CheckResult, step: str, flake: Flake | None = None) -> None:
-        facts = result.model_dump(exclude={"output", "holdout", "count"}) | {"flaky": flake}
+    def _announce(
+        self, result: CheckResult, step: str, flake: Flake | None = None, flaky: Sequence[str] = ()
+    ) -> None:
+        facts = result.model_dump(exclude={"output"} if result.passed else None)
+        facts |= {"flaky": flake, "flaky_tests": flaky[:MOST_FAILURES]}
         event = AcceptanceCheck(iter=self._iteration, phase=self._phase, commit=self._commit, **facts)
         emit(self._folder, f"{self._iteration}/{self._key}/{step}", event)
 

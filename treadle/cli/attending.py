@@ -187,7 +187,9 @@ async def _attend(
     killer = asyncio.create_task(kill_when_interrupted())
     try:
         with view:
-            return (await attend(control, run_id, queue, view.show, begin_once_ready)).exit_code
+            halt = await attend(control, run_id, queue, view.show, begin_once_ready)
+            await view.sum_up(control)
+            return halt.exit_code
     finally:
         killer.cancel()
 
@@ -199,6 +201,7 @@ async def _repeat_the_halt(control: "Control", run_id: str, *, as_json: bool) ->
     assert isinstance(last, LoopHalt)
     with View(as_json=as_json) as view:
         view.show(last)
+        await view.sum_up(control)
     return last.exit_code
 
 

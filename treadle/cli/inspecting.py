@@ -13,7 +13,6 @@ from treadle.errors import TreadleError
 
 if TYPE_CHECKING:
     from treadle.client.control import Control
-    from treadle.protocol.status import Status
 
 
 def list_(
@@ -35,25 +34,25 @@ def list_(
 
 
 def status(run_id: o.RunId, as_json: o.Json = False) -> None:
-    """Show what a run is doing, or why it halted, and whether its branch still merges.
+    """Show what a run is doing, or why it halted, what to review, and whether its branch still merges.
 
     Example: treadle status fix-importer --json
     """
-    from treadle.cli.lines import summary
+    from treadle.cli.summary import summary
     from treadle.cli.view import console
-    from treadle.client.readying import with_outlook
     from treadle.host.connect import ui_url
     from treadle.protocol.text import one_line
+    from treadle.reporting.attention import attention_of
+    from treadle.reporting.story import tell
 
-    async def read(control: "Control") -> "Status":
-        return await with_outlook(await control.status(run_id))
-
-    found = with_control(read)
+    found, events, tasks = with_control(lambda control: control.account(run_id))
+    attention = attention_of(tell(found, events, tasks))
     if as_json:
-        print(json.dumps(found.model_dump(mode="json")))
+        concerns = [concern.model_dump(mode="json") for concern in attention.concerns]
+        print(json.dumps(found.model_dump(mode="json") | {"to_review": concerns}))
     else:
         console().print(f"{found.loop_id}  {one_line(found.goal, 100)}")
-        console().print(summary(found, ui_url(run_id)))
+        console().print(summary(found, ui_url(run_id), attention))
 
 
 def logs(
@@ -82,6 +81,7 @@ def logs(
             else:
                 for event in await control.events(run_id):
                     view.show(event)
+            await view.sum_up(control)
 
     with_control(show)
 
@@ -89,10 +89,7 @@ def logs(
 async def _show_transcript(control: "Control", run_id: str, iteration: int, *, as_json: bool) -> None:
     from treadle.agents.transcripts import transcript_of
 
-    folder = await control.folder_of(run_id)
-    if folder is None:
-        raise TreadleError(f"Transcripts stay on the machine that ran {run_id}. Ask for them there.")
-    passages = list(transcript_of(folder, iteration))
+    passages = list(transcript_of(await control.require_folder(run_id), iteration))
     if not passages:
         raise TreadleError(
             f"There is no transcript of iteration {iteration} here. See `treadle logs {run_id}`."
@@ -111,17 +108,27 @@ def report(
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Markdown, fit for a pull request. A .md name implies it.")
     ] = False,
+    transcripts: Annotated[
+        bool, typer.Option("--transcripts", help="Add all that the agents were told and did to the HTML.")
+    ] = False,
 ) -> None:
     """Write what happened in a run as one file. The default is treadle-ID.html.
 
     Example: treadle report fix-importer -o morning.html
     """
     from treadle.reporting.markdown import render_markdown
-    from treadle.web.pages import render_html
+    from treadle.web.evidence import Evidence
 
     markdown = markdown or (output is not None and output.suffix.lower() in (".md", ".markdown"))
-    account = with_control(lambda control: control.account(run_id))
-    content = (render_markdown if markdown else render_html)(*account).encode()
+    if markdown and transcripts:
+        raise TreadleError("Markdown has no room for transcripts. Leave out --transcripts, or write HTML.")
+
+    async def written(control: "Control") -> str:
+        if markdown:
+            return render_markdown(*await control.account(run_id))
+        return await Evidence(control).report(run_id, transcripts=transcripts)
+
+    content = with_control(written).encode()
     if output == Path("-"):
         sys.stdout.buffer.write(content)
         return

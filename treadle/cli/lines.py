@@ -5,34 +5,23 @@ from collections.abc import Iterator
 from rich.cells import chop_cells
 from rich.text import Text
 
-from treadle.cli.folding import fold, terminal_width
+from treadle.cli.folding import fold
 from treadle.prompts.roles import ROLES
 from treadle.protocol import events as e
-from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.drops import described
 from treadle.protocol.ending import How
-from treadle.protocol.halts import Reason
 from treadle.protocol.standing import CheckMark
 from treadle.protocol.status import Status
-from treadle.protocol.steps import ApprovalRequest, ShownCall
-from treadle.protocol.text import counted, one_line, plain, shorten
+from treadle.protocol.steps import ShownCall
+from treadle.protocol.text import one_line, shorten
 from treadle.reporting.phrases import (
-    answered,
     compact,
     cut_notice,
-    diff_cut_notice,
     duration,
-    evidence_line,
-    has_landed_work,
-    headline_of,
-    how_to_answer,
-    is_undelivered,
     money,
-    next_command,
     number,
-    outlook,
+    used_of,
     wish,
-    work_beyond_the_branch,
 )
 
 TONES = {"good": "green", "bad": "red", "warn": "yellow", "live": "cyan", "plain": "default"}
@@ -57,9 +46,6 @@ _DONE = {
     "deny": "Denied",
 }
 INDENT = 5
-_LABEL_WIDTH = 11
-# Rows that people copy, so no line break may be put into them.
-_UNBROKEN = ("history", "request", "next")
 # With less room than this beside its figures, an iteration's summary goes below them.
 _LEAST_ROOM = 40
 _TASKS_SHOWN = 20
@@ -93,7 +79,7 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             kept = f" They are kept in {event.ref}." if event.ref else ""
             return _warning(f"Dropped changes to {described(event.drops, 10)}.{kept}")
         case e.BudgetWarning():
-            return _warning(f"{number(event.used)} of {event.cap} ({number(event.limit)}) is used.")
+            return _warning(f"The run has used {used_of(event)} ({event.cap}).")
         case e.ApprovalRequested():
             answers = [f"treadle {verb} {event.loop_id} {event.request}" for verb in ("approve", "deny")]
             waiting = _warning(f"Waiting for approval to {wish(event)}:")
@@ -132,89 +118,27 @@ def step_line(event: e.Event) -> Text | None:
             runs = f"{event.runs} runs" if event.runs > 1 else ""
             flaky = "flaky" if event.flaky else ""
             facts = [f"  {fact}" for fact in (tests, code, runs, flaky, one_line(event.problem)) if fact]
-            return Text.assemble(" " * INDENT, _mark(event.name, event.passed), *facts)
+            return Text.assemble(" " * INDENT, mark(event.name, event.passed), *facts)
         case e.Intervention():
             return _note(f"{_DONE[event.action]} by {event.actor}: {event.text}")
     return None
-
-
-def summary(status: Status, ui_url: str | None = None) -> Text:
-    """Why the run ended or what it is doing, what it cost, and what to type next."""
-    words, width = headline_of(status), terminal_width()
-    # Of a waiting call, the detail has one line. Its row has all of it.
-    detail = "" if status.approvals and status.state == "waiting" else plain(status.detail)
-    reason = f" ({status.reason})" if status.reason and status.reason is not Reason.ACCEPTED else ""
-    why = Text.assemble((words.text, f"bold {TONES[words.tone]}"), f"{reason}. {detail}")
-    halt = status if isinstance(status, e.LoopHalt) else None
-    failing_first = sorted(status.checks, key=lambda check: check.passed)[:12]
-    tasks = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in status.tasks if count)
-    rows: list[tuple[str, Text | str | None]] = [
-        (
-            "checks",
-            Text("\n" + " " * _LABEL_WIDTH).join(_mark(check.name, check.passed) for check in failing_first),
-        ),
-        ("flaky", one_line(", ".join(flake.label for flake in halt.flaky), 500) if halt else None),
-        ("skipped", _skipped(status)),
-        ("excused", one_line(", ".join(status.excused), 1_000)),
-        ("tasks", tasks),
-        *(
-            ("", one_line(f"{one.task_id}: {evidence_line(one, named=3)}", 500))
-            for one in (halt.evidence if halt else ())
-        ),
-        ("last", one_line(status.last_summary, 300)),
-        ("dropped", one_line(", ".join(status.dropped), 500)),
-        *(("question", one_line(question, 400)) for question in status.questions),
-        ("spent", f"{spend(status)}, {counted(status.iter, 'iteration')}, {duration(status.elapsed_s)}"),
-        ("branch", _branch(status, halt)),
-        ("ready", f"{status.ready.branch} at {status.ready.commit[:8]}" if status.ready else None),
-        ("merge", outlook(status.merge) if status.merge and not status.test_changes else None),
-        ("work", work_beyond_the_branch(status)),
-        ("request", one_line(halt.pull_request or "") if halt else None),
-        *(("approve", _request(ask, status.loop_id, width)) for ask in status.approvals),
-        *(("review", _changed_test(change, status, width)) for change in status.test_changes),
-        ("answer", how_to_answer(status)),
-        ("history", ui_url),
-        ("next", Text(next_command(status) or "", "bold")),
-    ]
-    shown = [folded(why, width, 2)]
-    for label, value in rows:
-        if value:
-            row = Text.assemble((f"  {label}".ljust(_LABEL_WIDTH), "dim"), value)
-            shown.append(folded(row, None if label in _UNBROKEN else width, _LABEL_WIDTH))
-    return Text("\n").join(shown)
 
 
 def shown_call(call: ShownCall, run_id: str, width: int | None) -> Text:
     """Numbered, so that no line can pass for treadle's own, nor the rest of a long line for a new one."""
     rows = [] if call.whole else [Text(" " * INDENT + cut_notice(run_id), "bold red")]
     for count, line in enumerate(call.lines, 1):
-        rows += _quoted(line, f"{count:>{INDENT + 2}}", width)
+        rows += quoted(line, f"{count:>{INDENT + 2}}", width)
     return Text("\n").join(rows)
 
 
-def _quoted(line: str, label: str, width: int | None, style: str = "") -> Iterator[Text]:
+def quoted(line: str, label: str, width: int | None, style: str = "") -> Iterator[Text]:
     margin = f"{label} │ "
     for piece in chop_cells(line.expandtabs(4), width - len(margin)) if width and line else [line]:
         # Where a line is folded, `rm a b` must not read as `rm ab`.
         spaces = "␣" * (len(piece) - len(piece.rstrip()))
         yield Text.assemble((margin, "dim"), (piece.rstrip(), style), (spaces, "dim"))
         margin = f"{' ' * len(label)} ┆ "
-
-
-def _changed_test(change: ChangedTest, status: Status, width: int | None) -> Text:
-    answer = f" ({answered(change)})" if change.answer else ""
-    rows = [Text.assemble((one_line(change.path), "bold"), f"{answer}: {one_line(change.why, 1_000)}")]
-    for line in change.lines:
-        style = {"+": "green", "-": "red", "@": "dim"}.get(line[:1], "")
-        rows += _quoted(line.rstrip(), " " * (_LABEL_WIDTH - 1), width, style)
-    if not change.whole:
-        rows.append(Text(" " * _LABEL_WIDTH + diff_cut_notice(change, status), "bold red"))
-    return Text("\n").join(rows)
-
-
-def _skipped(status: Status) -> str:
-    counts = (f"{counted(count, 'test')} of the check {name!r}" for name, count in status.skipped.items())
-    return one_line(", ".join(counts), 500)
 
 
 def _task(task_id: str, title: str) -> str:
@@ -240,10 +164,6 @@ def _plan(plan: e.Planned) -> Text:
     return Text("\n").join(rows)
 
 
-def _request(ask: ApprovalRequest, run_id: str, width: int | None) -> Text:
-    return Text.assemble(f"{ask.id} asks to {wish(ask)}:\n", shown_call(ask, run_id, width))
-
-
 def folded(text: Text, width: int | None, indent: int) -> Text:
     """`fold` for every line, with the styles kept."""
     pieces = []
@@ -261,19 +181,6 @@ def folded(text: Text, width: int | None, indent: int) -> Text:
 def spend(status: Status) -> str:
     cap = "" if status.max_cost_usd is None else f" of {money(status.max_cost_usd)}"
     return f"{money(status.cost_usd, status.cost_status)}{cap}, {compact(status.tokens_used)} tokens"
-
-
-def _branch(status: Status, halt: e.LoopHalt | None) -> str | None:
-    if not status.commit or status.reason is Reason.ALREADY_PASSING:
-        return None
-    text = f"{status.branch} at {status.commit[:8]}"
-    if not has_landed_work(status):
-        text += ", with no work on it"
-    elif diff := halt.diff if halt else status.merge:
-        text += f" ({counted(diff.files, 'file')}, +{diff.insertions} -{diff.deletions})"
-    if status.reason is Reason.DRIFT and status.best_commit:
-        text += f"; the best commit is {status.best_commit[:8]}"
-    return f"{text}, not delivered" if is_undelivered(status) else text
 
 
 def _iteration(event: e.IterCompleted, width: int | None) -> Text:
@@ -303,7 +210,7 @@ def _score(checks: tuple[CheckMark, ...], measure: float | None) -> str:
     return f"checks {passing:<5} measure {number(measure):<4} "
 
 
-def _mark(name: str, passed: bool) -> Text:
+def mark(name: str, passed: bool) -> Text:
     return Text.assemble(("✓ ", "green") if passed else ("✗ ", "red"), one_line(name, 100))
 
 

@@ -1,10 +1,12 @@
 """Showing runs: one as it goes, a line an iteration or one JSON event a line, or all as a table."""
 
+import asyncio
 import json
 import os
 import sys
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -13,16 +15,24 @@ from rich.text import Text
 
 from treadle.cli import lines
 from treadle.cli.folding import terminal_width
+from treadle.cli.summary import summary
+from treadle.errors import TreadleError
 from treadle.protocol import events as e
 from treadle.protocol.status import Status
 from treadle.protocol.text import one_line
+from treadle.reporting.attention import Attention, attention_of
 from treadle.reporting.phrases import headline_of, money
+from treadle.reporting.story import tell
+
+if TYPE_CHECKING:
+    from treadle.client.control import Control
 
 HaltFilter = Callable[[e.LoopHalt], bool]
 """Says of a halt whether its caller will deal with it, so that it gets no summary."""
 
 _HEADINGS = ("ID", "STATE", "ITER", "CHECKS", "COST", "STARTED")
 _LEAST_GOAL = 12
+_SECONDS_TO_SUM_UP = 20
 
 
 def console() -> Console:
@@ -44,6 +54,8 @@ class View:
         self._status = so_far or Status(loop_id="")
         self._step = "Starting"
         self._last_line = ""
+        self._halt: e.LoopHalt | None = None
+        """Its summary waits for `sum_up`, the next event or the end."""
         self._spinner = Spinner("dots", style="cyan")
         self._live = Live(
             console=self._console, transient=True, refresh_per_second=8, get_renderable=self._now
@@ -58,16 +70,33 @@ class View:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+        self._summarise()
 
     def close(self) -> None:
         self._live.stop()
 
     def show(self, event: e.Event) -> None:
-        try:
+        self._summarise()
+        with _despite_a_closed_pipe():
             self._show(event)
-        except BrokenPipeError:
-            # Whoever was reading has left, as `head` does. That is no reason to end the run.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    async def sum_up(self, control: "Control") -> None:
+        """If the last event was a halt, print its summary with all that the run's account adds."""
+        from treadle.client.control import explaining_outages
+
+        if halt := self._halt:
+            with suppress(TreadleError, OSError), explaining_outages():
+                async with asyncio.timeout(_SECONDS_TO_SUM_UP):
+                    status, events, tasks = await control.account(halt.loop_id)
+                self._summarise(attention_of(tell(halt.but(merge=status.merge), events, tasks)))
+
+    def _summarise(self, attention: Attention | None = None) -> None:
+        halt, self._halt = self._halt, None
+        if halt:
+            from treadle.host.connect import ui_url
+
+            with _despite_a_closed_pipe():
+                self._print(Text.assemble("\n", summary(halt, ui_url(halt.loop_id), attention)))
 
     def _show(self, event: e.Event) -> None:
         if isinstance(event, e.LoopHalt) and self._hides and self._hides(event):
@@ -75,10 +104,8 @@ class View:
         if self._as_json:
             print(json.dumps(event.model_dump(mode="json")), flush=True)
         elif isinstance(event, e.LoopHalt):
-            from treadle.host.connect import ui_url
-
             self.close()
-            self._print(Text.assemble("\n", lines.summary(event, ui_url(event.loop_id))))
+            self._halt = event
         else:
             self._track(event)
             time = f"{event.time.astimezone():%H:%M:%S} " if self._steps else ""
@@ -141,6 +168,15 @@ class View:
         width = max(self._console.width - 3, 10)
         self._spinner.update(text=Text(one_line(self._step, width)))
         return Group(self._spinner, Text("  " + one_line(" · ".join(filter(None, facts)), width), "dim"))
+
+
+@contextmanager
+def _despite_a_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        # Whoever was reading has left, as `head` does. That is no reason to end the run.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_runs(runs: list[Status]) -> None:

@@ -19,6 +19,7 @@ from treadle.client.ceiling import cap_here
 from treadle.client.detach import host_in_background
 from treadle.client.follow_ups import is_settled, with_the_edited_plan
 from treadle.client.kill_switch import stop_here
+from treadle.client.readying import Outlooks
 from treadle.client.resuming import require_means_here, require_room
 from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
@@ -56,6 +57,7 @@ class Control:
         self.client = client
         # The dashboard asks for the same runs over and over.
         self._digest_of = lru_cache(maxsize=32)(partial(DigestReader, client))
+        self._outlooks = Outlooks()
 
     @classmethod
     async def open(cls) -> Self:
@@ -155,11 +157,20 @@ class Control:
         )
 
     async def account(self, run_id: str) -> tuple[Status, list[Event], list[TaskLine]]:
-        return await self.status(run_id), await self.events(run_id), await self.tasks(run_id)
+        """All that a report tells of, down to whether the branch merges."""
+        status = await self._outlooks.of(await self.status(run_id))
+        return status, await self.events(run_id), await self.tasks(run_id)
 
     async def folder_of(self, run_id: str) -> RunFolder | None:
         """The run's folder, if it is here and no other host has taken the run since."""
         return RunFolder.of(run_id) if is_local((await self.status(run_id)).queue) else None
+
+    async def require_folder(self, run_id: str) -> RunFolder:
+        if folder := await self.folder_of(run_id):
+            return folder
+        raise TreadleError(
+            f"Transcripts and diffs stay on the machine that ran {run_id}. Ask for them there."
+        )
 
     async def kill(self, run_id: str, reason: str, actor: str) -> None:
         """An orphan is given a host, so that its work is committed and its halt reported."""

@@ -1,6 +1,7 @@
 """Asking for a run's ready branch, and finding out whether a run's work still merges."""
 
 import asyncio
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from treadle.git.store import Store, resolve
 from treadle.host.ownership import is_local
 from treadle.protocol.halts import Reason
 from treadle.protocol.ready import ReadyRequest
-from treadle.protocol.status import Status
+from treadle.protocol.status import Outlook, Status
 from treadle.reporting.phrases import has_landed_work
 from treadle.storage.checkpoint import load_checkpoint
 from treadle.storage.folder import RunFolder
@@ -50,6 +51,21 @@ async def with_outlook(status: Status) -> Status:
             async with asyncio.timeout(None if Remote(status.repo).path else _SECONDS_FOR_A_REMOTE):
                 return status.but(merge=await outlook_of(folder, state))
     return status
+
+
+class Outlooks:
+    """`with_outlook` for a page that asks every second: an answer stands a while, the longer the dearer."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, tuple[float, Outlook | None]] = {}
+
+    async def of(self, status: Status) -> Status:
+        key, start = (status.loop_id, status.commit, status.ready, status.state), time.monotonic()
+        self._known = {other: known for other, known in self._known.items() if known[0] > start}
+        if (known := self._known.get(key)) is None:
+            merge, now = (await with_outlook(status)).merge, time.monotonic()
+            known = self._known[key] = (now + 10 * (now - start), merge)
+        return status.but(merge=known[1])
 
 
 async def _ref_in(repo: str, name: str) -> str:

@@ -53,6 +53,20 @@ class DiffStat(Value):
     """The first twenty."""
 
 
+class Review(Value):
+    verdict: Literal["approved", "sent_back", "none"]
+    text: str = ""
+
+
+class RedCheck(Value):
+    """A test writer's check, as it failed before the work."""
+
+    name: str
+    commit: str
+    tests: tuple[str, ...] = ()
+    output: str = ""
+
+
 IterationResult = Literal[
     "progress",
     "no_progress",
@@ -167,6 +181,13 @@ class AcceptanceCheck(BaseEvent):
     runs: int = 1
     flaky: Flake | None = None
     """From when it is known to be."""
+    flaky_tests: tuple[str, ...] = ()
+    failures: tuple[str, ...] = ()
+    """The first 200 tests that failed."""
+    output: str = ""
+    """Of a check that failed, trimmed."""
+    holdout: bool = False
+    """Then it has no output, and names no test."""
 
 
 class ChangesDropped(BaseEvent):
@@ -228,6 +249,8 @@ class IterCompleted(BaseEvent):
     handoff: Handoff = Handoff()
     recovered: tuple[str, ...] = ()
     """Paths that were dropped earlier, and have now been delivered."""
+    review: Review | None = None
+    red: tuple[RedCheck, ...] = ()
 
 
 class BudgetWarning(BaseEvent):

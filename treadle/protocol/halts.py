@@ -66,6 +66,7 @@ def next_halt(standing: Standing, ledger: Ledger, iteration: int, elapsed: float
     beside = (
         ", beside what is kept back for the reviewer" if caps.review_share and not ledger.review_owed else ""
     )
+    cost = f"{caps.cost:.2f}" if caps.cost and caps.cost == round(caps.cost, 2) else caps.cost
     nothing_to_do = idle and not standing.ready
     in_order = [
         (Reason.ACCEPTED, standing.accepted, "Every criterion passes on the delivered commit."),
@@ -92,7 +93,7 @@ def next_halt(standing: Standing, ledger: Ledger, iteration: int, elapsed: float
         (
             Reason.COST_CAP,
             ledger.out_of == "cost",
-            f"What is left of max_cost_usd (${caps.cost}) cannot pay for another model call{beside}.",
+            f"What is left of max_cost_usd (${cost}) cannot pay for another model call{beside}.",
         ),
         (
             Reason.TOKEN_CAP,

@@ -36,6 +36,14 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def last_lines(output: str, limit: int) -> str:
+    """As many as fit in `limit` characters, or the end of the very last."""
+    output = output.strip()
+    if len(output) <= limit:
+        return output
+    return output[-limit:].partition("\n")[2] or output[-limit:]
+
+
 def count_tokens(text: str) -> int:
     """An estimate for prompt limits, never for money: four ASCII characters a token, any other one each."""
     ascii_length = len(text.encode("ascii", "ignore"))

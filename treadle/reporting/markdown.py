@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from treadle.core.plan import TaskLine
-from treadle.protocol.drops import PROTECTED
 from treadle.protocol.events import Event
 from treadle.protocol.status import Status
-from treadle.protocol.text import counted, one_line
+from treadle.protocol.text import counted, last_lines, one_line, plain
+from treadle.reporting.attention import Attention, attention_of
+from treadle.reporting.iterations import IterationRow
 from treadle.reporting.phrases import (
     answered,
     compact,
@@ -21,7 +22,7 @@ from treadle.reporting.phrases import (
     number,
     work_beyond_the_branch,
 )
-from treadle.reporting.story import IterationRow, Story, tell
+from treadle.reporting.story import Story, tell
 
 _PULL_REQUEST_LIMIT = 65_000
 """GitHub refuses a body of more than 65,536 characters."""
@@ -34,6 +35,7 @@ _LIVE = re.compile(
 )
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 40
+_OUTPUT = 800
 
 
 def render_markdown(
@@ -58,14 +60,13 @@ def _text(text: str, limit: int = 300) -> str:
 
 
 def _blocks(story: Story, rows: int) -> Iterator[str]:
-    status = story.status
+    status, attention = story.status, attention_of(story)
     yield f"# {headline_of(status).text}: {_text(status.goal or status.loop_id, 160)}"
-    yield _text(status.detail, 1000)
+    yield _text(attention.why, 1000)
+    yield from _to_review(attention, rows)
     yield _table(["Run", _text(status.loop_id)], list(_facts(story)), 20)
-    if status.last_summary:
-        yield f"**The agent's last summary:** {_text(status.last_summary, 1500)}"
-    if story.questions:
-        yield "**It asks:**\n" + _list([_text(question) for question in story.questions], rows)
+    if attention.last_words:
+        yield f"**The agent's last summary:** {_text(attention.last_words, 1500)}"
     if command := next_command(status):
         yield f"Next: `{command}`"
     yield from _changed_tests(status, rows)
@@ -78,6 +79,29 @@ def _blocks(story: Story, rows: int) -> Iterator[str]:
         yield _list(list(_happenings(story)), rows)
 
 
+def _to_review(attention: Attention, rows: int) -> Iterator[str]:
+    if attention.concerns:
+        yield "## To review"
+    for concern in attention.concerns:
+        yield f"**{_text(concern.title, 600)}**"
+        items = []
+        for entry in concern.entries:
+            output = last_lines(plain(entry.output), min(rows * 60, _OUTPUT))
+            items.append(_text(entry.line, 1000) + (_in_a_list(output.split("\n")) if output else ""))
+        yield _list(items, rows)
+    if attention.concerns:
+        yield "## The run"
+
+
+def _in_a_list(lines: Sequence[str]) -> str:
+    fence = _fence("\n".join(lines))
+    return "".join(f"\n  {part}" for part in (fence, *lines, fence))
+
+
+def _fence(text: str) -> str:
+    return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def _changed_tests(status: Status, rows: int) -> Iterator[str]:
     if status.test_changes:
         yield "## Changed tests"
@@ -86,7 +110,7 @@ def _changed_tests(status: Status, rows: int) -> Iterator[str]:
         answer = f" ({_text(answered(change))})" if change.answer else ""
         yield f"**{_text(change.path)}**{answer}: {_text(change.why, 1_000)}"
         shown = change.diff[: rows * 60]
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
+        fence = _fence(shown)
         yield f"{fence}diff\n{shown}\n{fence}"
         if not change.whole or shown != change.diff:
             yield _text(diff_cut_notice(change, status), 1_000)
@@ -100,8 +124,7 @@ def _happenings(story: Story) -> Iterator[str]:
     for entry in reversed(story.happenings):
         line = f"{entry.time:%Y-%m-%d %H:%M} UTC: {_text(entry.text)}"
         if call := entry.call:
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(call.lines)))])
-            block = "".join(f"\n  {part}" for part in (fence, *call.lines, fence))
+            block = _in_a_list(call.lines)
             fits = len(block) <= room
             room -= len(block) * fits
             line += ("" if call.whole and fits else f". {cut_notice(run_id)}") + (block if fits else "")
@@ -151,26 +174,17 @@ def _checks(story: Story, rows: int) -> Iterator[str]:
     if table:
         yield "## Checks"
         yield _table(["Criterion", "Now", "At the start", "Detail"], table, rows)
-    if story.status.excused:
-        yield "**These tests failed at the start, and are excused:**"
-        yield _list([_text(test) for test in story.status.excused], rows)
-    if story.flaky:
-        yield "## Flaky checks"
-        yield "These both passed and failed on the same files."
-        yield _list([_text(flake.label, 1500) for flake in story.flaky.values()], rows)
 
 
 def _tasks(story: Story, rows: int) -> Iterator[str]:
     table = [
-        [_text(task.id, 60), _text(task.title, 160), status.replace("_", " "), _text(task.why, 1000)]
+        [_text(task.id, 60), _text(task.title, 160), status.replace("_", " "), _text(task.remark, 1000)]
         for status, tasks in story.tasks.items()
         for task in tasks
     ]
     if table:
         yield "## Tasks"
-        yield _table(["Id", "Task", "Status", "Evidence, or why"], table, rows)
-    if "claimed" in story.tasks:
-        yield "A claimed task has no check of its own: only the agent says that it is done."
+        yield _table(["Id", "Task", "Status", "Evidence"], table, rows)
     if story.assumptions:
         yield "**The plan assumes:**\n" + _list([_text(one, 500) for one in story.assumptions], rows)
 
@@ -180,12 +194,6 @@ def _changes(story: Story, rows: int) -> Iterator[str]:
         yield "## Changes"
         yield f"{counted(diff.files, 'file')} changed, +{diff.insertions:,} -{diff.deletions:,}"
         yield _list([_text(path) for path in diff.paths], rows, diff.files)
-    if story.dropped:
-        yield "## Dropped changes"
-        yield "The agent changed these files. The changes were left out."
-        yield _list(
-            [f"{_text(p)}: {_text(story.why_dropped.get(p, PROTECTED))}" for p in story.dropped], rows
-        )
 
 
 def _timeline(story: Story, rows: int) -> Iterator[str]:
@@ -223,7 +231,9 @@ def _list(items: list[str], rows: int, total: int = 0) -> str:
 
 
 def _more(count: int) -> str:
-    return f"\n\n…and {count:,} more." if count > 0 else ""
+    return (
+        f"\n\n…and {count:,} more. The page that `treadle report` writes has them all." if count > 0 else ""
+    )
 
 
 def _chart(values: list[float], scale: tuple[float, float] | None = None) -> str:

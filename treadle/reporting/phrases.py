@@ -4,12 +4,13 @@ import shlex
 from typing import Literal
 
 from treadle.protocol.changed_tests import ChangedTest
+from treadle.protocol.events import AcceptanceCheck, BudgetWarning
 from treadle.protocol.halts import Reason
 from treadle.protocol.preparation import Evidence
 from treadle.protocol.spend import CostStatus
 from treadle.protocol.status import Outlook, State, Status, Whereabouts
 from treadle.protocol.steps import ShownCall
-from treadle.protocol.text import counted, one_line
+from treadle.protocol.text import counted, one_line, plain, shorten
 from treadle.protocol.value import Value
 
 Tone = Literal["good", "bad", "warn", "live", "plain"]
@@ -22,6 +23,7 @@ class Headline(Value):
     """What a person would type next, with `{id}` and `{branch}` to fill in."""
 
 
+HOLDOUT = "It is a holdout, so its output stays in the run's folder."
 _RESUME = "treadle resume {id}"
 _MERGE = "git merge --ff-only {branch}-ready"
 HALTS: dict[Reason, Headline] = {
@@ -175,6 +177,36 @@ def is_undelivered(status: Status) -> bool:
     if status.state != "halted":
         return False
     return status.whereabouts.undelivered if status.whereabouts else status.reason is Reason.DELIVERY_FAILED
+
+
+def used_of(warning: BudgetWarning) -> str:
+    used, limit = warning.used, warning.limit
+    return {
+        "max_iterations": f"{number(used)} of {number(limit)} iterations",
+        "max_tokens_total": f"{compact(used)} of {compact(limit)} tokens",
+        "max_cost_usd": f"{money(used)} of {money(limit)}",
+        "max_wall_clock_hours": f"{duration(used * 3600)} of {duration(limit * 3600)}",
+    }[warning.cap]
+
+
+def how_it_went(check: AcceptanceCheck) -> str:
+    parts = []
+    if tests := check.tests:
+        parts.append(f"{tests.passed:,} of {counted(tests.passed + tests.failed, 'test')} passed")
+        parts += [f"{tests.skipped:,} skipped"] if tests.skipped else []
+    if not check.passed and (check.problem or not tests):
+        parts.append(check.problem or f"exit code {check.exit_code}")
+    if check.runs > 1 and check.passed:
+        parts.append(f"run {check.runs} times")
+    if check.phase == "confirm":
+        parts.append("confirmed in a fresh copy" if check.passed else "in a fresh copy")
+    return ", ".join(parts)
+
+
+def ending(output: str, count: int) -> list[str]:
+    """The last lines that say something."""
+    lines = [line.rstrip() for line in plain(output).split("\n") if line.strip()]
+    return [shorten(line, 300) for line in lines[-count:]]
 
 
 def money(usd: float | None, cost_status: CostStatus = "exact") -> str:

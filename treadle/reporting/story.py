@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from treadle.core.plan import TaskLine
-from treadle.prompts.roles import ROLES
 from treadle.protocol import events as ev
 from treadle.protocol.events import DiffStat
 from treadle.protocol.status import Status
 from treadle.protocol.steps import ShownCall
-from treadle.protocol.text import counted
+from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
-from treadle.reporting.phrases import HALTS, Tone, evidence_line, number, wish
+from treadle.reporting.iterations import IterationRow, iterations_of, mended
+from treadle.reporting.phrases import HALTS, Tone, how_it_went, used_of, wish
+from treadle.reporting.tasks import TaskRow, tasks_of
 
 RESULTS: dict[str, tuple[str, Tone]] = {
     "progress": ("progress", "good"),
@@ -26,15 +28,6 @@ RESULTS: dict[str, tuple[str, Tone]] = {
     "tested": ("tests red", "good"),
     "untested": ("no tests", "warn"),
 }
-_ENDINGS = {
-    "limit": "It reached the limit of one iteration.",
-    "allowance": "It used up its allowance.",
-    "errored": "The agent failed.",
-    "provider_failed": "The provider kept failing.",
-    "provider_refused": "The provider refused.",
-    "usage_limit": "The agent's plan is used up for now.",
-    "stopped": "The run halted in the middle of it.",
-}
 _DONE_TO = {
     "kill": "Killed",
     "pause": "Paused",
@@ -43,20 +36,28 @@ _DONE_TO = {
     "approve": "Approved",
     "deny": "Denied",
 }
-_TASK_ORDER = ("set_aside", "open", "claimed", "verified")
+_A_NOTE = "a note: "
 
 
 class Criterion(Value):
     name: str
     passed: bool
     passed_at_start: bool | None
-    remark: str
+    latest: ev.AcceptanceCheck | None
+    mended: tuple[str, ...] = ()
+    """Its tests that failed at the start, and pass now."""
+
+    @property
+    def remark(self) -> str:
+        return how_it_went(self.latest) if self.latest else ""
 
 
-class TaskRow(Value):
-    id: str
-    title: str
-    why: str
+class Question(Value):
+    text: str
+    iteration: int | None = None
+    task_id: str | None = None
+    blocks: bool = False
+    """Its agent gave up for want of the answer."""
 
 
 class Happening(Value):
@@ -66,23 +67,6 @@ class Happening(Value):
     text: str
     tone: Tone = "plain"
     call: ShownCall | None = None
-
-
-@dataclass
-class IterationRow:
-    number: int
-    started: ev.IterStarted | None = None
-    done: ev.IterCompleted | None = None
-    step: str = ""
-    dropped: tuple[str, ...] = ()
-
-    @property
-    def task(self) -> str:
-        return (self.started and self.started.task_id and self.started.task_title) or ""
-
-    @property
-    def trouble(self) -> str:
-        return f"{_ENDINGS.get(self.done.ending, '')} {self.done.detail}".strip() if self.done else ""
 
 
 @dataclass
@@ -99,8 +83,9 @@ class Story:
     dropped: dict[str, list[int]] = field(default_factory=dict)
     """Paths whose changes are not on the branch, with the iterations that changed each."""
     why_dropped: dict[str, str] = field(default_factory=dict)
-    flaky: dict[str, ev.Flake] = field(default_factory=dict)
-    """By the check's name, the run's or a task's."""
+    flaky: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The tests of each flaky check, the run's or a task's."""
+    open_questions: list[Question] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
     happenings: list[Happening] = field(default_factory=list)
     finished: list[ev.IterCompleted] = field(default_factory=list)
@@ -141,7 +126,24 @@ class Story:
 
     @property
     def questions(self) -> tuple[str, ...]:
-        return self.status.questions or (self.finished[-1].handoff.questions if self.finished else ())
+        return tuple(question.text for question in self.open_questions)
+
+    @property
+    def task_rows(self) -> list[TaskRow]:
+        return [task for tasks in self.tasks.values() for task in tasks]
+
+    def task(self, task_id: str | None) -> TaskRow | None:
+        return self._by_id.get(task_id or "")
+
+    @cached_property
+    def _by_id(self) -> dict[str, TaskRow]:
+        return {task.id: task for task in self.task_rows}
+
+    @property
+    def at_work(self) -> list[IterationRow]:
+        return [
+            row for row in self.iterations if not row.done and self.status.state in ("running", "waiting")
+        ]
 
     @property
     def checks_line(self) -> str:
@@ -160,43 +162,28 @@ class Story:
 
 
 def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] = ()) -> Story:
-    story = Story(status)
-    iterations: dict[int, IterationRow] = {}
-    checks: dict[str, ev.AcceptanceCheck] = {}
-    reasons: dict[str, str] = {}
-
-    def iteration(count: int) -> IterationRow:
-        return iterations.setdefault(count, IterationRow(count))
-
+    story, events = Story(status), list(events)
     for event in events:
         match event:
             case ev.LoopStarted():
                 story.started = event
             case ev.Baseline():
                 story.baseline = story.baseline or event
-            case ev.IterStarted() if not ROLES[event.role].judges_the_work:
-                iteration(event.iter).started = event
-            case ev.Step() if event.iter in iterations:
-                iteration(event.iter).step = event.text
             case ev.IterCompleted():
-                iteration(event.iter).done = event
                 story.finished.append(event)
                 story.dropped = {p: by for p, by in story.dropped.items() if p not in event.recovered}
-            case ev.AcceptanceCheck():
-                checks |= {event.name: event} if event.task_id is None else {}
-                story.flaky |= {event.name: event.flaky} if event.flaky else {}
+            case ev.AcceptanceCheck() if event.flaky:
+                story.flaky[event.name] = event.flaky_tests or event.flaky.tests
             case ev.ChangesDropped():
-                iteration(event.iter).dropped += event.paths
                 story.why_dropped |= {drop.path: drop.why for drop in event.drops}
                 for path in event.paths:
                     story.dropped.setdefault(path, []).append(event.iter)
-            case ev.TaskChanged():
-                reasons[event.task_id] = (event.evidence and evidence_line(event.evidence)) or event.why
             case ev.Planned():
                 story.assumptions += event.assumptions
             case ev.LoopHalt():
                 story.halt = event
                 story.dropped |= {path: [] for path in event.dropped if path not in story.dropped}
+                story.flaky = {flake.name: flake.tests for flake in event.flaky} | story.flaky
         if happening := _happening(event):
             story.happenings.append(happening)
     if (halt := story.halt) and story.halted and (halt.reason, halt.iter) == (status.reason, status.iter):
@@ -204,40 +191,64 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
         story.status = status.but(
             goal=halt.goal, last_summary=halt.last_summary, checks=halt.checks, excused=halt.excused
         )
-    story.iterations = [iterations[count] for count in sorted(iterations)]
-    story.criteria = _criteria(story, checks)
-    for name in _TASK_ORDER:
-        rows = [TaskRow(id=t.id, title=t.title, why=reasons.get(t.id, "")) for t in tasks if t.status == name]
-        story.tasks |= {name: rows} if rows else {}
+    story.iterations = iterations_of(events)
+    story.criteria = _criteria(story, events)
+    story.tasks = tasks_of(tasks, events, story.iterations)
+    story.open_questions = _open_questions(status, events)
     return story
 
 
-def _criteria(story: Story, latest: dict[str, ev.AcceptanceCheck]) -> list[Criterion]:
+def _criteria(story: Story, events: Sequence[ev.Event]) -> list[Criterion]:
     at_start = {mark.name: mark.passed for mark in story.baseline.checks} if story.baseline else {}
+    runs: dict[str, list[ev.AcceptanceCheck]] = {}
+    for event in events:
+        if isinstance(event, ev.AcceptanceCheck) and event.task_id is None:
+            runs.setdefault(event.name, []).append(event)
     marks = {mark.name: mark.passed for mark in story.status.checks}
     criteria = []
-    for name, passed in (marks or {name: check.passed for name, check in latest.items()}).items():
-        # The latest check may be of work that was taken back, and then says nothing of the branch.
-        check = latest.get(name)
-        remark = _remark(check) if check and check.passed == passed else ""
+    for name, passed in (marks or {name: checks[-1].passed for name, checks in runs.items()}).items():
+        # A later check may be of work that was taken back, and then says nothing of the branch.
+        alike = [check for check in runs.get(name, ()) if check.passed == passed]
+        found = [check for check in alike if check.commit == story.status.commit] or alike
         criteria.append(
-            Criterion(name=name, passed=passed, passed_at_start=at_start.get(name), remark=remark)
+            Criterion(
+                name=name,
+                passed=passed,
+                passed_at_start=at_start.get(name),
+                latest=found[-1] if found else None,
+                mended=mended(runs[name][0], found[-1]) if found else (),
+            )
         )
     return sorted(criteria, key=lambda criterion: criterion.passed)
 
 
-def _remark(check: ev.AcceptanceCheck) -> str:
-    parts = []
-    if tests := check.tests:
-        parts.append(f"{tests.passed:,} of {counted(tests.passed + tests.failed, 'test')} passed")
-        parts += [f"{tests.skipped:,} skipped"] if tests.skipped else []
-    if not check.passed and (check.problem or not tests):
-        parts.append(check.problem or f"exit code {check.exit_code}")
-    if check.runs > 1 and check.passed:
-        parts.append(f"run {check.runs} times")
-    if check.phase == "confirm":
-        parts.append("confirmed in a fresh copy" if check.passed else "in a fresh copy")
-    return ", ".join(parts)
+def _open_questions(status: Status, events: Sequence[ev.Event]) -> list[Question]:
+    """A note answers the questions that it quotes, and those over which an agent gave up."""
+    waiting: dict[str, Question] = {}
+    ever: set[str] = set()
+    for event in events:
+        notes = []
+        match event:
+            case ev.IterCompleted(handoff=handoff):
+                blocks = handoff.status == "blocked"
+                for text in handoff.questions:
+                    asked = Question(text=text, iteration=event.iter, task_id=event.task_id, blocks=blocks)
+                    waiting[_gist(text)] = asked
+                    ever.add(_gist(text))
+            case ev.Intervention(action="steer"):
+                notes = [event.text]
+            case ev.LoopResumed():
+                notes = [change for change in event.changes if change.startswith(_A_NOTE)]
+        for note in notes:
+            words = " ".join(note.split())
+            waiting = {gist: one for gist, one in waiting.items() if not (one.blocks or gist in words)}
+    unlogged = [Question(text=text) for text in status.questions if _gist(text) not in ever]
+    return sorted([*waiting.values(), *unlogged], key=lambda question: not question.blocks)
+
+
+def _gist(question: str) -> str:
+    """Enough to know it by where it was cut short."""
+    return one_line(question, 150).removesuffix("…")
 
 
 def _happening(event: ev.Event) -> Happening | None:
@@ -251,7 +262,7 @@ def _happening(event: ev.Event) -> Happening | None:
             text = f"Request {event.request} asked for approval to {wish(event)}"
             return Happening(time=event.time, text=text, tone="warn", call=event)
         case ev.BudgetWarning():
-            text, tone = f"Used {number(event.used)} of {number(event.limit)} ({event.cap})", "warn"
+            text, tone = f"Used {used_of(event)}", "warn"
         case ev.Notice():
             text, tone = event.text, "warn" if event.level == "warning" else "plain"
         case ev.LoopHalt() if event.reason:

@@ -92,6 +92,9 @@ class RunFolder:
     def run_id(self) -> str:
         return self.path.name
 
+    def holdouts_log(self, iteration: int) -> Path:
+        return self.iteration(iteration) / "holdouts.log"
+
     def iteration(self, number: int, role: RoleName = "work", try_number: int = 1) -> Path:
         """Holds one turn's journal. Number 0 is for the run's own steps. Later tries lie within the first."""
         first = self.path / "iterations" / f"{number:05}{role_suffix(role)}"

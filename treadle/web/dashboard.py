@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib.resources import files
 from urllib.parse import quote, urlencode
 
@@ -17,9 +18,10 @@ from treadle.host.connect import ui_url
 from treadle.reporting.dashboard_access import run_to_stop
 from treadle.reporting.story import tell
 from treadle.web.charts import charts_of
+from treadle.web.evidence import Evidence, Page
 from treadle.web.guard import HEADERS, Guard
 from treadle.web.overview import Overview
-from treadle.web.pages import render, render_html
+from treadle.web.pages import render
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -31,6 +33,7 @@ _ACTOR = "dashboard"
 class Dashboard:
     def __init__(self, control: Control, guard: Guard) -> None:
         self._control, self._guard = control, guard
+        self._evidence = Evidence(control)
 
     def app(self) -> Starlette:
         routes = [
@@ -38,6 +41,12 @@ class Dashboard:
             self._route("GET", "/live.js", self._signed_in(self._script)),
             self._route("GET", "/runs/{id}", self._signed_in(self._run)),
             self._route("GET", "/runs/{id}/report.html", self._signed_in(self._report)),
+            *(
+                self._route(
+                    "GET", f"/runs/{{id}}/{path}", self._signed_in(partial(self._part_of_a_run, *page))
+                )
+                for path, page in self._evidence.pages().items()
+            ),
             self._route("POST", "/runs/{id}/{action}", self._signed_in(self._act)),
             self._route("POST", "/sign-in", self._sign_in),
             # A GET only shows a button, so that a chat app's preview stops nothing.
@@ -113,18 +122,24 @@ class Dashboard:
 
     async def _run(self, request: Request) -> Response:
         run_id = request.path_params["id"]
-        account = await self._control.account(run_id)
+        story = await asyncio.to_thread(tell, *await self._control.account(run_id))
+        changes = await self._evidence.changes(story)
 
         def page() -> Response:
-            story = tell(*account)
             values = {"charts": charts_of(story), "form_token": self._guard.form_token, "live": True}
-            return _page(request, "run.html", 200, story=story, temporal=ui_url(run_id), **values)
+            return _page(
+                request, "run.html", 200, story=story, changes=changes, temporal=ui_url(run_id), **values
+            )
 
         return await asyncio.to_thread(page)
 
     async def _report(self, request: Request) -> Response:
-        account = await self._control.account(request.path_params["id"])
-        return HTMLResponse(await asyncio.to_thread(render_html, *account))
+        return HTMLResponse(await self._evidence.report(request.path_params["id"]))
+
+    async def _part_of_a_run(self, template: str, find: Page, request: Request) -> Response:
+        run_id = request.path_params["id"]
+        values = {"here": _root(request) + _path_of(run_id), "live": True, "temporal": ui_url(run_id)}
+        return await asyncio.to_thread(_page, request, template, 200, **values, **await find(request))
 
     async def _script(self, request: Request) -> Response:
         return Response((files("treadle.web") / "live.js").read_bytes(), media_type="text/javascript")

@@ -1,22 +1,30 @@
 """Renders the templates. Every value is escaped, and stripped of what would reorder or hide text."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from treadle.core.plan import TaskLine
-from treadle.protocol.events import Event
-from treadle.protocol.status import Status
+from treadle.agents.transcripts import TurnTranscript
 from treadle.protocol.text import counted, one_line, plain
 from treadle.reporting import phrases
-from treadle.reporting.story import tell
+from treadle.reporting.attention import attention_of
+from treadle.reporting.story import Story
 from treadle.web import charts
+from treadle.web.changes import Changes
+
+_IN_BACKTICKS = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
 def _shown(value: object) -> object:
     return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _prose(text: str) -> Markup:
+    """What stands in backticks is set as code. Nothing else in it is markup."""
+    return Markup(_IN_BACKTICKS.sub(r'<code class="inline">\1</code>', str(escape(plain(text)))))
 
 
 def _clock(time: datetime) -> str:
@@ -42,6 +50,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "ago": _ago,
+    "attention": attention_of,
     "clock": _clock,
     "compact": phrases.compact,
     "counted": counted,
@@ -49,22 +58,28 @@ _TEMPLATES.filters |= {
     "answered": phrases.answered,
     "diff_cut_notice": phrases.diff_cut_notice,
     "duration": phrases.duration,
+    "ending": phrases.ending,
+    "how_it_went": phrases.how_it_went,
     "money": phrases.money,
     "next_command": phrases.next_command,
     "number": phrases.number,
+    "numbered": lambda items: list(enumerate(items, 1)),
     "one_line": one_line,
+    "prose": _prose,
     "wish": phrases.wish,
     "work_beyond_the_branch": phrases.work_beyond_the_branch,
     "headline": phrases.headline_of,
 }
-_TEMPLATES.globals["frame"] = charts
+_TEMPLATES.globals |= {"frame": charts, "HOLDOUT": phrases.HOLDOUT}
 
 
 def render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-def render_html(status: Status, events: Iterable[Event], tasks: Sequence[TaskLine] = ()) -> str:
+def render_report(
+    story: Story, changes: Changes | None = None, turns: Mapping[int, Sequence[TurnTranscript]] = {}
+) -> str:
     """The report of one run: a single file that needs no script and no network."""
-    story = tell(status, events, tasks)
-    return render("report.html", story=story, charts=charts.charts_of(story), live=False)
+    values = {"charts": charts.charts_of(story), "changes": changes, "turns": turns}
+    return render("report.html", story=story, live=False, **values)

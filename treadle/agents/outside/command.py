@@ -5,11 +5,11 @@ import time
 from collections import deque
 
 from treadle.agents.gateway.server import Gateway
-from treadle.agents.outside.program import Invocation, Program, failure, last_lines
+from treadle.agents.outside.program import Invocation, Program, failure
 from treadle.agents.session import Session
 from treadle.process.spawn import Finished, shell
 from treadle.protocol.ending import Ending, How
-from treadle.protocol.text import plain
+from treadle.protocol.text import last_lines, plain
 from treadle.storage.secrets import redact
 
 _SECONDS_BETWEEN_STEPS = 1
@@ -22,8 +22,9 @@ _LAST_WORDS = 500
 class CommandAgent(Program):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._lines: deque[str] = deque(maxlen=100)
-        self._unshown = ""
+        self._lines: deque[str] = deque(maxlen=300)
+        # A command may print nothing for an hour.
+        self._unshown = "The agent's command is running"
         self._shown_at = time.monotonic()
 
     def invocation(self, gateway: Gateway | None) -> Invocation:
@@ -40,11 +41,15 @@ class CommandAgent(Program):
     def look(self) -> None:
         if self._unshown and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_STEPS:
             self.trace.step(self._unshown)
+            self.trace.so_far = self._latest_output()
             self._unshown, self._shown_at = "", time.monotonic()
 
     def ending(self, finished: Finished | None) -> Ending:
-        output = finished.output if finished else redact(plain("\n".join(self._lines)))[-_KEPT_OUTPUT:]
+        output = finished.output if finished else self._latest_output()
         if output.strip():
             self.trace.keep("agent", output, _KEPT_OUTPUT)
         self.trace.last_words = last_lines(output, _LAST_WORDS)
         return failure(finished) if finished and finished.exit_code else Ending(how=How.FINISHED)
+
+    def _latest_output(self) -> str:
+        return redact(plain("\n".join(self._lines)[-2 * _KEPT_OUTPUT :]))[-_KEPT_OUTPUT:]

@@ -13,6 +13,7 @@ from treadle.agents.outside.trace import Trace
 from treadle.agents.session import Session
 from treadle.process.spawn import Finished
 from treadle.protocol.ending import Ending, How
+from treadle.protocol.text import last_lines
 from treadle.storage.secrets import safe_line
 
 
@@ -68,11 +69,3 @@ class Program(ABC):
 def failure(finished: Finished) -> Ending:
     detail = f"The agent exited with {finished.exit_code}: {last_lines(finished.output, 300)}"
     return Ending(how=How.ERRORED, detail=safe_line(f"{detail.removesuffix(': ')} {finished.hint}", 600))
-
-
-def last_lines(output: str, limit: int) -> str:
-    """As many as fit in `limit` characters, or the end of the very last."""
-    output = output.strip()
-    if len(output) <= limit:
-        return output
-    return output[-limit:].partition("\n")[2] or output[-limit:]

@@ -62,6 +62,7 @@ async def _supervise(program: Program, gateway: Gateway | None) -> Finished | En
             if running.done():
                 return running.result()
             program.look()
+            program.trace.show()
             if gateway and (ending := gateway.health.overdue()):
                 return ending
     except CutShort as cut:

@@ -9,10 +9,14 @@ from treadle.agents.session import Session
 from treadle.protocol.events import Event, Step, ToolCall
 from treadle.protocol.value import Value
 from treadle.storage.event_log import emit
+from treadle.storage.files import load, save
+from treadle.storage.journal import Journal
 from treadle.storage.secrets import safe_line, safe_text
 
 _KEPT_PASSAGES = 400
 _PASSAGE_LENGTH = 2_000
+_LIVE = "transcript-so-far.json"
+_SECONDS_BETWEEN_SHOWINGS = 0.5
 
 Speaker = Literal["system", "user", "thinking", "agent", "tool_call", "tool_result"]
 
@@ -28,6 +32,11 @@ class Transcript(Value):
     passages: tuple[Passage, ...]
 
 
+def kept_by(journal: Journal) -> Transcript | None:
+    """Of the attempt that is under way, or else of the last one."""
+    return load(journal.directory / _LIVE, Transcript) or journal.get("outside", Transcript)
+
+
 class Trace:
     def __init__(self, session: Session, attempt: str) -> None:
         self.session = session
@@ -38,6 +47,10 @@ class Trace:
         self._dropped = False
         self._tools: dict[str, tuple[str, str, float]] = {}
         self.last_words = ""
+        self.so_far = ""
+        """Output that is still coming, and is no passage yet."""
+        self._shown: object = (None, "")
+        self._shown_at = 0.0
 
     def emit(self, event: Event) -> None:
         emit(self.session.folder, next(self._keys), event)
@@ -78,8 +91,19 @@ class Trace:
             )
         )
 
+    def show(self) -> None:
+        """Let people read along. It may be called at any rate."""
+        latest = (self._passages[-1] if self._passages else None, self.so_far)
+        if latest != self._shown and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_SHOWINGS:
+            coming = [Passage(speaker="agent", text=self.so_far)] if self.so_far else []
+            save(self.session.journal.directory / _LIVE, self._transcript(*coming))
+            self._shown, self._shown_at = latest, time.monotonic()
+
     def save(self) -> None:
-        gap = Passage(speaker="system", text=f"Only the last {_KEPT_PASSAGES} passages are kept.")
-        opening = [gap] if self._dropped else []
-        self.session.journal.put("outside", Transcript(passages=(*opening, *self._passages)))
+        self.session.journal.put("outside", self._transcript())
+        (self.session.journal.directory / _LIVE).unlink(missing_ok=True)
         self.session.said(self.last_words)
+
+    def _transcript(self, *more: Passage) -> Transcript:
+        gap = Passage(speaker="system", text=f"Only the last {_KEPT_PASSAGES} passages are kept.")
+        return Transcript(passages=(*([gap] if self._dropped else []), *self._passages, *more))

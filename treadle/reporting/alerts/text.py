@@ -9,13 +9,12 @@ from treadle.protocol.text import counted, one_line
 from treadle.protocol.value import Value
 from treadle.reporting.phrases import (
     Tone,
-    compact,
     cut_notice,
     duration,
     headline_of,
     money,
     next_command,
-    number,
+    used_of,
     wish,
 )
 
@@ -91,14 +90,14 @@ def _halted(halt: e.LoopHalt, about: About) -> Alert:
 
 def _nearly_spent(warning: e.BudgetWarning, about: About, cost: float | None) -> Alert:
     used, limit = warning.used, warning.limit
-    name, amounts = {
-        "max_iterations": ("iteration", f"{number(used)} of {number(limit)} iterations"),
-        "max_tokens_total": ("token", f"{compact(used)} of {compact(limit)} tokens"),
-        "max_cost_usd": ("cost", f"{money(used)} of {money(limit)}"),
-        "max_wall_clock_hours": ("time", f"{duration(used * 3600)} of {duration(limit * 3600)}"),
+    name = {
+        "max_iterations": "iteration",
+        "max_tokens_total": "token",
+        "max_cost_usd": "cost",
+        "max_wall_clock_hours": "time",
     }[warning.cap]
     lines = [
-        f"Why: the run has used {amounts} ({warning.cap}). It halts at the cap.",
+        f"Why: the run has used {used_of(warning)} ({warning.cap}). It halts at the cap.",
         f"Cost: {money(cost)} so far",
         *_about(about),
     ]
