@@ -58,11 +58,11 @@ def assign(folder):
 def iteration(folder, tmp_path, assign):
     """Opens an iteration in a real working copy of a repository that holds `files`."""
 
-    async def start(agent, *, sandbox="required", files=None, **options):
+    async def start(agent, *, sandbox="required", files=None, read=(), **options):
         if sandbox != "off":
             need("bwrap")
         criteria = (Criterion(name="never", run="false"),)
-        prd = Prd(goal="Mend it.", acceptance_criteria=criteria, sandbox={"mode": sandbox})
+        prd = Prd(goal="Mend it.", acceptance_criteria=criteria, sandbox={"mode": sandbox, "read": read})
         run = await frozen_folder(folder, make_repo(tmp_path / "repo", files or {"app.py": "one\n"}), prd)
         session = assign(agent, prd=prd, **options)
         await session.copy.reset(run.base_commit)

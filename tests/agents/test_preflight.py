@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.support import write_files
@@ -53,6 +55,28 @@ def test_a_model_with_no_price_needs_prices_or_no_cost_cap():
         preflight(prd(agent={"model": "my-model"}))
     assert preflight(prd(agent={"model": "my-model", "prices": {"input": 0, "output": 0}})) == ()
     assert "unpriced" in preflight(prd(agent={"model": "my-model"}, budget={"max_cost_usd": None}))[0]
+
+
+@pytest.mark.parametrize("text", ["X-Team: a\nno colon", "X-Team: a\nX-Name: Zoë", "X-Team: a\\nX Y: z"])
+def test_a_line_that_is_no_header_is_named(monkeypatch, text):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", text)
+    with pytest.raises(TreadleError, match="Line 2 of ANTHROPIC_CUSTOM_HEADERS"):
+        preflight(prd())
+
+
+@pytest.mark.parametrize(
+    ("cloud", "library", "variable"),
+    [
+        ("bedrock", "boto3", "AWS_REGION"),
+        ("vertex", "google.auth.transport.requests", "ANTHROPIC_VERTEX_PROJECT_ID"),
+    ],
+)
+def test_a_cloud_needs_its_extra_and_its_settings(monkeypatch, cloud, library, variable):
+    with pytest.raises(TreadleError, match=f"export {variable}="):
+        preflight(prd(agent={"provider": cloud}))
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(TreadleError, match=rf"treadle\[{cloud}\]"):
+        preflight(prd(agent={"provider": cloud}))
 
 
 def test_a_login_needs_a_sign_in_and_is_warned_about(installed, monkeypatch):

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from treadle.core.prices import Terms, model_of, rates_for, rates_of
+from treadle.agents.pricing import rates_of
+from treadle.core.prices import Terms, model_of, rates_for
 from treadle.prd.schema import Agent, Prices
 from treadle.protocol.spend import Usage
 
@@ -116,3 +117,20 @@ def test_terms_have_their_listed_price_or_a_guess_on_the_dear_side(model, given,
         rates_for(model, given).cost(usage) * Decimal(factor),
         guessed,
     )
+
+
+@pytest.mark.parametrize(
+    ("cloud", "region", "model", "served", "price"),
+    [
+        ("bedrock", "", "claude-sonnet-5-5", "global.anthropic.claude-sonnet-5-5", "2"),
+        ("bedrock", "", "claude-haiku-4-5-20251001", "global.anthropic.claude-haiku-4-5-20251001-v1:0", "1"),
+        ("bedrock", "", "us.anthropic.claude-sonnet-5-5", "us.anthropic.claude-sonnet-5-5", "2.2"),
+        ("vertex", "global", "claude-haiku-4-5-20251001", "claude-haiku-4-5@20251001", "1"),
+        ("vertex", "us-east5", "claude-sonnet-5-5", "claude-sonnet-5-5", "2.2"),
+    ],
+)
+def test_a_cloud_has_its_own_names_and_prices(monkeypatch, cloud, region, model, served, price):
+    monkeypatch.setenv("CLOUD_ML_REGION", region)
+    agent = Agent(provider=cloud, model=model)
+    rates = rates_of(agent, model_of(agent))
+    assert (model_of(agent), rates.tiers[0].input, rates.guessed) == (served, Decimal(price), False)

@@ -78,6 +78,7 @@ class FakeMessages:
     ):
         self.tier, self.region = tier, region
         self.script = script
+        self.counts_tokens = True
         self.requests = []
         """Each valid request that reached the script, in order."""
         self.rejected = []
@@ -247,7 +248,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         fake, path = self.server.fake, self.path.partition("?")[0]
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if path not in {"/v1/messages", "/v1/messages/count_tokens"}:
+        if path != "/v1/messages" and not (path == "/v1/messages/count_tokens" and fake.counts_tokens):
             return self._error(http_error(404, "not_found_error"))
         try:
             request = Request(json.loads(raw), self.headers)

@@ -17,6 +17,7 @@ PRICES = {
     "": ("3", "15", "0.3"),
 }
 TOOL_PROMPT_TOKENS = 346
+PDF_TOKENS = 20_000  # far more than a small file's bytes, as its pages are read as images too
 SHORTEST_CACHED = 1024
 LOOKBACK_BLOCKS = 20
 _LIFETIME = {"5m": 300, "1h": 3600}
@@ -43,7 +44,10 @@ class Tokenizer:
         self._expiry = {}
 
     def tokens(self, block):
-        return math.ceil(len(_content(block)) / self._bytes_per_token)
+        content = _content(block)
+        return math.ceil(len(content) / self._bytes_per_token) + PDF_TOKENS * content.count(
+            b'"application/pdf"'
+        )
 
     def running_totals(self, request):
         totals, total = [], TOOL_PROMPT_TOKENS if request.tools else 0

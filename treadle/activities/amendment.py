@@ -7,11 +7,11 @@ from functools import partial
 from operator import attrgetter
 
 from treadle.activities.task_file import note_amended_tasks
+from treadle.agents.pricing import own_rates
 from treadle.core import plan
 from treadle.core.acceptance import checks_alike, with_a_clean_slate
 from treadle.core.plan import ready_tasks
 from treadle.core.preparation import carried_over, is_unplanned
-from treadle.core.prices import model_of, rates_for
 from treadle.prd.added_tasks import keeping_added, task_from, with_added
 from treadle.prd.loader import agents_of, under_caps, unpack
 from treadle.prd.schema import Budget, LoadedPrd, Prd, Task
@@ -53,7 +53,7 @@ class Revision(Value):
 
 def caps_of(prd: Prd) -> Caps:
     budget, tokens = prd.budget, prd.budget.max_tokens_per_iteration
-    rates = [rates_for(model_of(agent), agent.prices) for _, agent in agents_of(prd)]
+    rates = [own_rates(agent) for _, agent in agents_of(prd)]
     dearest = max(max(known.dearest(tokens)) if known else _ANY_MODEL for known in rates)
     return Caps(
         iterations=budget.max_iterations,

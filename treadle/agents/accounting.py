@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 from treadle.agents.models.api import Json, Reading
 from treadle.agents.models.failures import Failure
 from treadle.agents.models.providers import Provider
+from treadle.agents.pricing import rates_of
 from treadle.agents.session import Session
-from treadle.core.prices import Rates, Terms, rates_of
+from treadle.core.prices import Rates, Terms
 from treadle.protocol.events import ModelCall, Notice
 from treadle.protocol.spend import Usage
 from treadle.storage.event_log import emit

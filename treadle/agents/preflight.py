@@ -2,9 +2,11 @@
 
 import os
 
-from treadle.agents.models.providers import provider_of
+from treadle.agents.models.clouds import CLOUDS
+from treadle.agents.models.providers import PROVIDERS, provider_of
 from treadle.agents.outside.products import product_of
-from treadle.core.prices import model_of, rates_for
+from treadle.agents.pricing import own_rates
+from treadle.core.prices import model_of
 from treadle.errors import TreadleError
 from treadle.prd.loader import agents_of
 from treadle.prd.problems import dotted
@@ -13,6 +15,10 @@ from treadle.protocol.text import one_line
 from treadle.storage.secrets import names_a_secret, redact
 
 _UNMETERED = "With `auth: login` a command gets no gateway: its tokens and cost are not counted or capped."
+_METADATA = (
+    "With `network: true` on a cloud's machine, commands can get its credentials from the metadata service. "
+    "List the hosts that they need instead."
+)
 _METERED_LATE = (
     "With `auth: login` calls are not metered beforehand: a cap can be overshot by a call, and the agent "
     "can read its own sign-in."
@@ -32,14 +38,17 @@ def cautions(prd: Prd) -> tuple[str, ...]:
     warnings = []
     for agent, where in _agents_to_run(prd).items():
         model = model_of(agent)
-        if model and rates_for(model, agent.prices) is None:
+        if model and own_rates(agent) is None:
             if prd.budget.max_cost_usd is not None:
                 raise TreadleError(
-                    f"The model {model} has no known price, so max_cost_usd cannot be held. Under {where}, "
-                    "add `prices: {input: 3, output: 15}` with its own USD per million tokens, or set "
-                    "budget.max_cost_usd to null."
+                    f"The model {model} has no known price, so max_cost_usd cannot be held. "
+                    f"If it is new, run `treadle doctor --refresh-prices`. Otherwise, under {where}, add "
+                    "`prices: {input: …, output: …}` from its provider's list, in USD per million tokens, "
+                    "or set budget.max_cost_usd to null."
                 )
             warnings.append(f"The model {model} has no known price: the run's cost will be `unpriced`.")
+        if agent.provider and prd.sandbox.network is True:
+            warnings.append(_METADATA)
         if agent.auth == "login":
             warnings.append(_UNMETERED if agent.traits.runs_command else _METERED_LATE)
     return tuple(dict.fromkeys(warnings))
@@ -56,7 +65,8 @@ def can_run(agent: Agent) -> bool:
 def describe_agent(agent: Agent) -> str:
     if agent.traits.runs_command:
         return f"{agent.kind} ({one_line(redact(agent.command or ''), 60)})"
-    return f"{agent.kind} ({model_of(agent)}{', login' if agent.auth == 'login' else ''})"
+    details = (model_of(agent), agent.provider, "login" if agent.auth == "login" else None)
+    return f"{agent.kind} ({', '.join(filter(None, details))})"
 
 
 def _agents_to_run(prd: Prd) -> dict[Agent, str]:
@@ -81,6 +91,12 @@ def _need_access(agent: Agent, where: str) -> None:
         )
     if (name := agent.key_env) and not os.environ.get(name, "").strip():
         raise TreadleError(f"{name} is not set. It is the `key_env` under {where}. Run `export {name}=…`.")
+    if cloud := CLOUDS.get(agent.provider):
+        cloud.need_library()
+        cloud.settings()
+    for provider in PROVIDERS.values():
+        if agent.auth == "key" and agent.traits.provider in (None, provider.name):
+            provider.users_headers()
     if product := product_of(agent.traits):
         product.find()
     if product and agent.auth == "login":

@@ -1,8 +1,10 @@
-"""What a model's tokens cost, from the PRD's `prices` or the table that genai-prices ships."""
+"""What a model's tokens cost, from the PRD's `prices` or a table of genai-prices."""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
 from treadle.prd.schema import Agent, Prices
@@ -10,15 +12,18 @@ from treadle.protocol.spend import Usage
 from treadle.protocol.value import Value
 
 if TYPE_CHECKING:
+    from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelPrice
 
 MILLION = 1_000_000
 
-# A family's name stands for its newest model that has a price.
+# A family's name stands for its newest model in the shipped table, so that a refresh changes no run's model.
 _FAMILIES = {
     **{name: rf"claude-{name}-(\d+)(?:-(\d))?" for name in ("haiku", "sonnet", "opus")},
     "sol": r"gpt-(\d+)(?:\.(\d+))?-sol",
 }
+_ANTHROPICS_NAME = re.compile(r"(claude-[a-z0-9-]+?)(?:-(\d{8}))?")
+_SELLERS: dict[str | None, str] = {"bedrock": "aws", "vertex": "google"}
 
 # Inference that is kept within a region costs a tenth more. The table does not hold that.
 _IN_A_REGION = Decimal("1.1")
@@ -82,35 +87,48 @@ class Rates(Value):
         return [self.tiers[0], *(tier for tier in self.tiers[1:] if length > tier.above)]
 
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    snapshot: "DataSnapshot"
+
+
 @lru_cache(maxsize=256)
-def rates_for(model: str | None, given: Prices | None, terms: Terms | None = None) -> Rates | None:
-    """None where the model has no known price."""
-    terms = terms or Terms()
-    rates = Rates(tiers=(_given_tier(model or "", given),)) if given else _look_up(model, {})
+def rates_for(
+    model: str | None,
+    given: Prices | None,
+    terms: Terms | None = None,
+    cloud: str | None = None,
+    newer: Table | None = None,
+) -> Rates | None:
+    """None where the model has no known price. The shipped table answers for what a `newer` one lacks."""
+    terms, look_up = terms or Terms(), partial(_look_up, model, cloud, newer)
+    rates = Rates(tiers=(_given_tier(model or "", given),)) if given else look_up({})
     for name, value in ("service_tier", terms.service_tier), ("speed", terms.speed):
         if rates and value:
             # The table answers with the default price for terms that it lacks, and prices only one at a time.
-            listed = None if given or (terms.service_tier and terms.speed) else _look_up(model, {name: value})
+            listed = None if given or (terms.service_tier and terms.speed) else look_up({name: value})
             factor = Decimal(1) if value in _NEVER_DEARER else _UNLISTED
             rates = listed if listed and listed != rates else rates.times(factor, guessed=True)
-    return rates.times(_IN_A_REGION, guessed=terms.region != "us") if rates and terms.region else rates
-
-
-def rates_of(agent: Agent, model: str, terms: Terms | None = None) -> Rates | None:
-    """For any model that an agent calls.
-
-    `prices` is for the agent's own model, for all that its `base_url` serves, and for unlisted ones.
-    """
-    if agent.base_url or model == model_of(agent):
-        return rates_for(model, agent.prices, terms)
-    return rates_for(model, None, terms) or rates_for(model, agent.prices, terms)
+    published = terms.region == "us" or cloud == "vertex"
+    return rates.times(_IN_A_REGION, guessed=not published) if rates and terms.region else rates
 
 
 def model_of(agent: Agent) -> str | None:
     """None for a `command` agent that names no model: it chooses its own."""
     name = agent.model or agent.traits.default_model
     family = _FAMILIES.get((name or "").lower())
-    return _newest(family) if family else name
+    return name and served_name(agent, _newest(family) if family else name)
+
+
+def served_name(agent: Agent, model: str) -> str:
+    """Anthropic's name for a model, as the agent's cloud spells it. Any other name stays."""
+    if not (agent.provider and (found := _ANTHROPICS_NAME.fullmatch(model))):
+        return model
+    if agent.provider == "vertex":
+        return f"{found[1]}@{found[2]}" if found[2] else model
+    # A user who keeps the agent's own model within a region means that for every call.
+    routing = re.match(r"[a-z-]+\.anthropic\.", agent.model or "")
+    return f"{routing[0] if routing else 'global.anthropic.'}{model}{'-v1:0' if found[2] else ''}"
 
 
 def _given_tier(model: str, given: Prices) -> Tier:
@@ -126,18 +144,20 @@ def _given_tier(model: str, given: Prices) -> Tier:
     )
 
 
-def _look_up(model: str | None, context: dict[str, str]) -> Rates | None:
+def _look_up(
+    model: str | None, cloud: str | None, newer: Table | None, context: dict[str, str]
+) -> Rates | None:
     if not model:
         return None
 
     import genai_prices
+    from genai_prices.data_snapshot import get_snapshot
 
-    try:
-        return _listed_rates(
-            genai_prices.calc_price(genai_prices.Usage(), model, price_context=context).model_price
-        )
-    except LookupError:
-        return None
+    for snapshot in [newer.snapshot, get_snapshot()] if newer else [get_snapshot()]:
+        with suppress(LookupError):
+            listed = snapshot.calc(genai_prices.Usage(), model, _SELLERS.get(cloud), None, None, context)
+            return _listed_rates(listed.model_price)
+    return None
 
 
 def _listed_rates(listed: "ModelPrice") -> Rates | None:

@@ -108,6 +108,12 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
             )
         if agent.api and not (agent.traits.builtin and agent.traits.provider == "openai"):
             yield (*where, "api"), f"only `kind: openai` has a choice of API, and this is {agent.kind}."
+        if agent.provider and (agent.traits.provider == "openai" or agent.auth == "login"):
+            other = "auth: login" if agent.auth == "login" else f"kind: {agent.kind}"
+            yield (*where, "provider"), f"{agent.provider} serves Claude to an account, and not to `{other}`."
+        if agent.provider and agent.base_url:
+            variable = f"ANTHROPIC_{agent.provider.upper()}_BASE_URL"
+            yield (*where, "base_url"), f"a PRD cannot say where a cloud's credentials go. Set {variable}."
         if agent.base_url and not agent.base_url.startswith(("http://", "https://")):
             yield (*where, "base_url"), "must start with http:// or https://."
         if agent.key_env and not _VARIABLE.fullmatch(agent.key_env):

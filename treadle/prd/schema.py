@@ -161,6 +161,9 @@ class Agent(Section):
     prices: Annotated[Prices | None, EMPTY_IS_NONE] = Field(
         default=None, description="For a model that has no known price."
     )
+    provider: Annotated[Literal["bedrock", "vertex"] | None, ANY_CASE, EMPTY_IS_NONE] = Field(
+        default=None, description="The cloud that serves Claude. By default, Anthropic itself."
+    )
     base_url: OptionalText = Field(default=None, description="Another server that speaks the provider's API.")
     key_env: OptionalText = Field(
         default=None, description="The name of the variable that holds this agent's API key."

@@ -11,11 +11,15 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def save(path: Path, value: BaseModel) -> None:
-    """A reader finds the old value or the new one, never a part."""
+    replace_file(path, value.model_dump_json().encode())
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """A reader finds the old content or the new, never a part."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     with draft.open("wb") as file:
-        file.write(value.model_dump_json().encode())
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)

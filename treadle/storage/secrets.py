@@ -113,6 +113,11 @@ def lookalikes_in(text: str) -> Iterator[str]:
             yield url[2]
 
 
+def header_lines(value: str) -> list[str]:
+    """A `\\n` that the shell left as two characters parts lines too."""
+    return [line.strip() for line in re.split(r"\n|\\n", value) if line.strip()]
+
+
 def names_a_secret(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable)) and not _ABOUT_A_SECRET.search(variable)
 
@@ -134,7 +139,11 @@ def _secret_values(variables: tuple[tuple[str, str], ...], others: frozenset[str
 def _secrets_in(name: str, value: str) -> Iterator[str]:
     for url in _URL_PASSWORD.finditer(value):
         yield from (url[2], unquote(url[2]))
-    if _LIST_OF_SECRETS.fullmatch(name):
+    if name.endswith("_CUSTOM_HEADERS"):
+        for line in header_lines(value):
+            header = line.partition(":")[2].strip()
+            yield from (header, *header.split()[1:])  # the token of `Bearer TOKEN` may show alone
+    elif _LIST_OF_SECRETS.fullmatch(name):
         yield from (
             part.split("=", 1)[-1] if "://" not in part else part for part in re.split(r"[,\s]+", value)
         )

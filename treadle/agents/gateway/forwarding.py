@@ -1,6 +1,5 @@
 """One reserved call: send it, pass the answer on as it comes, and settle."""
 
-import json
 import re
 import time
 from collections.abc import AsyncIterator
@@ -13,15 +12,16 @@ from treadle.agents.gateway.provider_health import ProviderHealth
 from treadle.agents.gateway.wire import MAX_BODY, Exchange
 from treadle.agents.models.api import Api, Json, Reading, object_in
 from treadle.agents.models.failures import CUT_SHORT, Failure, broken_connection, refusal
+from treadle.agents.models.upstream import Upstream
 from treadle.protocol.ending import How
 from treadle.protocol.spend import Usage
 from treadle.storage.event_log import emit
 from treadle.storage.meter import Reservation
 from treadle.storage.secrets import redact
 
-# What the agent says about itself and the features it uses goes up. What chooses an account does not.
+# What the agent says about itself, its features and its workspace goes up. The user's own headers outrank it.
 _SENT_UP = re.compile(
-    r"anthropic-(version|beta)|openai-beta|accept|user-agent|originator|(session|thread)[-_]id"
+    r"anthropic-(version|beta|workspace-id)|openai-beta|accept|user-agent|originator|(session|thread)[-_]id"
     r"|x-(app|stainless-.*|claude-code-.*|codex-.*|openai-.*)"
 )
 _SENT_DOWN = re.compile(
@@ -42,28 +42,23 @@ class ForwardedCall:
     _started: float = field(default_factory=time.monotonic)
     _failure: Failure | None = None
 
-    async def make(self, client: httpx2.AsyncClient) -> Usage | None:
+    async def make(self, upstream: Upstream) -> Usage | None:
         """Gives the call's usage, where the provider counted it to the end."""
-        url = self.api.provider.url_for(self.account.session.assignment.agent)
         try:
-            await self._send(client, url + self.api.path)
+            await self._send(upstream)
         except httpx2.HTTPError as error:
             if not self._reading.final:
-                await self._broke_off(broken_connection(error, url, client.timeout.read))
+                url = self.api.provider.url_for(self.account.session.assignment.agent)
+                await self._broke_off(broken_connection(error, url, upstream.silence))
         finally:
             self._account()
         return self._reading.counted if self._reading.final else None
 
-    async def _send(self, client: httpx2.AsyncClient, url: str) -> None:
+    async def _send(self, upstream: Upstream) -> None:
         headers = {k: v for k, v in self.exchange.headers.items() if _SENT_UP.fullmatch(k) and v.isascii()}
-        headers |= self.api.provider.credentials(self.account.session.assignment.agent)
         request = self.account.at_default_tier(self.api.limited(self.request, self.reservation.max_output))
-        async with client.stream(
-            "POST",
-            f"{url}?beta=true" if self.exchange.query == "beta=true" else url,
-            headers=headers | {"content-type": "application/json"},
-            content=json.dumps(request),
-        ) as response:
+        path = self.api.path + ("?beta=true" if self.exchange.query == "beta=true" else "")
+        async with upstream.call(self.api.provider, path, request, headers) as response:
             if not response.is_success:
                 await self._pass_error(response)
             elif "text/event-stream" in response.headers.get("content-type", ""):
@@ -90,7 +85,11 @@ class ForwardedCall:
         status, text = response.status_code, redact((await _body_of(response)).decode(errors="replace"))
         wait = response.headers.get("retry-after", "")
         failure = refusal(
-            self.api.provider, self.account.session.assignment.agent, status, object_in(text) or text, wait
+            self.api.provider,
+            self.account.session.assignment.agent,
+            status,
+            object_in(text.strip().strip("[]")) or text,
+            wait,
         )
         # An agent that asked for an unknown model may go on with another.
         self._fail(failure, may_get_round=status == 404)

@@ -6,9 +6,8 @@ import json
 import logging
 import secrets
 
-import httpx2
-
 from treadle.agents.accounting import Account
+from treadle.agents.gateway.documents import Documents
 from treadle.agents.gateway.forwarding import ForwardedCall
 from treadle.agents.gateway.provider_health import ProviderHealth
 from treadle.agents.gateway.reservations import Reservations
@@ -16,14 +15,16 @@ from treadle.agents.gateway.wire import Exchange, NotForwarded
 from treadle.agents.models.api import Api, Demand, Json, Unmeterable
 from treadle.agents.models.messages import Messages
 from treadle.agents.models.openai import ChatCompletions, Responses
+from treadle.agents.models.upstream import Upstream
+from treadle.agents.pricing import rates_of
 from treadle.agents.session import Session
-from treadle.core.prices import rates_of
+from treadle.core.prices import served_name
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import Notice
 from treadle.storage.event_log import emit
 from treadle.storage.meter import OutOfAllowance
 from treadle.storage.secrets import safe_line
-from treadle.storage.stop_marker import Stopped
+from treadle.storage.stop_marker import Stopped, raise_if_stopped
 
 _ROUTES: dict[str, Api] = {
     "/v1/messages": Messages(),
@@ -33,8 +34,6 @@ _ROUTES: dict[str, Api] = {
 _INVALID = (400, "invalid_request_error")
 # Bounds the memory that one agent's requests can hold. Further calls wait.
 _CALLS_AT_ONCE = 16
-# Made once, as this module loads off the event loop: reading the certificates is slow.
-_TLS = httpx2.create_ssl_context()
 
 
 class Relay:
@@ -44,12 +43,11 @@ class Relay:
         self._health = health
         self._reservations = Reservations(session.meter)
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
-        self._client = httpx2.AsyncClient(
-            verify=_TLS, timeout=httpx2.Timeout(session.assignment.agent.silence, connect=15)
-        )
+        self._upstream = Upstream(session.assignment.agent, session.assignment.agent.silence)
+        self._documents = Documents(self._upstream)
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._upstream.aclose()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         exchange = Exchange(reader, writer)
@@ -98,7 +96,7 @@ class Relay:
             await exchange.refuse(status, kind, ending.detail)
 
     async def _forward(self, api: Api, exchange: Exchange) -> None:
-        request, demand = await _read(api, exchange)
+        request, demand = await self._read(api, exchange)
         agent, model = self._session.assignment.agent, demand.input.model
         if variable := api.provider.missing_key(agent):
             raise NotForwarded(f"{variable} is not set where treadle runs.")
@@ -106,7 +104,8 @@ class Relay:
         rates = await asyncio.to_thread(rates_of, agent, model)
         if rates is None and self._session.meter.allowance.cost is not None:
             raise NotForwarded(
-                f"The model {model} has no known price. Give agent.prices, or set max_cost_usd to null."
+                f"The model {model} has no known price. Run `treadle doctor --refresh-prices`, give "
+                "agent.prices, or set max_cost_usd to null."
             )
         account = Account(self._session, api.provider)
         async with self._reservations.reserved(account, demand) as reservation:
@@ -114,19 +113,22 @@ class Relay:
                 self._session.meter.release(reservation)
                 return
             call = ForwardedCall(account, self._health, api, exchange, request, reservation)
-            if usage := await call.make(self._client):
+            if usage := await call.make(self._upstream):
                 self._reservations.counts.append((demand.input, usage))
 
-
-async def _read(api: Api, exchange: Exchange) -> tuple[Json, Demand]:
-    try:
-        request = json.loads(await exchange.read_body())
-        if not isinstance(request["model"], str) or len(request["model"]) > 200:
-            raise ValueError("`model` must be a model's name")
-        return request, api.demand(request)
-    except Unmeterable as error:
-        raise NotForwarded(str(error), _INVALID) from None
-    except KeyError as error:
-        raise NotForwarded(f"The request lacks the field {error}.", _INVALID) from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise NotForwarded(f"The request is malformed: {error}.", _INVALID) from None
+    async def _read(self, api: Api, exchange: Exchange) -> tuple[Json, Demand]:
+        try:
+            request = json.loads(await exchange.read_body())
+            if not isinstance(request["model"], str) or len(request["model"]) > 200:
+                raise ValueError("`model` must be a model's name")
+            if isinstance(api, Messages):
+                raise_if_stopped(self._session.folder)
+                request["model"] = served_name(self._session.assignment.agent, request["model"])
+                await self._documents.bound_all_in(request)
+            return request, api.demand(request)
+        except Unmeterable as error:
+            raise NotForwarded(str(error), _INVALID) from None
+        except KeyError as error:
+            raise NotForwarded(f"The request lacks the field {error}.", _INVALID) from None
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise NotForwarded(f"The request is malformed: {error}.", _INVALID) from None

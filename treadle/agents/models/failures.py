@@ -12,10 +12,12 @@ from treadle.storage.secrets import safe_line
 
 # Providers report these as invalid requests, some with no code of their own.
 _NO_CREDIT = re.compile(r"credit balance|spend.limit|usage limits|insufficient.quota|billing_error", re.I)
-_TOO_LONG = re.compile(r"prompt.is.too.long|context.(size|length|window|limit)", re.I)
+_TOO_LONG = re.compile(r"(prompt|input).is.too.long|context.(size|length|window|limit)", re.I)
+_NO_SUCH_MODEL = re.compile(r"model identifier is invalid|with on-demand throughput")  # Bedrock
 # What an error inside a stream would have been outside one. Any other is taken for an outage.
 _STATUS_OF = {
     **dict.fromkeys(("invalid_request_error", "invalid_prompt", "context_length_exceeded", "400"), 400),
+    "validationException": 400,
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
@@ -40,8 +42,9 @@ def refusal(
     provider: Provider, agent: Agent, status: int, body: object, retry_after: str = "", *, begun: bool = False
 ) -> Failure:
     """`status` is 200 for an error inside a response that began well, whose content may have `begun`."""
+    body = body[0] if isinstance(body, list) and body else body  # as Vertex wraps it
     error = body.get("error", body) if isinstance(body, dict) else body
-    words = str(error.get("message") if isinstance(error, dict) else error).rstrip(".")
+    words = str(error.get("message", error.get("Message")) if isinstance(error, dict) else error).rstrip(".")
     cause = safe_line(f"The provider answered {'with an error' if status == 200 else status}: {words}.")
     # A proxy that gave up waiting may have left the call running behind it.
     failure = Failure(
@@ -50,10 +53,12 @@ def refusal(
     if status == 200 and isinstance(error, dict):
         kinds = (str(error.get(name)) for name in ("code", "type"))
         status = next((_STATUS_OF[kind] for kind in kinds if kind in _STATUS_OF), status)
+    if status == 400 and _NO_SUCH_MODEL.search(words):
+        status = 404
     remedies = {
         **dict.fromkeys((401, 403), provider.key_remedy(agent)),
         402: "Add credit to the account.",
-        404: f"Check agent.model, and agent.base_url or {provider.url_variable}.",
+        404: provider.model_remedy(agent),
     }
     if status in remedies or (status < 500 and not retry_after and _NO_CREDIT.search(str(error))):
         how, detail = How.PROVIDER_REFUSED, f"{cause} {remedies.get(status, '')}".strip()
@@ -75,6 +80,11 @@ def may_pass(status: object) -> bool:
 def broken_connection(error: BaseException | None, url: str, silence: float | None) -> Failure:
     import httpx2
 
+    from treadle.agents.models.sign_in import NotSignedIn
+
+    if isinstance(error, NotSignedIn):
+        cause = safe_line(str(error), 500)
+        return Failure(cause=cause, ending=Ending(how=How.PROVIDER_REFUSED, detail=cause))
     if isinstance(error, httpx2.UnsupportedProtocol | httpx2.InvalidURL):
         cause = safe_line(f"{url} is not a URL. Write it like http://localhost:8080.")
         return Failure(cause=cause, ending=Ending(how=How.PROVIDER_REFUSED, detail=cause))

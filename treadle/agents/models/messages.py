@@ -30,6 +30,14 @@ _IMAGE_TOKENS = 6_000
 _MIN_THINKING = 1_024
 
 
+class CountedDocument(Json):
+    """A PDF's block, with a bound on its tokens. It is forwarded as it came."""
+
+    def __init__(self, block: Json, tokens: int) -> None:
+        super().__init__(block)
+        self.tokens = tokens
+
+
 class Messages(Api):
     provider = ANTHROPIC
     path = "/v1/messages"
@@ -141,8 +149,11 @@ class _Blocks:
                 return {"image": hash(data)}
             case {"type": "document", "source": {"type": "text"}}:
                 return block
+            case {"source": {"data": str(data)}} if isinstance(marked, CountedDocument):
+                self._unseen += marked.tokens
+                return block | {"source": hash(data)}
             case {"type": "image" | "document" | "container_upload"}:
-                raise Unmeterable("a PDF, or an input given by URL or file id")
+                raise Unmeterable("an input given by URL or file id")
             case {"type": "tool_result", "content": list(content)}:
                 return block | {"content": [self._text_of(inner) for inner in content]}
             case {"type": "tool_addition", "tool": {"definition": dict(tool)}}:

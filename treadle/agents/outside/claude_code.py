@@ -76,6 +76,9 @@ class ClaudeCode(Headless):
                 for f in ("haiku", "sonnet", "opus")
             },
         }
+        if self.agent.provider:
+            # It takes the gateway for Anthropic's own API, and a cloud refuses betas that it lacks.
+            env["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
         if gateway:
             return Invocation(argv, env)
         if url := self.provider.chosen_url(self.agent):
@@ -102,7 +105,7 @@ class ClaudeCode(Headless):
 
     def _side_model(self, family: str) -> str:
         """Sub-agents and side calls ask for a family. They must get a model that is priced, and served."""
-        if self.agent.base_url or family in self.session.model:
+        if self.agent.base_url or self.agent.provider or family in self.session.model:
             return self.session.model
         return model_of(Agent(model=family)) or self.session.model
 

@@ -8,8 +8,9 @@ from treadle.agents.models.api import Json, object_in
 from treadle.agents.models.providers import provider_of
 from treadle.agents.outside.products import Product
 from treadle.agents.outside.trace import Trace
+from treadle.agents.pricing import rates_of
 from treadle.agents.session import CutShort
-from treadle.core.prices import Terms, rates_of
+from treadle.core.prices import Terms
 from treadle.process.untrusted_files import read_untrusted
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.spend import Usage

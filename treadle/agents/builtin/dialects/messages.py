@@ -21,7 +21,7 @@ _LARGEST_BUDGET = 24_000
 
 class MessagesDialect:
     api: Api = Messages()
-    imports: tuple[str, ...] = ("treadle.agents.builtin.provider", "anthropic.resources.messages")
+    imports: tuple[str, ...] = ("treadle.agents.models.sdk", "anthropic.resources.messages")
 
     def body(self, request: Request) -> Json:
         messages: list[Json] = [{"role": "user", "content": _text(request.user)}]
@@ -48,7 +48,7 @@ class MessagesDialect:
         import anthropic
         import httpx2
 
-        from treadle.agents.builtin.provider import anthropic_client
+        from treadle.agents.models.sdk import anthropic_client
 
         timeout = anthropic.Timeout(agent.silence, connect=10)
         try:
