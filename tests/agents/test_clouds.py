@@ -7,13 +7,17 @@ import os
 import httpx2
 import pytest
 
+from tests.agents.builtin.rig import drive
 from tests.agents.gateway.calls import request
 from tests.agents.seen import events
 from tests.fakes.clouds import AWS_SECRET, AWS_SESSION, BEDROCK_KEY, GOOGLE_TOKEN, FakeCloud
-from tests.fakes.messages import bash, error_mid_stream, say, steps, tool
+from tests.fakes.messages import bash, error_mid_stream, say, steps, think, tool
 from tests.support import need
 from treadle.agents.gateway.server import Gateway
+from treadle.agents.key_trial import try_key
+from treadle.agents.models.providers import ANTHROPIC
 from treadle.agents.outside.runner import run_outside
+from treadle.prd.schema import Agent
 from treadle.protocol.ending import Ending, How
 from treadle.storage.meter import spend_of
 
@@ -54,6 +58,21 @@ async def test_claude_code_reads_a_pdf_at_the_clouds_price_and_sees_no_credentia
     seen = fake.requests[2].last_result
     assert "TREADLE_RUN_ID" in seen
     assert not [secret for secret in (AWS_SECRET, AWS_SESSION, GOOGLE_TOKEN, "PRIVATE KEY") if secret in seen]
+    spend = spend_of(session.journal)
+    assert (spend.cost, spend.cost_status) == (fake.billed_cost, "exact")
+
+
+@either
+async def test_the_built_in_agent_works_there_and_doctor_proves_the_sign_in(cloud, iteration, name):
+    fake = cloud(name, steps(think("Look.") + bash("cat app.py"), say("Done.")))
+    agent = Agent(provider=name)
+    assert await try_key(ANTHROPIC, agent) == ("accepted", "")
+    assert fake.billed_cost == 0
+    session = await iteration(agent, sandbox="off")
+
+    assert (await drive(session)).how is How.FINISHED
+
+    assert "one" in fake.requests[1].last_result
     spend = spend_of(session.journal)
     assert (spend.cost, spend.cost_status) == (fake.billed_cost, "exact")
 

@@ -46,20 +46,20 @@ def webhook(monkeypatch):
 
 
 async def findings(*, send_alert=False):
-    return {subject: finding async for subject, finding in examine(send_alert=send_alert)}
+    return {subject: finding async for subject, finding in examine(send_alert=send_alert, offline=True)}
 
 
 def test_a_ready_machine_exits_0_and_shows_no_secret(webhook):
     need("temporal")
 
-    done = subprocess.run([*DOCTOR, "--json"], capture_output=True, text=True)
+    done = subprocess.run([*DOCTOR, "--json", "--offline"], capture_output=True, text=True)
     info = server.running()
     os.kill(info.pid, signal.SIGKILL)
 
     report = json.loads(done.stdout)
     found = {finding["subject"]: finding for finding in report["findings"]}
     assert (done.returncode, report["ok"]) == (0, True)
-    assert list(found) == ["git", "bash", "server", "sandbox", "agents", "key", "disk", "alerts"]
+    assert list(found) == ["git", "bash", "server", "sandbox", "agents", "key", "prices", "disk", "alerts"]
     assert info.address in found["server"]["found"]
     assert DUMMY_KEY not in done.stdout
     assert "a-password" not in done.stdout
@@ -74,11 +74,21 @@ def test_a_broken_machine_exits_1_with_a_remedy_for_each_fault(no_server, tmp_pa
     monkeypatch.setenv("TREADLE_NOTIFY", "ops@example.com")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
 
-    done = subprocess.run(DOCTOR, capture_output=True, text=True)
+    done = subprocess.run([*DOCTOR, "--offline"], capture_output=True, text=True)
 
     assert (done.returncode, done.stderr) == (1, "")
     levels = [line.split()[0] for line in done.stdout.splitlines() if not line.startswith(" ")]
-    assert levels == ["problem", "ok", "problem", "warning", "note", "warning", "problem", "problem"]
+    assert levels == [
+        "problem",
+        "ok",
+        "problem",
+        "warning",
+        "note",
+        "warning",
+        "problem",
+        "problem",
+        "problem",
+    ]
     for remedy in [
         "Install git",
         "TEMPORAL_",

@@ -28,15 +28,15 @@ _METERED_LATE = (
 def preflight(prd: Prd) -> tuple[str, ...]:
     """Raises for a missing price, program, key or sign-in. Gives the `cautions`."""
     warnings = cautions(prd)
-    for agent, where in _agents_to_run(prd).items():
-        _need_access(agent, where)
+    for agent, where in agents_to_run(prd).items():
+        need_access(agent, where)
     return warnings
 
 
 def cautions(prd: Prd) -> tuple[str, ...]:
     """What to know about the PRD's agents on any machine. Raises for a missing price."""
     warnings = []
-    for agent, where in _agents_to_run(prd).items():
+    for agent, where in agents_to_run(prd).items():
         model = model_of(agent)
         if model and own_rates(agent) is None:
             if prd.budget.max_cost_usd is not None:
@@ -56,7 +56,7 @@ def cautions(prd: Prd) -> tuple[str, ...]:
 
 def can_run(agent: Agent) -> bool:
     try:
-        _need_access(agent, "")
+        need_access(agent, "")
     except TreadleError:
         return False
     return True
@@ -69,7 +69,7 @@ def describe_agent(agent: Agent) -> str:
     return f"{agent.kind} ({', '.join(filter(None, details))})"
 
 
-def _agents_to_run(prd: Prd) -> dict[Agent, str]:
+def agents_to_run(prd: Prd) -> dict[Agent, str]:
     """Each different agent, and the first key that names it."""
     agents: dict[Agent, str] = {}
     for path, agent in agents_of(prd):
@@ -82,7 +82,7 @@ def _agents_to_run(prd: Prd) -> dict[Agent, str]:
     return agents
 
 
-def _need_access(agent: Agent, where: str) -> None:
+def need_access(agent: Agent, where: str) -> None:
     # Every process masks a variable by its name alone, whether or not it has read this PRD.
     if agent.key_env and not names_a_secret(agent.key_env):
         raise TreadleError(

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,23 +11,39 @@ import typer
 from treadle.protocol.text import plain
 
 if TYPE_CHECKING:
-    from treadle.client.doctor import Finding
+    from treadle.client.finding import Finding
 
 
 def doctor(
+    prd: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[PRD]", help="Whose keys and prices to check. By default treadle.yaml and prd.md."
+        ),
+    ] = None,
+    refresh_prices: Annotated[
+        bool, typer.Option("--refresh-prices", help="Download the newest table of models' prices.")
+    ] = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Do not try keys against their providers.")
+    ] = False,
     send_alert: Annotated[
         bool, typer.Option("--send-alert", help="Send a test alert through each channel of TREADLE_NOTIFY.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Check this machine, and say how to mend it. It looks at git, bash, the server, the sandbox, agents,
-    the key, the disk and alerts.
+    keys, prices, the disk and alerts.
 
-    It starts the embedded server if that is down, calls no model, and exits with 1 if it finds a problem.
+    It starts the embedded server if that is down, tries each key with a call that is free, and exits with 1
+    if it finds a problem.
 
     Example: treadle doctor --send-alert
     """
-    findings = asyncio.run(_examine(send_alert, show=not as_json))
+    from treadle.client.doctor import examine
+
+    coming = examine(send_alert=send_alert, prd=prd, offline=offline, refresh_prices=refresh_prices)
+    findings = asyncio.run(_collect(coming, show=not as_json))
     healthy = all(finding.level != "problem" for finding in findings.values())
     if as_json:
         listed = [{"subject": subject, **finding.model_dump()} for subject, finding in findings.items()]
@@ -34,11 +52,9 @@ def doctor(
         raise typer.Exit(1)
 
 
-async def _examine(send_alert: bool, *, show: bool) -> dict[str, "Finding"]:
-    from treadle.client.doctor import examine
-
+async def _collect(coming: AsyncIterator[tuple[str, "Finding"]], *, show: bool) -> dict[str, "Finding"]:
     findings = {}
-    async for subject, finding in examine(send_alert=send_alert):
+    async for subject, finding in coming:
         findings[subject] = finding
         if show:
             lines = plain(f"{finding.found}\n{finding.remedy or ''}").splitlines()

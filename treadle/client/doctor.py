@@ -2,15 +2,15 @@
 
 import asyncio
 import os
-import re
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import Literal
+from pathlib import Path
 
 from treadle.agents.kinds import KINDS
-from treadle.agents.models.providers import PROVIDERS
 from treadle.agents.outside.products import product_of
+from treadle.client.accounts import examine_keys, examine_prices
+from treadle.client.finding import Finding, Level
 from treadle.errors import TreadleError
 from treadle.git.command import require_git
 from treadle.host.connect import connect, embedded, ui_url
@@ -20,24 +20,16 @@ from treadle.prd.schema import Sandbox
 from treadle.process.bash import Bash, sound_bash
 from treadle.process.sandbox.box import bubblewrap, sandbox_warning
 from treadle.protocol.text import counted
-from treadle.protocol.value import Value
 from treadle.reporting.alerts.listener import channels
 from treadle.reporting.dashboard_access import public_url
 from treadle.storage.folder import home
 
-# ok: ready. note: an optional part is not set up. warning: runs work, but worse. problem: runs fail.
-Level = Literal["ok", "note", "warning", "problem"]
-
 _GIB = 1024**3
 
 
-class Finding(Value):
-    level: Level
-    found: str
-    remedy: str | None = None
-
-
-async def examine(*, send_alert: bool) -> AsyncIterator[tuple[str, Finding]]:
+async def examine(
+    *, send_alert: bool, prd: Path | None = None, offline: bool = False, refresh_prices: bool = False
+) -> AsyncIterator[tuple[str, Finding]]:
     """Each subject with its finding, as soon as it is known. One that fails does not hide the rest."""
     probes: dict[str, Callable[[], Awaitable[Finding]]] = {
         "git": _git,
@@ -45,7 +37,8 @@ async def examine(*, send_alert: bool) -> AsyncIterator[tuple[str, Finding]]:
         "server": _server,
         "sandbox": _sandbox,
         "agents": _agents,
-        "key": _key,
+        "key": partial(examine_keys, prd, offline=offline),
+        "prices": partial(examine_prices, prd, refresh=refresh_prices),
         "disk": _disk,
         "alerts": partial(_alerts, send=send_alert),
     }
@@ -53,8 +46,7 @@ async def examine(*, send_alert: bool) -> AsyncIterator[tuple[str, Finding]]:
         try:
             finding = await probe()
         except TreadleError as error:
-            found, _, remedy = str(error).partition("\n")
-            finding = Finding(level="problem", found=found, remedy=remedy or None)
+            finding = Finding.of(error)
         except OSError as error:
             remedy = "Mend that path, or set TREADLE_HOME to a folder that you can write."
             finding = Finding(level="problem", found=str(error), remedy=remedy)
@@ -110,22 +102,6 @@ async def _agents() -> Finding:
         remedy = f"Only if a PRD names one: npm install --global {packages}"
         return Finding(level="note", found=f"{found} Not on PATH: {', '.join(absent)}.", remedy=remedy)
     return Finding(level="ok", found=found)
-
-
-async def _key() -> Finding:
-    names = [provider.key_variable for provider in PROVIDERS.values()]
-    keys = {name: key for name in names if (key := os.environ.get(name))}
-    for name, key in keys.items():
-        if re.search(r"""[^!-~]|["']""", key.strip()):
-            found = f"{name} holds a space, a quote or another character that no key has."
-            return Finding(level="problem", found=found, remedy=f"Paste the key again: export {name}=...")
-    if "ANTHROPIC_API_KEY" not in keys:
-        return Finding(
-            level="warning",
-            found="ANTHROPIC_API_KEY is not set, and the default agent needs it.",
-            remedy="Type `export ANTHROPIC_API_KEY=...`. The demo and `auth: login` need no key.",
-        )
-    return Finding(level="ok", found=f"Set, and not tried against the provider: {', '.join(keys)}.")
 
 
 async def _disk() -> Finding:

@@ -16,7 +16,7 @@ from tests.fakes.messages import (
     say,
     steps,
 )
-from tests.support import wait_for
+from tests.support import DUMMY_KEY, wait_for
 from treadle.agents.builtin.model import call_model
 from treadle.protocol.ending import How
 from treadle.protocol.halts import Halt, Reason
@@ -140,6 +140,21 @@ async def test_another_server_gets_only_the_key_named_for_it(serve, begin, monke
     ending = await drive(await begin({"agent": {"base_url": fake.url}}))
     assert ending.how == How.PROVIDER_REFUSED
     assert "Set agent.key_env" in ending.detail
+
+
+@pytest.mark.parametrize("api", ["messages", "chat"])
+async def test_the_users_headers_go_to_the_users_server_alone(serve, begin, monkeypatch, api):
+    own, maker = serve(lambda _: say("Hi"), api), "ANTHROPIC" if api == "messages" else "OPENAI"
+    monkeypatch.setenv(f"{maker}_CUSTOM_HEADERS", "X-Team: billing")
+    monkeypatch.setenv("OTHER_KEY", DUMMY_KEY)
+    session = await begin({"agent": AGENTS[api] | {"base_url": own.url, "key_env": "OTHER_KEY"}})
+    await call_model(session, 0, 0)
+    monkeypatch.delenv(f"{maker}_BASE_URL")
+    await call_model(session, 1, 0)
+
+    assert [request.headers.get("x-team") for request in own.requests] == ["billing", None]
+    assert own.requests[1].headers["authorization"] == f"Bearer {DUMMY_KEY}"
+    assert own.requests[1].headers.get("x-api-key") == (DUMMY_KEY if api == "messages" else None)
 
 
 async def test_key_env_takes_the_place_of_the_usual_key(serve, begin, monkeypatch):

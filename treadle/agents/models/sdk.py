@@ -35,7 +35,9 @@ def anthropic_client(agent: Agent) -> "Client":
 def _client(
     cloud: Cloud | None, key: str, settings: _Pairs, headers: _Pairs, _loop: asyncio.AbstractEventLoop
 ) -> "Client":
-    options: dict[str, Any] = dict(settings, default_headers=dict(headers), max_retries=0, open_telemetry=False)
+    options: dict[str, Any] = dict(
+        settings, default_headers=dict(headers), max_retries=0, open_telemetry=False
+    )
     if cloud:
         return cloud.client(key, middleware=[_SigningIn(cloud)], **options)
     # Given no key at all, the SDK would look for other credentials.
