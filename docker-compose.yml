@@ -108,7 +108,9 @@ services:
     environment:
       <<: *treadle-environment
       ANTHROPIC_API_KEY:
+      ANTHROPIC_AUTH_TOKEN:
       ANTHROPIC_BASE_URL:
+      ANTHROPIC_CUSTOM_HEADERS:
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
       TREADLE_NOTIFY:

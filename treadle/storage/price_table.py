@@ -56,11 +56,13 @@ def _table_in(path: Path, _changed: int) -> Table:
 def _parsed(content: bytes) -> Table:
     # The library's public reader takes only a URL.
     from genai_prices.data_snapshot import DataSnapshot
+    from genai_prices.data_units import unit_data
     from genai_prices.types import _providers_from_raw
     from genai_prices.units import UnitRegistry
 
     try:
         raw = json.loads(content)
+        raw = {"units": unit_data, "providers": raw} if isinstance(raw, list) else raw  # its older form
         registry = UnitRegistry(raw["units"])
         providers = _providers_from_raw(raw["providers"], registry)
     except Exception as error:  # its validators raise errors of any kind, assertions too
