@@ -13,6 +13,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 DUMMY_KEY = "dummy-key-for-tests"
+# For a folder on PATH. It fails as on Ubuntu 24.04.
+FAILING_BUBBLEWRAP = {"bwrap": "#!/bin/sh\necho 'bwrap: loopback: Failed RTM_NEWADDR' >&2; exit 1"}
 IN_CI = bool(os.environ.get("CI"))
 
 # `.tools` is where `make test` and `.ci/run` put the outside programs.

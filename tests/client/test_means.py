@@ -7,7 +7,7 @@ from tests.checking import prd_with
 from tests.support import write_files
 from treadle.client.means import require_means
 from treadle.errors import TreadleError
-from treadle.process.sandbox import box
+from treadle.process.sandbox import levels
 
 
 async def test_a_missing_key_leaves_no_trial_of_the_sandbox_running(tmp_path, monkeypatch):
@@ -15,7 +15,7 @@ async def test_a_missing_key_leaves_no_trial_of_the_sandbox_running(tmp_path, mo
     write_files(tmp_path, {"bwrap": "#!/bin/sh\nsleep 600"})
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "")
-    monkeypatch.setattr(box, "_probe", None)
+    monkeypatch.setattr(levels, "_tried", {})
 
     with pytest.raises(TreadleError, match="ANTHROPIC_API_KEY is not set"):
         await require_means(prd_with("true"))

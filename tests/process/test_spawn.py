@@ -7,11 +7,12 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from dataclasses import replace
 
 import psutil
 import pytest
 
-from tests.process.boxes import MODES, alive_in, box_in, need_sandbox, run
+from tests.process.boxes import alive_in, at, box_in, mode_for, run
 from tests.support import DUMMY_KEY, ROOT, wait_for
 from treadle.process.capture import LONGEST_LINE
 from treadle.process.dialogue import Dialogue
@@ -29,11 +30,13 @@ until [ -e a -a -e b -a -e c ]; do sleep 0.01; done
 """
 
 
-@pytest.fixture(params=MODES)
-async def box(request, folder):
-    box = box_in(folder, request.param)
-    await need_sandbox(box)
-    return box
+EVERYWHERE = at("bubblewrap", "native", "off")
+HOWEVER_FOUND = at("bubblewrap", "native", "off", "marker")
+
+
+@pytest.fixture
+def box(folder, level):
+    return box_in(folder, mode_for(level))
 
 
 async def start_stubborn(box):
@@ -44,11 +47,13 @@ async def start_stubborn(box):
     return task
 
 
+@EVERYWHERE
 async def test_a_command_gets_its_input_and_gives_its_code_and_output_in_order(box):
     done = await run(box, 'cat; echo "$GIVEN" >&2; pwd; exit 3', stdin=b"in\n", env={"GIVEN": "err"})
     assert (done.exit_code, done.output, done.hint) == (3, f"in\nerr\n{box.root}\n", "")
 
 
+@EVERYWHERE
 async def test_a_command_can_be_talked_to_while_it_runs(box):
     talk = Dialogue()
     running = asyncio.create_task(run(box, "echo Welcome; cat", stdin=talk.stdin(), on_line=talk.hear))
@@ -63,10 +68,12 @@ async def test_a_failure_inside_a_pipe_fails_the_script(box):
     assert (await run(box, "false | cat; echo went on")).exit_code == 1
 
 
+@EVERYWHERE
 async def test_death_by_a_signal_is_told_as_a_shell_tells_it(box):
     assert (await run(box, "kill -TERM $$")).exit_code == 143
 
 
+@EVERYWHERE
 async def test_a_writer_dies_quietly_when_its_reader_has_left(box):
     assert (await run(box, "yes | head -1 || echo ${PIPESTATUS[0]}")).output == "y\n141\n"
 
@@ -75,6 +82,7 @@ async def test_input_that_is_never_read_does_no_harm(box):
     assert (await run(box, "true", stdin=b"x" * 5_000_000)).exit_code == 0
 
 
+@EVERYWHERE
 async def test_a_script_may_be_longer_than_the_system_allows_for_arguments(box):
     done = await run(box, f"cat; wc -c <<'END'\n{'é' * 200_000}\nEND\nfalse\necho no", stdin=b"in ")
     assert (done.exit_code, done.output.split()) == (1, ["in", "400001"])
@@ -84,6 +92,7 @@ async def test_a_script_may_be_longer_than_the_system_allows_for_arguments(box):
     ("argv", "code", "words"),
     [(["no-such"], 127, "not found"), (["echo", "\0"], 126, "NUL"), (["echo", "x" * 3_000_000], 126, "long")],
 )
+@EVERYWHERE
 async def test_a_command_that_cannot_start_fails_with_the_reason(folder, box, argv, code, words):
     done = await spawn(folder, box, Command(argv, 60))
     assert done.exit_code == code and words in done.output
@@ -94,16 +103,40 @@ async def test_a_deleted_working_copy_is_named(box):
     assert "is gone" in (await run(box, "true")).output
 
 
+@HOWEVER_FOUND
 async def test_nothing_outlives_the_command(box):
     assert (await run(box, STUBBORN)).exit_code == 0
     assert not alive_in(box.root)
 
 
+@at("marker")
+async def test_off_linux_what_drops_its_variables_is_found_and_a_bystander_is_left(box):
+    """A child in a session of its own, as Claude Code and Codex make, and an orphan that it leaves there."""
+    script = "env -i perl -MPOSIX -e 'setsid; system q(sleep 600 & echo up); sleep 600'"
+    ready = asyncio.Event()
+    task = asyncio.create_task(run(box, f"{script} & wait", on_line=lambda _: ready.set()))
+    await ready.wait()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=box.root) as bystander:
+        task.cancel()
+        await asyncio.wait([task])
+        assert [process.pid for process in alive_in(box.root)] == [bystander.pid]
+
+
+@EVERYWHERE
+async def test_a_socket_fits_in_the_temporary_folder_however_deep_the_run_lies(box):
+    box = replace(box, scratch=box.scratch / ("deep" * 30))
+    code = "import multiprocessing; multiprocessing.Manager().dict(); print('shared')"
+    assert (await run(box, f'touch $TMPDIR/kept; {sys.executable} -I -S -c "{code}"')).output == "shared\n"
+    assert (box.scratch / "kept").exists()
+
+
+@HOWEVER_FOUND
 async def test_a_timeout_ends_everything(box):
     assert (await run(box, STUBBORN + "sleep 600", timeout=0.3)).exit_code is None
     assert not alive_in(box.root)
 
 
+@HOWEVER_FOUND
 async def test_the_stop_marker_ends_everything_and_lets_nothing_more_start(folder, box):
     task = await start_stubborn(box)
     request_stop(folder, Halt(reason="killed"))
@@ -115,6 +148,7 @@ async def test_the_stop_marker_ends_everything_and_lets_nothing_more_start(folde
     assert not (box.root / "late").exists()
 
 
+@HOWEVER_FOUND
 async def test_cancelling_ends_everything(box):
     task = await start_stubborn(box)
     task.cancel()
@@ -123,6 +157,7 @@ async def test_cancelling_ends_everything(box):
     assert not alive_in(box.root)
 
 
+@EVERYWHERE
 async def test_cancelling_during_the_start_leaves_no_process_and_no_descriptor(box):
     await run(box, "true")
     descriptors = len(os.listdir("/dev/fd"))  # noqa: PTH208
@@ -138,11 +173,13 @@ async def test_cancelling_during_the_start_leaves_no_process_and_no_descriptor(b
 
 WORKER = """
 import asyncio, sys
-from tests.process.boxes import RunFolder, box_in, run
+from tests.process.boxes import RunFolder, box_in, mode_for, run
+from treadle.process.sandbox import reaped
 from treadle.process.supervise import run_own
 
-async def main(mode, script):
-    box = box_in(RunFolder.of("test-run"), mode)
+async def main(level, script):
+    reaped.ADOPTS_ORPHANS &= level != "marker"
+    box = box_in(RunFolder.of("test-run"), mode_for(level))
     own = run_own(["bash", "-c", "trap '' TERM; sleep 600 & touch own; wait"], cwd=box.root)
     await asyncio.gather(own, run(box, script))
 
@@ -150,8 +187,9 @@ asyncio.run(main(*sys.argv[1:]))
 """
 
 
-def test_everything_dies_with_the_worker_and_nothing_shares_its_session(box):
-    argv = [sys.executable, "-c", WORKER, box.settings.mode, STUBBORN + "touch up; sleep 600"]
+@HOWEVER_FOUND
+def test_everything_dies_with_the_worker_and_nothing_shares_its_session(box, level):
+    argv = [sys.executable, "-c", WORKER, level, STUBBORN + "touch up; sleep 600"]
     with subprocess.Popen(argv, cwd=ROOT, start_new_session=True) as worker:
         try:
             wait_for(lambda: (box.root / "up").exists() and (box.root / "own").exists())
@@ -168,9 +206,18 @@ def all_suspended(box):
         return not {psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING} & {p.status() for p in alive_in(box.root)}
 
 
-@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTTIN, signal.SIGTTOU])
-def test_everything_is_suspended_with_the_worker_and_still_dies_with_it(box, number):
-    argv = [sys.executable, "-c", WORKER, box.settings.mode, STUBBORN + "touch up; sleep 600"]
+@pytest.mark.parametrize(
+    ("level", "number"),
+    [
+        ("bubblewrap", signal.SIGSTOP),
+        ("native", signal.SIGTTIN),
+        ("off", signal.SIGTTOU),
+        ("marker", signal.SIGSTOP),
+    ],
+    indirect=["level"],
+)
+def test_everything_is_suspended_with_the_worker_and_still_dies_with_it(box, level, number):
+    argv = [sys.executable, "-c", WORKER, level, STUBBORN + "touch up; sleep 600"]
     with subprocess.Popen(argv, cwd=ROOT, process_group=0) as worker:
         try:
             wait_for(lambda: (box.root / "up").exists() and (box.root / "own").exists())

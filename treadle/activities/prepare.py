@@ -22,7 +22,7 @@ from treadle.errors import TreadleError
 from treadle.git.copies.ignored_files import freeze_copied
 from treadle.git.lease import deliver, take_lease
 from treadle.git.store import Store
-from treadle.process.sandbox.box import sandbox_warning
+from treadle.process.sandbox.levels import sandbox_warning
 from treadle.protocol.activities import Advanced, WithState
 from treadle.protocol.events import Baseline, LoopStarted, Notice
 from treadle.protocol.standing import FINISH, Standing

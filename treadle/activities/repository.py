@@ -7,7 +7,7 @@ from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.rules import is_test, tests_among
 from treadle.git.instructions import instructions_in
 from treadle.git.store import Store
-from treadle.process.sandbox.box import bubblewrap
+from treadle.process.sandbox.levels import bubblewrap
 from treadle.prompts.briefing import Repository
 from treadle.prompts.file_map import file_map
 from treadle.storage.folder import RunFolder

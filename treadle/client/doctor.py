@@ -18,7 +18,7 @@ from treadle.host.database import damage_report
 from treadle.host.namespace import ensure_search_attributes
 from treadle.prd.schema import Sandbox
 from treadle.process.bash import Bash, sound_bash
-from treadle.process.sandbox.box import bubblewrap, sandbox_warning
+from treadle.process.sandbox.levels import bubblewrap, sandbox_warning
 from treadle.protocol.text import counted
 from treadle.reporting.alerts.listener import channels
 from treadle.reporting.dashboard_access import public_url
@@ -89,7 +89,9 @@ async def _server() -> Finding:
 
 async def _sandbox() -> Finding:
     if warning := await sandbox_warning(Sandbox()):
-        return Finding(level="warning", found="There is no sandbox here.", remedy=warning)
+        found, _, remedy = warning.partition("\n")
+        # On a Mac, or by choice, there is nothing to mend.
+        return Finding(level="warning" if remedy else "note", found=found, remedy=remedy or None)
     return Finding(level="ok", found=f"bubblewrap works: {await bubblewrap(Sandbox())}")
 
 

@@ -15,7 +15,7 @@ from treadle.core.assignment import Prompt
 from treadle.core.preparation import role_due
 from treadle.errors import TreadleError
 from treadle.git.copies import cleanup
-from treadle.process.sandbox.box import sandbox_warning
+from treadle.process.sandbox.levels import sandbox_warning
 from treadle.prompts.roles import ROLES
 from treadle.protocol.events import Event, Notice
 from treadle.protocol.halts import Halt, Reason

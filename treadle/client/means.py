@@ -9,7 +9,7 @@ async def require_means(prd: Prd) -> None:
     """The keys, programs, prices and sandbox that a run needs on this machine."""
     from treadle.agents.preflight import preflight
     from treadle.process.bash import sound_bash
-    from treadle.process.sandbox.box import sandbox_warning
+    from treadle.process.sandbox.levels import sandbox_warning
 
     # In turn: if an error closed the event loop while the sandbox's trial was starting, it could hang.
     await asyncio.to_thread(preflight, prd)

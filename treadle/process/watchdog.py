@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +25,17 @@ _caught_up: dict[RunFolder, int] = {}
 
 
 def script_command(name: str) -> list[str]:
-    return [*PYTHON, str(SCRIPTS / f"{name}.py")]
+    """Runs the script's `main` with the arguments that follow. Of libraries, it can import psutil."""
+    folders = [str(SCRIPTS.parent), _folder_of_psutil()]
+    start = f"import os, sys; sys.path += {folders!r}; from scripts.{name} import main"
+    return [*PYTHON, "-c", f"{start}; os._exit(main(*sys.argv[1:]))"]
+
+
+@cache
+def _folder_of_psutil() -> str:
+    psutil = importlib.util.find_spec("psutil")
+    assert psutil and psutil.origin
+    return str(Path(psutil.origin).parent.parent)
 
 
 def tell(word: Literal["starting", "failed", "group", "reaper", "continue", "gone"], pid: int = 0) -> None:
@@ -57,10 +68,8 @@ async def catch_up(folder: RunFolder) -> None:
 
 
 def _start() -> subprocess.Popen[bytes]:
-    psutil = importlib.util.find_spec("psutil")
-    assert psutil and psutil.origin
     process = subprocess.Popen(
-        [*script_command("watchdog"), str(os.getpid()), Path(psutil.origin).parent.parent],
+        [*script_command("watchdog"), str(os.getpid())],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.process.boxes import MODES, box_in, run
+from tests.process.boxes import at, box_in, mode_for, run
 from tests.support import DUMMY_KEY, need, write_files
 
 
-@pytest.fixture(params=MODES)
-def box(request, folder, tmp_path):
-    return box_in(folder, request.param, hidden=(tmp_path / "checkout",))
+@pytest.fixture
+def box(folder, level, tmp_path):
+    return box_in(folder, mode_for(level), hidden=(tmp_path / "checkout",))
 
 
 def put_on_path(monkeypatch, folder):
@@ -30,6 +30,7 @@ async def variables_of(box):
     return dict(line.split("=", 1) for line in lines)
 
 
+@at("bubblewrap", "native", "off")
 async def test_only_listed_variables_pass_and_no_key_does(box, monkeypatch):
     for name in ("WANTED", "UNWANTED", "VIRTUAL_ENV", "SSH_AUTH_SOCK"):
         monkeypatch.setenv(name, "given")
@@ -38,22 +39,26 @@ async def test_only_listed_variables_pass_and_no_key_does(box, monkeypatch):
     assert seen["TREADLE_PHASE"] == "agent" and "TREADLE_HOME" not in seen
 
 
+@at("bubblewrap", "native", "off")
 async def test_a_variable_that_was_held_back_gets_a_hint(box, monkeypatch):
     monkeypatch.setenv("DATABASE_NAME", "app")
     assert "`sandbox.env`" in (await run(box, "set -u; echo $DATABASE_NAME")).hint
 
 
+@at("bubblewrap", "native", "off")
 async def test_the_agent_can_commit(box):
     done = await run(box, "git init -q; git commit -q --allow-empty -m x; git log --format=%an")
     assert done.output.endswith("treadle agent\n")
 
 
 @pytest.mark.parametrize("place", [".venv/bin", "node_modules/.bin"])
+@at("bubblewrap", "native", "off")
 async def test_the_copys_own_programs_come_first(box, place):
     write_files(box.root, {f"{place}/git": "#!/bin/sh\necho own"})
     assert (await run(box, "git")).output == "own\n"
 
 
+@at("bubblewrap", "native", "off")
 async def test_a_path_entry_in_the_checkout_leads_to_the_copy(box, monkeypatch):
     (checkout,) = box.hidden
     write_files(checkout, dict.fromkeys(["bin/tool", "bin/untracked"], "#!/bin/sh\necho checkout"))
@@ -63,8 +68,19 @@ async def test_a_path_entry_in_the_checkout_leads_to_the_copy(box, monkeypatch):
     assert done.output.startswith("copy\n") and done.exit_code == 127 and "`setup`" in done.hint
 
 
-@pytest.mark.parametrize("place", ["checkout/.venv", "elsewhere"])
-@pytest.mark.parametrize("editable", [True, False])
+@pytest.mark.parametrize(
+    ("level", "place", "editable"),
+    [
+        *(
+            ("bubblewrap", place, editable)
+            for place in ("checkout/.venv", "elsewhere")
+            for editable in (True, False)
+        ),
+        *((level, "checkout/.venv", True) for level in ("native", "off")),
+        *((level, "elsewhere", False) for level in ("native", "off")),
+    ],
+    indirect=["level"],
+)
 async def test_the_users_venv_lends_its_packages_but_not_the_checkouts_code(
     box, tmp_path, monkeypatch, place, editable
 ):
@@ -81,7 +97,7 @@ async def test_the_users_venv_lends_its_packages_but_not_the_checkouts_code(
     assert (await run(box, "python -c 'import library, app'")).output == "library\ncopy\n"
 
 
-async def test_mirror_settings_reach_setup_without_their_credentials(folder, tmp_path, monkeypatch):
+async def test_mirror_settings_reach_setup_without_their_credentials(level, folder, tmp_path, monkeypatch):
     write_files(tmp_path, {"ca.pem": "certificate\n"})
     settings = {
         ".npmrc": f"registry=https://npm.invalid/\n//npm.invalid/:_authToken=hush\ncafile={tmp_path}/ca.pem",
@@ -99,7 +115,7 @@ async def test_mirror_settings_reach_setup_without_their_credentials(folder, tmp
     assert "certificate" in lines and "hush" not in seen
 
 
-async def test_programs_in_the_home_folder_find_the_rest_of_their_install(folder, monkeypatch):
+async def test_programs_in_the_home_folder_find_the_rest_of_their_install(level, folder, monkeypatch):
     home = Path.home()
     node, tool = home / ".nvm/versions/node/v1", home / ".local/share/uv/tools/tool"
     write_files(node, {"lib/node_modules/a/cli": "#!/bin/sh\ncat $(realpath $0).txt", "bin/node": ""})
@@ -122,7 +138,7 @@ async def test_programs_in_the_home_folder_find_the_rest_of_their_install(folder
     ("program", "script"),
     [("node", "node -p 6*7"), ("cargo", "cargo init -q --name a; sed -i s/Hello/42/ src/*.rs; cargo run -q")],
 )
-async def test_a_real_toolchain_works_with_no_configuration(folder, program, script):
+async def test_a_real_toolchain_works_with_no_configuration(level, folder, program, script):
     need(program)
     done = await run(box_in(folder), script, timeout=200)
     assert done.exit_code == 0 and "42" in done.output, done.output
@@ -136,6 +152,7 @@ async def test_a_real_toolchain_works_with_no_configuration(folder, program, scr
         ("*", "*"),
     ],
 )
+@at("bubblewrap", "off")
 async def test_loopback_goes_around_the_users_proxy(box, monkeypatch, given, direct):
     monkeypatch.setenv("HTTP_PROXY", "http://proxy.invalid:3128")
     monkeypatch.setenv("NO_PROXY", given)

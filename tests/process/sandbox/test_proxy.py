@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from tests.process.boxes import box_in, run
+from tests.process.boxes import at, box_in, run
 from tests.support import need
 
 
@@ -16,7 +16,7 @@ class Server:
 
 
 @pytest.fixture
-async def server():
+async def server(level):
     """Answers with the size of the request's body. As a proxy, it tunnels to itself."""
     need("curl")
     seen = Server()
@@ -67,7 +67,8 @@ async def test_what_a_command_sends_as_it_exits_arrives(folder, server):
     assert server.requests == ["last words\r\n\r\n"]
 
 
-async def test_a_forwarded_name_resolves_inside_and_a_low_port_opens(folder):
+@at("bubblewrap")
+async def test_a_forwarded_name_resolves_inside_and_a_low_port_opens(level, folder):
     box = box_in(folder, settings={"network": ["db.invalid:22"]})
     done = await run(box, "getent hosts db.invalid; grep -c ':0016 ' /proc/net/tcp")
     assert done.output.split() == ["127.77.0.1", "db.invalid", "1"]
@@ -114,6 +115,6 @@ async def test_the_machines_own_proxy_is_used_and_its_login_stays_outside(folder
     )
 
 
-async def test_a_request_that_makes_no_sense_is_answered(folder):
+async def test_a_request_that_makes_no_sense_is_answered(level, folder):
     script = "exec 3<>/dev/tcp/127.0.0.1/${http_proxy##*:}; printf 'what\\r\\n\\r\\n' >&3; cat <&3"
     assert "400 Bad Request" in (await run(box_in(folder, setup=True), script)).output

@@ -11,7 +11,8 @@ from pathlib import Path
 from treadle.agents.builtin.record import ToolResult
 from treadle.agents.builtin.toolbox import Bash, Editor
 from treadle.agents.session import Session
-from treadle.process.sandbox.box import Box, bubblewrap
+from treadle.process.sandbox.box import Box
+from treadle.process.sandbox.levels import level_of
 from treadle.process.spawn import Command, shell, spawn
 from treadle.storage.secrets import MASK
 
@@ -55,7 +56,7 @@ async def run_command(session: Session, tool: Bash | Editor, key: str) -> ToolRe
 
 
 async def _editor_request(tool: Editor, box: Box) -> bytes:
-    bounds = None if await bubblewrap(box.settings) else [str(box.root), str(box.scratch)]
+    bounds = None if await level_of(box.settings) else [str(box.root), str(box.scratch)]
     # A view ends at a whole line, short of the limit at which output loses its middle.
     return json.dumps({**tool.model_dump(), "bounds": bounds, "limit": OUTPUT_LIMIT - 1_000}).encode()
 

@@ -19,7 +19,7 @@ from weakref import WeakValueDictionary
 
 from treadle.git.copies import cleanup
 from treadle.git.copies.setup_output import SetupOutput
-from treadle.process.sandbox.box import bubblewrap
+from treadle.process.sandbox.levels import bubblewrap
 from treadle.process.sandbox.overlay import overlay_works
 from treadle.process.supervise import run_own
 from treadle.protocol.value import Value
@@ -67,7 +67,7 @@ class SharedSetups:
         """Held while one is made, so that the copies which need it wait for it."""
 
     async def way(self) -> Way | None:
-        """None with no sandbox: environments hold their own path, and only there can copies have the same."""
+        """None without bubblewrap: environments hold their own path, and only it can give copies the same."""
         settings = frozen_run(self._folder).prd.sandbox
         if not (program := await bubblewrap(settings)):
             return None

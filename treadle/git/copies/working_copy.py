@@ -21,7 +21,7 @@ from treadle.git.copies.setup_output import (
 from treadle.git.copies.shared_setups import Share, SharedSetup, Way
 from treadle.git.mentions import may_read
 from treadle.git.trees import Entry
-from treadle.process.sandbox.box import bubblewrap
+from treadle.process.sandbox.levels import level_of
 from treadle.process.spawn import Command, shell, spawn
 from treadle.protocol.events import Step
 from treadle.storage.copied import copied_of
@@ -64,7 +64,7 @@ class WorkingCopy(CopyFiles):
                 # An agent that has nothing yet is better off with what a failed setup leaves.
                 if found and (self._phase != "agent" or state.generated.tree):
                     return found
-        if self._phase == "agent" and state.generated.tree and await bubblewrap(self.box.settings):
+        if self._phase == "agent" and state.generated.tree and await level_of(self.box.settings):
             # Whatever the agent left on PATH or in its home would run with setup's network.
             await self.remove()
             await self.reset(state.commit, state.tree)

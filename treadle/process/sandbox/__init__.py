@@ -1,1 +1,1 @@
-"""What a command may read, write and reach, and how bubblewrap is told so."""
+"""What a command may read, write and reach, and how each level of sandbox is told so."""

@@ -1,18 +1,10 @@
-"""The bounds of a command, and whether this machine can enforce them."""
+"""The bounds of a command."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from treadle.errors import TreadleError
 from treadle.prd.schema import Sandbox
-from treadle.process.install import find_program
-from treadle.process.supervise import run_own
-
-# No capability and no namespace is shared. The command's own shell is process 1, so bubblewrap exits
-# only when the kernel has ended every other process.
-ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
 
 
 @dataclass(frozen=True)
@@ -31,7 +23,7 @@ class Box:
 
     settings: Sandbox
     root: Path  # the working copy
-    scratch: Path  # also /tmp
+    scratch: Path  # also TMPDIR
     home: Path  # HOME in the sandbox, for caches
     phase: Literal["agent", "check", "confirm"]
     setup: bool = False  # `settings.setup_network` is reachable as well
@@ -63,54 +55,3 @@ class Box:
         if self.view and Path(path).is_relative_to(self.view.path):
             return str(self.root.parent / Path(path).relative_to(self.view.path))
         return path
-
-
-async def sandbox_warning(settings: Sandbox) -> str | None:
-    """A warning if commands will run with no sandbox though one is wanted; an error if it is required."""
-    if settings.mode == "off" or await bubblewrap(settings):
-        return None
-    return (
-        f"Commands run with no sandbox, with all your access to this machine: {await _probed()} "
-        "Set `sandbox.mode: required` to refuse this, or `off` to accept it."
-    )
-
-
-async def bubblewrap(settings: Sandbox) -> Path | None:
-    """The program that encloses commands under these settings, if any does."""
-    if settings.mode == "off":
-        return None
-    found = await _probed()
-    if isinstance(found, Path):
-        return found
-    if settings.mode == "required":
-        raise TreadleError(
-            f"The PRD requires a sandbox, but {found} To run without one, set `sandbox.mode: off`."
-        )
-    return None
-
-
-_probe: Path | str | None = None
-
-
-async def _probed() -> Path | str:
-    """A bubblewrap that works here, or why there is none."""
-    global _probe
-    _probe = _probe or await _try_bubblewrap()
-    return _probe
-
-
-async def _try_bubblewrap() -> Path | str:
-    if sys.platform != "linux":
-        return "treadle has a sandbox on Linux only."
-    try:
-        program = await find_program("bwrap")
-        mounts = ("--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev")
-        probe = await run_own([str(program), *ISOLATION, *mounts, "/bin/sh", "-c", ":"])
-    except (TreadleError, OSError) as error:
-        return f"bubblewrap is not available. {error}"
-    if probe.returncode == 0:
-        return program
-    return (
-        f"bubblewrap cannot run here ({probe.stderr.decode(errors='replace').strip()}). It needs user "
-        "namespaces, which containers and some systems forbid; docs/security.md says how to allow them."
-    )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.checkout import in_copy, python_path, remembered, search_path
-from treadle.process.sandbox.network import PROXY, Network
+from treadle.process.sandbox.network import PROXY, Endpoint, Network
 from treadle.process.sandbox.registries import registries, without_logins
 from treadle.process.sandbox.toolchains import installs
 
@@ -33,7 +33,7 @@ _DEFAULTS = {
 
 @remembered
 def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[str, str]:
-    """`network` is None where the command shares the machine's."""
+    """`network` is None where the command shares the machine's. TMPDIR and the proxy are bubblewrap's."""
     variables = {**_DEFAULTS, **registries().variables, **{n: str(path) for n, path in installs().items()}}
     # Not for `setup`: under CI, pnpm and yarn refuse to bring a lock file up to date.
     if box.phase != "agent" and not box.setup:
@@ -50,7 +50,7 @@ def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[s
         elif name == "CARGO_HOME" and not sandboxed:
             variables[name] = os.environ[name]
     if network and network.needs_proxy:
-        variables |= _through_proxy(network)
+        variables |= through_proxy(network, PROXY)
     elif any(map(_PROXY_VARIABLE.fullmatch, variables)):
         variables |= _loopback_direct(variables)
     if sources := python_path(box):
@@ -58,7 +58,7 @@ def environment(box: Box, network: Network | None, *, sandboxed: bool) -> dict[s
     return variables | {
         "PATH": _path(box, sandboxed=sandboxed),
         "HOME": str(box.home if sandboxed else Path.home()),
-        "TMPDIR": "/tmp" if sandboxed else str(box.scratch),
+        "TMPDIR": "/tmp",
         "TREADLE_PHASE": box.phase,
     }
 
@@ -88,11 +88,11 @@ def _loopback_direct(variables: dict[str, str]) -> dict[str, str]:
     )
 
 
-def _through_proxy(network: Network) -> dict[str, str]:
+def through_proxy(network: Network, proxy: Endpoint) -> dict[str, str]:
     direct = [host for host in _LOOPBACK if host not in network.patterns]
     proxies = {
-        "http_proxy": f"http://{PROXY}",
-        "https_proxy": f"http://{PROXY}",
+        "http_proxy": f"http://{proxy}",
+        "https_proxy": f"http://{proxy}",
         "no_proxy": ",".join(direct),
     }
     return {**proxies, **{name.upper(): value for name, value in proxies.items()}, "NODE_USE_ENV_PROXY": "1"}

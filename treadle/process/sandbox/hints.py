@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from treadle.process.sandbox.box import Box
-from treadle.process.sandbox.mounts import Access, Mounts
+from treadle.process.sandbox.paths import SHOWN, Access, Paths
 from treadle.storage.folder import home
 
 _NO_NETWORK = re.compile(
@@ -19,6 +19,7 @@ _NO_NETWORK = re.compile(
 _REFUSED = re.compile(r"Connection refused|ECONNREFUSED|Could ?n.t connect to server", re.IGNORECASE)
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{1,4}(?:port\W{1,2})?(\d{2,5})\b(?!\.\d)")
 _READ_ONLY = re.compile(r"Read-only file system|EROFS", re.IGNORECASE)
+_DENIED = re.compile(r"Permission denied|EACCES|Operation not permitted|EPERM", re.IGNORECASE)
 _ABSENT = re.compile(r"No such file|ENOENT|not found|does not exist|can.?t open|cannot open", re.IGNORECASE)
 _UNSET = re.compile(r"KeyError|unbound variable|not set|not defined|missing|required|must be set", re.I)
 _NO_PROGRAM = re.compile(r"(?<![\w.+-])([\w.+-]+): (?:command )?not found")
@@ -62,29 +63,49 @@ def network_hints(box: Box, refused: Sequence[str], output: str) -> Iterator[str
     elif _REFUSED.search(output):
         port = _LOCAL_PORT.search(output)
         yield (
-            "The sandbox has a localhost of its own. To reach a server on this machine, add "
+            "The sandbox reaches only its own servers. To reach one on this machine, add "
             f'"localhost:{port[1] if port else "PORT"}" to {key}.'
         )
 
 
-def file_hints(mounts: Mounts, output: str) -> Iterator[str]:
-    ours = [os.path.realpath(path) for path in (home(), *mounts.box.hidden)]
-
-    def paths_in(line: str) -> list[str]:
-        named = map(os.path.realpath, _PATH.findall(line)[:5])
-        return [path for path in named if not any(map(Path(path).is_relative_to, ours))]
-
+def file_hints(paths: Paths, output: str) -> Iterator[str]:
+    """Under bubblewrap, where what is out of reach is not there."""
     for line in _lines(output, _READ_ONLY):
-        for path in paths_in(line)[-1:]:
-            if "site-packages" in path:
-                yield "Your Python is read-only in the sandbox. Have `setup` make a .venv and install there."
-            else:
-                yield f"{path} is read-only in the sandbox. To allow it, add its folder to `sandbox.write`."
+        yield from map(_read_only, _paths_in(line, paths.box)[-1:])
     for line in _lines(output, _ABSENT):
-        for path in paths_in(line):
-            shown = mounts.access_to(path) in (Access.READ, Access.WRITE)
-            if not shown and not path.startswith(("/proc/", "/dev/")) and os.path.lexists(path):
-                yield f"{path} is outside the sandbox. To allow it, add it to `sandbox.read`."
+        for path in _paths_in(line, paths.box):
+            if paths.access_to(path) not in SHOWN and os.path.lexists(path):
+                yield _outside(path)
+
+
+def denial_hints(paths: Paths, output: str) -> Iterator[str]:
+    """Under Landlock and Seatbelt, which refuse a read and a write in the same words."""
+    for line in _lines(output, _DENIED):
+        for path in _paths_in(line, paths.box)[-1:]:
+            access = paths.access_to(path)
+            if access not in SHOWN and os.path.lexists(path):
+                yield _outside(path)
+            elif access is Access.OWN and path.startswith(os.path.realpath("/tmp")):
+                yield "This sandbox has no /tmp of its own. Use $TMPDIR, or add /tmp to `sandbox.write`."
+            elif access is not Access.WRITE:
+                yield _read_only(path)
+
+
+def _read_only(path: str) -> str:
+    if "site-packages" in path:
+        return "Your Python is read-only in the sandbox. Have `setup` make a .venv and install there."
+    return f"{path} is read-only in the sandbox. To allow it, add its folder to `sandbox.write`."
+
+
+def _outside(path: str) -> str:
+    return f"{path} is outside the sandbox. To allow it, add it to `sandbox.read`."
+
+
+def _paths_in(line: str, box: Box) -> list[str]:
+    """But for those that no key would open."""
+    closed = [os.path.realpath(path) for path in (home(), *box.hidden, Path("/proc"), Path("/dev"))]
+    named = map(os.path.realpath, _PATH.findall(line)[:5])
+    return [path for path in named if not any(map(Path(path).is_relative_to, closed))]
 
 
 def _lines(output: str, sign: re.Pattern[str]) -> list[str]:

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from treadle.process.sandbox.box import Box
+from treadle.process.sandbox.registries import registries
 
 _ENTRY = re.compile(r"(?:\[(?P<ipv6>.+)\]|(?P<name>[^:]+)):(?P<port>\d+)")
 
@@ -79,12 +80,16 @@ class Network:
         return doors
 
 
-def entries_of(box: Box) -> tuple[str, ...] | None:
+def network_of(box: Box) -> Network | None:
     """What the box may reach; None if it shares the machine's network."""
     wanted = [box.settings.network, box.setup and box.settings.setup_network, box.hosts]
     if any(entries is True for entries in wanted):
         return None
-    return tuple(entry for entries in wanted if isinstance(entries, tuple) for entry in entries)
+    listed = [entry for entries in wanted if isinstance(entries, tuple) for entry in entries]
+    if box.setup and "*" in listed:
+        mirrors = (Endpoint(canonical(host), port) for host, port in registries().servers)
+        listed += [str(mirror) for mirror in mirrors if is_loopback(mirror.host)]
+    return Network.of(listed)
 
 
 def canonical(host: str) -> str:

@@ -1,23 +1,16 @@
 """bubblewrap's overlay: a folder that shows shared files beneath its own, and takes every write itself."""
 
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
-from treadle.process.sandbox.box import ISOLATION
+from treadle.process.sandbox.bubblewrap import ISOLATION
+from treadle.process.sandbox.mounts import overlay_arguments
 from treadle.process.supervise import run_own
 from treadle.storage.deep_folders import discard
 
 # Replacing a shared folder takes extended attributes, which a file system may mount an overlay without.
 _TRIAL = 'cd "$0" && echo own >> folder/file && rm -r folder && mkdir folder && test ! -e folder/file'
 _found: dict[tuple[Path, int], bool] = {}
-
-
-def overlay_arguments(beneath: Sequence[Path], own: Path, work: Path, at: str) -> list[str]:
-    """`beneath` has the lowest first. `work` is the kernel's, on the same file system as `own`."""
-    work.mkdir(parents=True, exist_ok=True)
-    sources = [word for folder in beneath for word in ("--overlay-src", str(folder))]
-    return [*sources, "--overlay", str(own), str(work), at]
 
 
 async def overlay_works(bubblewrap: Path, folder: Path) -> bool:

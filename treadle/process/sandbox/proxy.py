@@ -45,14 +45,31 @@ class Proxy:
             loop.add_reader(ours, receive)
             try:
                 yield theirs.fileno()
-                if self._connections:  # what the command sent just before it ended is still on its way
-                    await asyncio.wait(self._connections, timeout=0.1)
+                await self._drain()
             finally:
                 loop.remove_reader(ours)
-                tasks = [*self._acceptors, *self._connections]
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                await self._close()
+
+    @contextlib.asynccontextmanager
+    async def serving_on_loopback(self) -> AsyncIterator[Endpoint]:
+        """The HTTP proxy alone, on a free port of this machine: for a sandbox with no network of its own."""
+        with socket.create_server(("127.0.0.1", 0), backlog=128) as listener:
+            self._acceptors.append(asyncio.create_task(self._accept(listener, None)))
+            try:
+                yield Endpoint(*listener.getsockname())
+                await self._drain()
+            finally:
+                await self._close()
+
+    async def _drain(self) -> None:
+        if self._connections:  # what the command sent just before it ended is still on its way
+            await asyncio.wait(self._connections, timeout=0.1)
+
+    async def _close(self) -> None:
+        tasks = [*self._acceptors, *self._connections]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _accept(self, listener: socket.socket, target: Endpoint | None) -> None:
         listener.setblocking(False)

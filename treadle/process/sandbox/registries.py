@@ -12,8 +12,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from treadle.process.sandbox.network import Endpoint, canonical, is_loopback
-
 _VARIABLE = re.compile(
     r"SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|NIX_SSL_CERT_FILE"
     r"|PIP_((EXTRA_)?INDEX_URL|NO_INDEX|FIND_LINKS|TRUSTED_HOST|CERT|(DEFAULT_)?TIMEOUT)"
@@ -36,7 +34,7 @@ class Registries:
     variables: Mapping[str, str]
     files: Mapping[str, str]  # their text, by their path under HOME
     paths: tuple[Path, ...]  # the certificates and local folders of packages that those name
-    local: tuple[str, ...]  # the mirrors on this machine, as host:port
+    servers: tuple[tuple[str, int], ...]  # the mirrors whose address has a port
 
 
 def registries() -> Registries:
@@ -68,8 +66,8 @@ def _read(given: tuple[tuple[str, str], ...], home: Path, xdg: str | None, cargo
     settings = "\n".join([*variables.values(), *files.values()])
     paths = re.findall(r"""(?:^|[\s="']|file://)(/[^\s"',]+)""", settings)
     ports = re.findall(r"https?://([\w.-]+|\[[\w:]+\]):(\d+)", settings)
-    local = [Endpoint(canonical(host), int(port)) for host, port in ports if is_loopback(canonical(host))]
-    return Registries(variables, files, tuple(map(Path, dict.fromkeys(paths))), tuple(map(str, local)))
+    servers = tuple((host, int(port)) for host, port in ports)
+    return Registries(variables, files, tuple(map(Path, dict.fromkeys(paths))), servers)
 
 
 def _of_pip(text: str) -> str:

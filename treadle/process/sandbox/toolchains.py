@@ -7,8 +7,23 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
+_OF_LINUX = ("lib", "lib32", "lib64", "libx32")
+# Not all of /System: the users' folders show again under /System/Volumes.
+_OF_MACOS = (
+    *("System/Library", "System/Cryptexes", "System/Volumes/Preboot/Cryptexes", "Applications/Xcode.app"),
+    *("Library/Apple", "Library/Developer", "Library/Frameworks", "Library/Java", "Library/Preferences"),
+    *("var/db/timezone", "var/db/dyld", "var/db/xcode_select_link", "var/select", "opt/homebrew"),
+)
 SYSTEM = tuple(
-    Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "nix/store")
+    Path("/", name)
+    for name in (
+        "usr",
+        "bin",
+        "sbin",
+        "etc",
+        "nix/store",
+        *(_OF_MACOS if sys.platform == "darwin" else _OF_LINUX),
+    )
 )
 _SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in SYSTEM)
 
@@ -100,6 +115,6 @@ def _is_shared(path: Path, home: Path) -> bool:
     return (
         home.is_relative_to(path)
         or path in {home / name for name in _PERSONAL}
-        or path.parent == Path("/home")
-        or str(path) in {"/tmp", "/var", "/run", "/home", "/root", "/mnt"}
+        or str(path.parent) in {"/home", "/Users"}
+        or str(path) in {"/tmp", "/var", "/run", "/home", "/root", "/mnt", "/private/tmp", "/private/var"}
     )

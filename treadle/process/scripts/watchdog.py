@@ -1,4 +1,4 @@
-"""`watchdog.py WORKER PACKAGES` suspends a worker's commands with it, and ends them when it dies.
+"""`watchdog WORKER` suspends a worker's commands with it, and ends them when it dies.
 
 It watches the worker's state from outside, since no process can catch SIGSTOP. Each line of input is a word
 and a command's pid. Each line of output says that it found the worker suspended.
@@ -8,13 +8,12 @@ import contextlib
 import os
 import select
 import signal
-import sys
 import time
 
-if __name__ == "__main__":
-    sys.path.append(sys.argv[2])
-
 import psutil
+
+from . import MARKER
+from .family import Family, all_processes
 
 POLL_SECONDS = 0.05
 
@@ -89,7 +88,9 @@ def suspend_tree(root: int) -> list[psutil.Process]:
     seen: set[psutil.Process] = set()
     with contextlib.suppress(psutil.Error):
         top = psutil.Process(root)
-        while new := [each for each in (top, *top.children(recursive=True)) if each not in seen]:
+        family = family_of(top)
+        look = family.look if family else lambda: top.children(recursive=True)
+        while new := [each for each in (top, *look()) if each not in seen]:
             seen.update(new)
             for process in new:
                 with contextlib.suppress(psutil.Error):
@@ -98,6 +99,15 @@ def suspend_tree(root: int) -> list[psutil.Process]:
                         process.suspend()
                         stopped.append(process)
     return stopped
+
+
+def family_of(reaper: psutil.Process) -> Family | None:
+    """Where its orphans are not its children."""
+    with contextlib.suppress(psutil.Error):
+        if marker := reaper.environ().get(MARKER):
+            older = (each for each in all_processes() if each.create_time() < reaper.create_time())
+            return Family(reaper.pid, marker, older)
+    return None
 
 
 def signal_groups(groups: list[int], number: signal.Signals) -> None:
@@ -112,7 +122,8 @@ def is_suspended(pid: int) -> bool:
     return False
 
 
-def main(worker: int) -> None:
+def main(worker_pid: str) -> int:
+    worker = int(worker_pid)
     commands, unread, was_suspended = Commands(worker), b"", False
     while True:
         if select.select([0], [], [], POLL_SECONDS)[0]:
@@ -128,7 +139,4 @@ def main(worker: int) -> None:
                 os.write(1, b"suspended\n")
         was_suspended = suspended
     commands.end()
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    return 0

@@ -1,0 +1,74 @@
+"""Finds all that a command started, on a system that hands orphans to process 1, as macOS does."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+
+import psutil
+
+from . import MARKER
+
+
+def all_processes() -> set[psutil.Process]:
+    """Not `process_iter`, whose cache takes a new process for an old one with its id."""
+    found = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            found.add(psutil.Process(pid))
+    return found
+
+
+class Family:
+    """A member is a child of a member, shares a session with one, or has the head's marker among its
+    variables. No one sign is enough: a daemon leaves its parent and its session, `env -i` drops the marker,
+    and macOS hides the variables of its own programs. So members are also remembered from look to look.
+    """
+
+    def __init__(self, head: int, marker: str, strangers: Iterable[psutil.Process]) -> None:
+        """`strangers` were there before the command."""
+        self._head = psutil.Process(head)
+        self._marker = marker
+        self._members = {self._head}
+        self._strangers = set(strangers) - self._members
+
+    def look(self) -> list[psutil.Process]:
+        """Those alive now, oldest first, without the head."""
+        everyone = all_processes()
+        self._members &= everyone
+        self._strangers &= everyone
+        ties = {}
+        for process in everyone - self._strangers:
+            with contextlib.suppress(psutil.Error, OSError):
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    ties[process] = process.ppid(), os.getsid(process.pid)
+        self._members |= {process for process in ties.keys() - self._members if self._is_marked(process)}
+        while True:
+            kin = {pid for one in self._members & ties.keys() for pid in (one.pid, ties[one][1])}
+            if not (new := {one for one in ties.keys() - self._members if kin.intersection(ties[one])}):
+                break
+            self._members |= new
+        alive = (self._members & ties.keys()) - {self._head}
+        return sorted(alive, key=lambda process: (process.create_time(), process.pid))
+
+    def end(self) -> None:
+        """All are stopped first: a parent that died would leave no trace of a child it had just made."""
+        stopped: set[psutil.Process] = set()
+        for _ in range(100):  # what sudo started cannot be stopped, and may fork for ever
+            if not (running := [process for process in self.look() if process not in stopped]):
+                break
+            stopped.update(running)
+            for process in running:
+                with contextlib.suppress(psutil.Error):
+                    process.suspend()
+        for process in stopped:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        deadline = time.monotonic() + 1
+        while stopped and self.look() and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+    def _is_marked(self, process: psutil.Process) -> bool:
+        with contextlib.suppress(psutil.Error, OSError):
+            return bool(process.environ().get(MARKER) == self._marker)
+        return False
