@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from treadle.activities.memory import recall
 from treadle.activities.repository import repository_of
 from treadle.activities.work import Work
 from treadle.checks.histories import flakes_among
@@ -39,8 +40,12 @@ async def brief(
     conflicts: Sequence[str] = (),
     failed_setup: CheckResult | None = None,
     work: Work | None = None,
+    tree: str | None = None,
 ) -> Prompt:
-    """With the task's own last handoff where it has one, and else the run's. A reviewer is given `work`."""
+    """With the task's own last handoff where it has one, and else the run's.
+
+    A reviewer is given `work`. `tree` has the turn's files, where work that has not landed lies on `commit`.
+    """
     store, handoffs, standing = Store(folder), Handoffs(folder), state.standing
     task_id = own.id if (own := task_at(loaded.prd, task)) else None
     latest = handoffs.handoff(standing.handoff) or HandoffRecord(iteration=0)
@@ -57,7 +62,7 @@ async def brief(
     feedback = (
         record.feedback if (standing.effort(task).handoff if standing.is_merging else same_task) else ()
     )
-    repository = await repository_of(folder)
+    repository, tree = await repository_of(folder), tree or commit
     briefing = Briefing(
         loaded=loaded,
         state=state,
@@ -74,7 +79,8 @@ async def brief(
             folder, [*loaded.prd.acceptance_criteria, *(own.acceptance_criteria if own else ())]
         ),
         steering=tuple(handoffs.steering()),
-        changed=tuple(plain(one.path) for one in await store.changes(repository.commit, commit) if one.new),
+        facts=await recall(store, state, tree),
+        changed=tuple(plain(one.path) for one in await store.changes(repository.commit, tree) if one.new),
     )
     if role.comes_first and repository.size <= _MOST_FILES_TO_SEARCH:
         text = f"{own.title}\n{own.description}\n{loaded.prd.goal}" if own else loaded.prd.goal

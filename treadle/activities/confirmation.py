@@ -1,8 +1,10 @@
 """The one way to acceptance: a fresh copy, then the frozen tests, then a person if a test was changed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from treadle.activities.memory import commit_memory
 from treadle.checks.frozen_run import FrozenVerdict, check_at_frozen_versions
 from treadle.checks.protection.differences import for_a_person
 from treadle.checks.runner import confirmation_copy, run_checks
@@ -11,7 +13,9 @@ from treadle.core import acceptance
 from treadle.core.results import CheckResults
 from treadle.git.commits import commit_put_back
 from treadle.git.store import Store
+from treadle.prd.schema import Task
 from treadle.protocol.events import ChangesDropped, Notice
+from treadle.protocol.memory import MEMORY_FILE
 from treadle.protocol.standing import Confirmed, Standing
 from treadle.protocol.text import one_line
 from treadle.storage.event_log import emit
@@ -70,7 +74,30 @@ async def confirm(
         return Confirmation(
             acceptance.held_for_review(standing, await for_a_person(folder, head, to_review)), checked
         )
-    return Confirmation(acceptance.confirmed(prd, standing, checked), checked)
+    return await _accepted(
+        folder, acceptance.confirmed(prd, standing, checked), checked, tasks, iteration, when
+    )
+
+
+async def _accepted(
+    folder: RunFolder,
+    standing: Standing,
+    checked: CheckResults,
+    tasks: Sequence[Task],
+    iteration: int,
+    when: datetime,
+) -> Confirmation:
+    """Only now does the memory change. A linter may read that file too, so its commit is checked."""
+    store = Store(folder)
+    commit, text = await commit_memory(store, standing.head, standing.memory, when)
+    standing = standing.but(memory=standing.memory.but(learnt=()))
+    if commit != standing.head:
+        again = await run_checks(folder, commit, iteration=iteration, key=commit, tasks=tasks)
+        if again.passed:
+            standing, checked = standing.but(head=commit), again
+        else:
+            text = f"{MEMORY_FILE} was left as it is, since these fail with its change: {_failing(again)}"
+    return Confirmation(standing, checked, notice=Notice(level="info", text=text) if text else None)
 
 
 async def _refused(

@@ -9,6 +9,7 @@ from treadle.checks.protection.enforce import protect
 from treadle.git.commits import commit_work
 from treadle.git.copies.files import CopyLost
 from treadle.git.store import Store
+from treadle.prompts.compose import render
 from treadle.protocol.drops import Drop, described
 from treadle.protocol.events import Notice
 from treadle.protocol.value import Value
@@ -17,11 +18,6 @@ from treadle.storage.stop_marker import unless_stopped
 
 _MOST_DROPS = 100
 _SUMMARY = "Files of an attempt that a crash cut off."
-_OFFER = """
-
-# Work from before a crash
-An earlier attempt at this iteration was cut off. Its files may be unfinished, and are not among yours.
-See them with `git diff HEAD {ref}`, and take them with `git restore --source {ref} .`"""
 
 
 class _Kept(Value):
@@ -69,7 +65,7 @@ async def offer_crashed_work(session: Session) -> None:
     prompt = session.assignment.prompt
     for kept in session.journal.all("crashed/", _Kept).values():
         await session.copy.add_branch(kept.name, kept.commit)
-        if (offer := _OFFER.format(ref=kept.name) + _held_back(kept)) not in prompt.user:
+        if (offer := "\n\n" + render("crashed", ref=kept.name, drops=kept.drops)) not in prompt.user:
             prompt = prompt.but(user=prompt.user + offer)
     if prompt != session.assignment.prompt:
         session.journal.put("assignment", session.assignment.but(prompt=prompt))

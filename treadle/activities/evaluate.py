@@ -4,6 +4,7 @@ import asyncio
 from pathlib import PurePosixPath
 
 from treadle.activities.confirmation import confirm
+from treadle.activities.memory import proposed
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.outcome import explained, outcome_of, review_of
 from treadle.activities.planning import land_plan
@@ -97,6 +98,8 @@ class _Evaluator:
         outcome = await outcome_of(self.folder, self.call, self.iteration, self.work)
         if land:
             return Evaluation(await land(self.folder, self.call, self.work, outcome))
+        memory, self.notices = await proposed(self.store, self.call.state, self.work.handoff, self.work.tree)
+        self.standing = self.standing.but(memory=memory)
         markers = await self._markers_left()
         if self.standing.is_merging and not markers and not await self._takes_the_resolution(outcome):
             return Evaluation(await self._hand_back(outcome, markers))
@@ -262,7 +265,7 @@ class _Evaluator:
         )
         self.remarks += found.remarks
         self.notices += filter(None, [found.notice])
-        put_back = found.standing.head != judgement.standing.head
+        put_back = found.standing.head != judgement.standing.head and not found.standing.accepted
         result = "no_progress" if put_back else judgement.result if found.remarks else "progress"
         return judgement.but(standing=found.standing, result=result), found.checked
 

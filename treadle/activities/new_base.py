@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from treadle.activities.memory import with_memory_merged
 from treadle.activities.task_file import with_amended_tasks
 from treadle.activities.undelivered import within_the_size_limit
 from treadle.checks.protection.differences import freeze_what_people_changed
@@ -86,6 +87,7 @@ async def _merge_the_base(
         return state, head
 
     merged = await _with_ticks_merged(store, state, await store.merge_since(start, head, newest), start, head)
+    merged = await with_memory_merged(store, merged, start, head, newest)
     if len(merged.conflicts) > _MOST_CONFLICTS:
         raise TreadleError(
             f"{len(merged.conflicts):,} files conflict with {name}, too many for an agent. Merge it into "

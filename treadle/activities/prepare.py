@@ -43,6 +43,7 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     is_new = not state.standing.head
     # An attempt that was cut short may have moved the frozen base, and the state's head is not on that.
     state = state.but(base_commit=state.base_commit or frozen.base_commit)
+    state = state.but(first_base=state.first_base or state.base_commit)
     if is_new:
         emit(folder, "started", _started(frozen, state))
     raise_if_stopped(folder)

@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from treadle.activities.memory import may_remember
 from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.rules import is_test, tests_among
 from treadle.git.instructions import instructions_in
@@ -36,6 +37,7 @@ async def repository_of(folder: RunFolder) -> Repository:
         map=await asyncio.to_thread(lambda: file_map(entries, tests_among(entries), prd.workdir)),
         instructions=instructions,
         more_instructions=more,
+        remembers=may_remember(folder),
         has_tests=rules.has_tests,
         protected=await asyncio.to_thread(protected),
         network=prd.sandbox.network if await bubblewrap(prd.sandbox) else True,

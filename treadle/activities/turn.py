@@ -125,7 +125,7 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     keep_snapshot(journal, start.tree)
     state = state.but(iteration=iteration.number)
     prompt = await brief(
-        folder, loaded, state, role, iteration.task, commit, start.conflicts, failed_setup, work
+        folder, loaded, state, role, iteration.task, commit, start.conflicts, failed_setup, work, start.tree
     )
     return Assignment(
         iteration=iteration.number,

@@ -13,7 +13,7 @@ from treadle.protocol.text import counted
 
 _NO_PART_IN_CHECKS = {
     *("goal", "budget", "stagnation", "drift", "on_regression", "out_of_scope", "escalation", "agent"),
-    *("policy", "review", "tasks", "parallel", "deliver", "plan", "test_first", "prompts"),
+    *("policy", "review", "tasks", "parallel", "deliver", "plan", "test_first", "prompts", "memory"),
 }
 
 
@@ -126,6 +126,7 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         questions=standing.questions,
         test_changes=standing.test_changes,
         confirmed=standing.confirmed,
+        memory=standing.memory,
     )
 
 

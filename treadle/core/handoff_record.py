@@ -9,14 +9,15 @@ from pydantic import Field
 
 from treadle.core.results import CheckResult
 from treadle.protocol.events import DiffStat
-from treadle.protocol.handoff import AskedChange, Choice, Handoff, PlannedTask
-from treadle.protocol.text import count_tokens, plain, shorten
+from treadle.protocol.handoff import AskedChange, Choice, Handoff, Lesson, PlannedTask
+from treadle.protocol.text import count_tokens, one_line, plain, shorten
 from treadle.protocol.value import Value
 
 FORMAT = 1
 HANDOFF_TOKENS = 12_000
 _MOST_QUESTIONS = 3
 _MOST_DECISIONS = 20
+_MOST_LESSONS = 3
 _MOST_TEST_CHANGES = 100
 _MOST_FAILURES = 200
 
@@ -96,6 +97,11 @@ def tidy(handoff: Handoff, diff: DiffStat, clean: Callable[[str], str]) -> Hando
         assumptions=tuple(text(one, 400) for one in handoff.assumptions[:_MOST_DECISIONS] if one.strip()),
         checks=tuple(text(command, 4_000) for command in handoff.checks if command.strip()),
         dispute=text(handoff.dispute, 2_000),
+        remember=tuple(
+            Lesson(fact=one_line(text(one.fact, 1_000), 300), file=text(one.file, 300))
+            for one in handoff.remember[:_MOST_LESSONS]
+        ),
+        forget=handoff.forget[:_MOST_DECISIONS],
     )
 
 

@@ -358,6 +358,7 @@ class Prd(Section):
     allow_failing: Switch = Field(
         default=False, description="Tests that fail at the baseline need not be mended."
     )
+    memory: Switch = Field(default=False, description="Read, and propose changes to, .treadle/memory.md.")
     parallel: Count = Field(default=1, gt=0, le=64, description="How many tasks are worked on at once.")
     deliver: Annotated[Literal["branch", "pull-request"], ANY_CASE] = Field(
         default="branch", description="`pull-request` also opens one for the branch."

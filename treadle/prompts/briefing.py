@@ -9,6 +9,7 @@ from treadle.core.results import CheckResult
 from treadle.prd.schema import LoadedPrd, Task
 from treadle.protocol.drops import Drop
 from treadle.protocol.events import Flake
+from treadle.protocol.memory import Fact
 from treadle.protocol.preparation import WrittenTests
 from treadle.protocol.ready import short_name
 from treadle.protocol.state import RunState
@@ -38,6 +39,8 @@ class Repository(Value):
     protected: tuple[str, ...] = ()
     """Files and parts of files, beyond the tests and the PRD's patterns."""
     network: bool | tuple[str, ...] = False
+    remembers: bool = False
+    """Its memory takes proposals."""
 
 
 class Places(Value):
@@ -67,6 +70,8 @@ class Briefing(Value):
     changed: tuple[str, ...] = ()
     """Since the base commit."""
     places: tuple[Places, ...] = ()
+    facts: dict[int, Fact] = {}
+    """From the memory, by number."""
     diff: str = ""
     asked: tuple[str, ...] = ()
     dropped: tuple[Drop, ...] = ()

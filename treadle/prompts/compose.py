@@ -1,6 +1,5 @@
-"""Filling in a role's template."""
+"""Filling in a template."""
 
-from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -9,14 +8,14 @@ from treadle.core.trim import trim
 from treadle.prompts.file_map import file_map
 from treadle.prompts.layout import bullets, fenced, listed, section
 from treadle.protocol.drops import described
-from treadle.protocol.text import shorten
+from treadle.protocol.text import one_line, shorten
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 
-def render(role: str, part: str, values: Mapping[str, object]) -> str:
-    return templates().get_template(f"{role}.md").render(values, part=part).strip()
+def render(name: str, **values: object) -> str:
+    return templates().get_template(f"{name}.md").render(values).strip()
 
 
 @cache
@@ -30,7 +29,7 @@ def templates() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    shapes = (bullets, described, fenced, file_map, indented, listed, section, shorten)
+    shapes = (bullets, described, fenced, file_map, indented, listed, one_line, section, shorten)
     environment.filters |= {shape.__name__: shape for shape in shapes} | {"trimmed": trim}
     environment.globals["parts"] = environment.get_template("parts.md").module
     return environment

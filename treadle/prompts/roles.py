@@ -12,6 +12,8 @@ from treadle.prompts.compose import render
 from treadle.protocol.keys import RoleName
 from treadle.protocol.standing import Standing
 
+_OF_MEMORY = ("remember", "forget")
+
 
 @dataclass(frozen=True)
 class Role:
@@ -40,9 +42,11 @@ class Role:
             "offers_setup": offers_setup,
         }
         return Prompt(
-            system=render(self.name, "system", stable),
-            user=render(self.name, "user", {**stable, "turn": briefing}),
-            answers=self.answers,
+            system=render(self.name, part="system", **stable),
+            user=render(self.name, part="user", turn=briefing, **stable),
+            answers=tuple(
+                one for one in self.answers if one not in _OF_MEMORY or briefing.repository.remembers
+            ),
             offers_setup=offers_setup,
         )
 
@@ -61,7 +65,7 @@ ROLES: dict[RoleName, Role] = {
         Role(
             "work",
             "Iteration",
-            answers=("failed", "next", "questions", "decisions", "test_changes", "dispute"),
+            answers=("failed", "next", "questions", "decisions", "test_changes", "dispute", *_OF_MEMORY),
         ),
         Role(
             "review",

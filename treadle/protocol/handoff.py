@@ -21,6 +21,13 @@ class AskedChange(Value):
     why: str
 
 
+class Lesson(Value):
+    """For the runs to come, with the file that it rests on."""
+
+    fact: str = ""
+    file: str = ""
+
+
 class PlannedTask(Value):
     # All that a model may say of a task. Its agent and its checks are not among them.
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -43,3 +50,6 @@ class Handoff(Value):
     assumptions: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     dispute: str = ""
+    remember: tuple[Lesson, ...] = ()
+    forget: tuple[int, ...] = ()
+    """The numbers of remembered facts that proved wrong."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from treadle.protocol.changed_tests import ChangedTest
+from treadle.protocol.memory import MemoryChange
 from treadle.protocol.value import Value
 
 
@@ -129,6 +130,7 @@ class Standing(Value):
     """The first few paths whose latest change is not on the branch."""
     questions: tuple[str, ...] = ()
     """The latest few that agents have left for a person."""
+    memory: MemoryChange = MemoryChange()
 
     @property
     def is_merging(self) -> bool:

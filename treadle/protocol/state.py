@@ -98,6 +98,8 @@ class RunState(Value):
     repo: str
     branch: str
     base_commit: str = ""
+    first_base: str = ""
+    """The base that the run began on, whose memory it keeps to."""
     labels: tuple[str, ...] = ()
     started_at: datetime
     parallel: int = 1

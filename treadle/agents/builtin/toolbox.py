@@ -16,7 +16,7 @@ from treadle.agents.builtin.record import ToolUse
 from treadle.agents.outside.handoff_file import tidied
 from treadle.core.assignment import Prompt
 from treadle.prompts.roles import ROLES
-from treadle.protocol.handoff import AskedChange, Choice, Handoff, PlannedTask
+from treadle.protocol.handoff import AskedChange, Choice, Handoff, Lesson, PlannedTask
 from treadle.protocol.text import one_line, plain
 from treadle.protocol.value import Value
 from treadle.storage.secrets import redact
@@ -75,6 +75,8 @@ class HandoffTool(Value):
     assumptions: list[str] = Field(default_factory=list)
     checks: list[str] = Field(default_factory=list)
     dispute: str = ""
+    remember: list[Lesson] = Field(default_factory=list)
+    forget: list[int] = Field(default_factory=list)
 
     @property
     def handoff(self) -> Handoff:

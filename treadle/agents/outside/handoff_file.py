@@ -15,7 +15,7 @@ from treadle.protocol.value import Value
 from treadle.storage.secrets import safe_line, safe_text
 
 _LIMIT = 64 * 1024
-_LISTS = ("questions", "test_changes", "tasks", "assumptions", "checks")
+_LISTS = ("questions", "test_changes", "tasks", "assumptions", "checks", "remember", "forget")
 _EXAMPLE = '{"status": "done", "summary": "…"}'
 
 
@@ -56,7 +56,10 @@ def read_handoff(path: Path, within: Path) -> HandoffFile:
         raise BadHandoff(f"is not JSON: {error}") from None
     if not isinstance(fields, dict):
         raise BadHandoff("does not hold a JSON object")
-    fields |= {key: [fields[key]] for key in _LISTS if isinstance(fields.get(key), str | dict)}
+    fields |= {key: [fields[key]] for key in _LISTS if isinstance(fields.get(key), str | dict | int)}
+    if isinstance(lessons := fields.get("remember"), list):
+        # A fact without its file is only left out, and costs the turn nothing.
+        fields["remember"] = [{"fact": one} if isinstance(one, str) else one for one in lessons]
     status = str(fields.get("status", "continue")).strip().lower()
     limited = status == "usage_limit"
     try:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathspec import GitIgnoreSpec
 
 from treadle.checks.protection.partial_files import Key
+from treadle.protocol.memory import MEMORY_FILE
 
 CI = (
     *("/.github/workflows", "/.github/actions", "/.gitlab-ci.yml", "/.gitlab/ci", "/.circleci", "/.ci"),
@@ -171,7 +172,7 @@ class Rules:
     """Folders of tests that pytest puts first on `sys.path`, where a new file would hide such a module."""
 
     def protects(self, path: str) -> bool:
-        chosen = self._own.check_file(path).include
+        chosen = path == MEMORY_FILE or self._own.check_file(path).include
         if chosen is not None:
             return chosen
         return path in self.files or bool(self._patterns.search(path)) or self._hides_a_module(path)
@@ -197,7 +198,7 @@ class Rules:
         return f"the scripts {scripts}" if scripts else "what steers the tests"
 
     def releases(self, path: str) -> bool:
-        return self._own.check_file(path).include is False
+        return self._own.check_file(path).include is False and path != MEMORY_FILE
 
     def parts_of(self, path: str) -> list[Key]:
         return [*self.parts.get(posixpath.basename(path), ()), *self.parts.get(f"/{path}", ())]
