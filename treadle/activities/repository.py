@@ -8,7 +8,7 @@ from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.rules import is_test, tests_among
 from treadle.git.instructions import instructions_in
 from treadle.git.store import Store
-from treadle.process.sandbox.levels import bubblewrap
+from treadle.process.sandbox.levels import level_of
 from treadle.prompts.briefing import Repository
 from treadle.prompts.file_map import file_map
 from treadle.storage.folder import RunFolder
@@ -40,7 +40,7 @@ async def repository_of(folder: RunFolder) -> Repository:
         remembers=may_remember(folder),
         has_tests=rules.has_tests,
         protected=await asyncio.to_thread(protected),
-        network=prd.sandbox.network if await bubblewrap(prd.sandbox) else True,
+        network=prd.sandbox.network if await level_of(prd.sandbox) else True,
     )
     if len(_known) >= _REMEMBERED_RUNS:
         del _known[next(iter(_known))]

@@ -75,7 +75,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     dialect, account = dialect_of(agent), Account(session, provider_of(agent))
     rates = account.worst_rates(model)
     blind = any(_refused_images(session, sent) for sent in failures_at(session.journal, step))
-    guidance = notices.guidance(steps)
+    guidance = notices.guidance(session, steps)
     request = request_for(session, steps, guidance, blind=blind)
     size = size_of_request(dialect, request, steps)
     warning = notices.warning(session, steps, size, rates)

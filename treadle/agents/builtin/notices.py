@@ -7,9 +7,12 @@ from treadle.agents.builtin.record import AnsweredStep
 from treadle.agents.models.token_bound import Size
 from treadle.agents.session import Session
 from treadle.core.prices import Rates
+from treadle.prompts.compose import render
 from treadle.protocol.drops import Drop, described
 from treadle.protocol.steps import MOST_STEPS
+from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import spend_of
+from treadle.storage.secrets import redact
 
 GO_ON = {
     "max_tokens": "Your answer was cut off at the output limit. Go on, in smaller pieces.",
@@ -22,8 +25,20 @@ _REPEATS = 3
 _LATE_STEP = MOST_STEPS - 5
 
 
-def guidance(steps: Sequence[AnsweredStep]) -> str:
-    return "\n".join(filter(None, [_news_of_drops(steps), _nudge(steps)])) if steps else ""
+def guidance(session: Session, steps: Sequence[AnsweredStep]) -> str:
+    if not steps:
+        return ""
+    return "\n".join(
+        filter(None, [_news_of_amendments(session, steps), _news_of_drops(steps), _nudge(steps)])
+    )
+
+
+def _news_of_amendments(session: Session, steps: Sequence[AnsweredStep]) -> str:
+    loaded = frozen_run(session.folder).loaded
+    keys = [key for key, after in loaded.amended.items() if after >= session.assignment.iteration]
+    news = redact(render("amended", prd=loaded.prd, keys=keys)) if keys else ""
+    heard = [one.sent.notice for one in steps if news.partition("\n")[0] in one.sent.notice]
+    return "" if heard and news in heard[-1] else news
 
 
 def _news_of_drops(steps: Sequence[AnsweredStep]) -> str:
