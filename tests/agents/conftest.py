@@ -36,8 +36,8 @@ def provider(monkeypatch):
 def assign(folder):
     """Opens an iteration that has no files."""
 
-    def start(agent, *, prd=None, tokens=1_000_000, cost="100", seconds=120, **assigned):
-        allowance = Allowance(tokens=tokens, cost=cost and Decimal(cost))
+    def start(agent, *, prd=None, tokens=1_000_000, cost="100", seconds=120, limit=None, **assigned):
+        allowance = Allowance(tokens=tokens, cost=cost and Decimal(cost), limit=limit)
         prompt = Prompt(system="Mend the importer.", user="Two tests fail: “é”.")
         assignment = Assignment(iteration=3, agent=agent, prompt=prompt, allowance=allowance, **assigned)
         journal = Journal(folder.iteration(3, assignment.role))

@@ -48,7 +48,7 @@ def test_it_edits_a_file_and_is_accepted(treadle, project):
     assert treadle.delivered("count.txt") == "one"
     assert (halt["iter"], halt["last_summary"], halt["cost_status"]) == (1, "Counted one.", "exact")
     assert (halt["cost_usd"], halt["tokens_used"]) == (float(fake.billed_cost), fake.billed_tokens)
-    assert len(result.of("model_call")) == len(fake.requests) == 2
+    assert len(result.of("model_call")) - len(fake.reminders) == len(fake.requests) == 2
 
 
 def test_a_greedy_model_takes_it_to_the_cap_and_no_further(treadle, project):

@@ -29,6 +29,7 @@ from tests.fakes.messages_replies import (
     greedy,
     hang,
     http_error,
+    is_reminder,
     say,
     steps,
     stopping,
@@ -81,6 +82,10 @@ class FakeMessages:
         self.counts_tokens = True
         self.requests = []
         """Each valid request that reached the script, in order."""
+        self.reminders = []
+        """The model stands by its last words when it is reminded to hand off. They are billed, but reach
+        neither the script nor `requests` unless it `heeds_reminders`."""
+        self.heeds_reminders = False
         self.rejected = []
         """Why each invalid request was refused."""
         self.billed_tokens = 0
@@ -112,6 +117,9 @@ class FakeMessages:
             raise self._script_errors[0]
         assert kind or not self.rejected, f"the real API would refuse: {self.rejected}"
 
+    def expire_cache(self):
+        self._tokenizer.forget()
+
     def release(self):
         """Answer the calls that hang. Later ones do not hang."""
         self._released.set()
@@ -132,6 +140,9 @@ class FakeMessages:
         return None
 
     def _reply(self, request):
+        if is_reminder(request) and not self.heeds_reminders:
+            self.reminders.append(request)
+            return say("Done.")
         self.requests.append(request)
         try:
             return self.script(request)

@@ -43,6 +43,9 @@ class Tokenizer:
         self._bytes_per_token = bytes_per_token
         self._expiry = {}
 
+    def forget(self):
+        self._expiry.clear()
+
     def tokens(self, block):
         content = _content(block)
         return math.ceil(len(content) / self._bytes_per_token) + PDF_TOKENS * content.count(

@@ -81,6 +81,11 @@ def delay(seconds, reply):
     return replace(reply, delay=seconds)
 
 
+def is_reminder(request):
+    """Of the built-in agent, to a model that ended its turn with no handoff."""
+    return "without a handoff" in request.last_text
+
+
 def steps(*replies):
     """A script that gives one reply a step, and then ends its turn."""
     return lambda request: replies[request.step] if request.step < len(replies) else say("Done.")

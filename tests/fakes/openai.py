@@ -13,7 +13,7 @@ import uuid
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.fakes.messages_replies import Reply, http_error
+from tests.fakes.messages_replies import Reply, http_error, is_reminder, say
 from tests.fakes.messages_rules import Invalid
 from tests.fakes.openai_rules import validate
 
@@ -62,7 +62,7 @@ class Request:
     @property
     def last_text(self):
         """What the request says after its tool results."""
-        return _text(self.turns[-1]["content"]) if self.turns[-1].get("role") == "user" else ""
+        return _text(self.turns[-1]["content"]) if self.turns and self.turns[-1].get("role") == "user" else ""
 
     @property
     def tools(self):
@@ -88,6 +88,7 @@ class FakeOpenAi:
         self.tier = tier
         self.script = script
         self.requests = []
+        self.reminders, self.heeds_reminders = [], False
         self.rejected = []
         """Why each invalid request was refused."""
         self.billed_tokens = 0
@@ -115,6 +116,9 @@ class FakeOpenAi:
             raise self._script_errors[0]
         assert kind or not self.rejected, f"the real API would refuse: {self.rejected}"
 
+    def expire_cache(self):
+        self._cached = ""
+
     def release(self):
         """Answer the calls that hang. Later ones do not hang."""
         self._released.set()
@@ -129,6 +133,9 @@ class FakeOpenAi:
         except (Invalid, KeyError, ValueError) as error:
             self.rejected.append(repr(error))
             return http_error(400, "invalid_request_error", message=str(error))
+        if is_reminder(request) and not self.heeds_reminders:
+            self.reminders.append(request)
+            return say("Done.")
         self.requests.append(request)
         try:
             return self.script(request)

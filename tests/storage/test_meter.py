@@ -23,8 +23,10 @@ FREE = rates_for("m", Prices(input=0, output=0))
 def meter(folder):
     """Each call gives a new object, as after a crash."""
 
-    def opened(tokens=10_000, cost=10_000, iteration=1):
-        return Meter(folder, Journal(folder.iteration(iteration)), Allowance(tokens=tokens, cost=cost))
+    def opened(tokens=10_000, cost=10_000, iteration=1, limit=None):
+        return Meter(
+            folder, Journal(folder.iteration(iteration)), Allowance(tokens=tokens, cost=cost, limit=limit)
+        )
 
     return opened
 
@@ -95,10 +97,13 @@ def test_nothing_is_reserved_after_a_stop(meter, folder):
 
 def test_a_reported_call_replaces_its_estimate_and_can_use_the_allowance_up(meter, spent):
     meter().record("a", RATES, Usage(input=10), estimated=True)
-    assert meter(cost=30).used_up() is None
+    meter(cost=30).raise_if_used_up()
     meter().record("a", RATES, Usage(input=10, output=2), estimated=False)
     assert spent() == Spend(tokens=12, cost=30)
-    assert (meter(cost=30).used_up(), meter(tokens=12).used_up()) == ("cost", "tokens")
+    for used_up, short_of in (meter(cost=30), "cost"), (meter(tokens=12), "tokens"), (meter(limit=12), None):
+        with pytest.raises(OutOfAllowance) as refusal:
+            used_up.raise_if_used_up()
+        assert refusal.value.short_of == short_of
 
 
 _calls = st.tuples(st.integers(1, 400), st.integers(1, 400), st.sampled_from(["settle", "release", "crash"]))

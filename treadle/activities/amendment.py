@@ -35,6 +35,8 @@ from treadle.storage.secrets import redact, safe_line
 
 # For an agent that picks its own model: USD a token, about the dearest on sale.
 _ANY_MODEL = Decimal(75) / 1_000_000
+# Of a whole context: two that happen, and the one that each call must be able to afford.
+_CACHE_MISSES = 3
 _TOLD_TO_AGENTS = (
     *("goal", "acceptance_criteria", "out_of_scope", "protected", "setup", "workdir"),
     *("sandbox.network", "sandbox.mode"),
@@ -55,6 +57,7 @@ def caps_of(prd: Prd) -> Caps:
     budget, tokens = prd.budget, prd.budget.max_tokens_per_iteration
     rates = [own_rates(agent) for _, agent in agents_of(prd)]
     dearest = max(max(known.dearest(tokens)) if known else _ANY_MODEL for known in rates)
+    missed = max(known.dearest(tokens, hour_cache=True)[0] if known else _ANY_MODEL / 5 for known in rates)
     return Caps(
         iterations=budget.max_iterations,
         tokens=budget.max_tokens_total,
@@ -63,6 +66,8 @@ def caps_of(prd: Prd) -> Caps:
         iteration_tokens=tokens,
         # Twice, because cache reads cost money and count no tokens.
         iteration_cost=2 * tokens * (dearest or _ANY_MODEL),
+        spare_tokens=_CACHE_MISSES * tokens,
+        spare_cost=_CACHE_MISSES * tokens * missed,
         iteration_seconds=budget.max_minutes_per_iteration * 60,
         review_share=REVIEW_SHARE if prd.review else Decimal(0),
     )

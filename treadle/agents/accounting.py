@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 from treadle.agents.models.api import Json, Reading
 from treadle.agents.models.failures import Failure
 from treadle.agents.models.providers import Provider
+from treadle.agents.models.token_bound import Size
+from treadle.agents.output_limit import CUT_OFF, learn_of_a_cut
 from treadle.agents.pricing import rates_of
 from treadle.agents.session import Session
 from treadle.core.prices import Rates, Terms
@@ -35,6 +37,18 @@ class Account:
         )
         return Rates(tiers=tuple(tiers)) if tiers else None
 
+    def reserve(self, model: str, size: Size, most: int, least: int, *, hour_cache: bool) -> Reservation:
+        """For an answer of `most` tokens, or as many as there is room for."""
+        return self.session.meter.reserve(
+            self.worst_rates(model),
+            size.bound,
+            most,
+            least,
+            hour_cache=hour_cache,
+            input_estimate=size.estimate,
+            repeated=size.repeated,
+        )
+
     def at_default_tier(self, request: Json) -> Json:
         """Another server may refuse the field, so it is asked only once it has served at `priority`."""
         knows_tiers = self._subdomain is not None or any(
@@ -50,6 +64,8 @@ class Account:
         """Gives the call's cost, where there is a price. It is safe to do again."""
         meter, usage = self.session.meter, reading.counted
         self._remember(reading.terms)
+        if reading.stop_reason in CUT_OFF:
+            learn_of_a_cut(self.session.folder, model, reservation.max_output)
         reservation = reservation.but(rates=self._rates(model, reading.terms))
         if reading.final and usage:
             return meter.settle(reservation, usage)

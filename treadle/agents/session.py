@@ -16,6 +16,7 @@ from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.journal import Journal
 from treadle.storage.meter import Meter
+from treadle.storage.slow_commands import commands_are_slow
 
 
 class CutShort(Exception):
@@ -63,6 +64,11 @@ class Session:
     def model(self) -> str:
         """Empty for a command that chooses its own."""
         return model_of(self.assignment.agent) or ""
+
+    @property
+    def wants_long_cache(self) -> bool:
+        cache = self.assignment.agent.cache
+        return cache == "long" or (cache == "auto" and commands_are_slow(self.folder))
 
     @property
     def key(self) -> str:

@@ -28,6 +28,7 @@ from treadle.process.spawn import Command, Finished, shell, spawn
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run, holdout_copy
 from treadle.storage.secrets import redact, safe_line
+from treadle.storage.slow_commands import note_duration
 
 _OUTPUT_LIMIT = 200_000
 _OTHER_RUNNER = re.compile(
@@ -61,6 +62,7 @@ async def run_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Ch
     with Reports(box, criterion, commands) as reports:
         command = Command(shell(criterion.run), criterion.timeout, b"", env | reports.env, _OUTPUT_LIMIT)
         finished = await spawn(folder, box, command)
+    note_duration(folder, finished.duration_s)
     census = await reports.census()
     if finished.exit_code and not census.reports:
         census = census.but(printed=failures_in(finished.output))

@@ -178,6 +178,10 @@ class Agent(Section):
         Field(default=None, description="How hard the model thinks. By default, as its provider sees fit.")
     )
     silence: Seconds = Field(default=900, gt=0, description="A call that sends nothing for so long has hung.")
+    cache: Annotated[Literal["auto", "short", "long"], ANY_CASE] = Field(
+        default="auto",
+        description="How long Claude keeps a conversation. `auto` is long if commands are slow.",
+    )
     api: Annotated[Literal["chat", "responses"] | None, ANY_CASE, EMPTY_IS_NONE] = Field(
         default=None, description="For `kind: openai`. By default, `responses` for OpenAI's own models."
     )

@@ -23,6 +23,9 @@ class Caps(Value):
     iteration_seconds: float
     review_share: Decimal = Decimal(0)
     """Of each cap, kept back from the work for its reviewer."""
+    spare_tokens: int = 0
+    spare_cost: Decimal = Decimal(0)
+    """What an allowance holds on top, for calls that miss the cache."""
 
 
 class Ledger(Value):
@@ -70,16 +73,21 @@ class Ledger(Value):
         return not (self.exhausted or in_use or self.free.tokens == 0 or self._out_of_money)
 
     def is_ample(self, lanes: int) -> bool:
-        offer = self.offer(lanes)
-        return offer.tokens == self.caps.iteration_tokens and offer.cost in (None, self.caps.iteration_cost)
+        offer, caps = self.offer(lanes), self.caps
+        return offer.tokens >= caps.iteration_tokens and (
+            offer.cost is None or offer.cost >= caps.iteration_cost
+        )
 
     def offer(self, free_lanes: int) -> Allowance:
-        free, shares = self.free, 1 if self.tight else free_lanes
-        tokens = min(free.tokens // shares, self.caps.iteration_tokens)
+        free, caps, shares = self.free, self.caps, 1 if self.tight else free_lanes
+        tokens = min(free.tokens // shares, caps.iteration_tokens + caps.spare_tokens)
+        offer = Allowance(
+            tokens=tokens, cost=None, limit=caps.iteration_tokens if caps.spare_tokens else None
+        )
         if free.cost is None:
-            return Allowance(tokens=tokens, cost=None)
+            return offer
         share = (free.cost / shares).quantize(_SMALLEST_COIN, ROUND_DOWN) if shares > 1 else free.cost
-        return Allowance(tokens=tokens, cost=min(share, self.caps.iteration_cost))
+        return offer.but(cost=min(share, caps.iteration_cost + caps.spare_cost))
 
     def grant(self, iteration: int, allowance: Allowance) -> "Ledger":
         return self.but(allowances={**self.allowances, iteration: allowance})
@@ -88,17 +96,19 @@ class Ledger(Value):
         """An allowance for an iteration's next turn. The one that it holds then covers that and `used`."""
         extra = self.settle(iteration, used).but(review_owed=True).offer(free_lanes=1)
         cost = None if extra.cost is None else extra.cost + used.cost
-        return self.grant(iteration, Allowance(tokens=extra.tokens + used.tokens, cost=cost)), extra
+        return self.grant(iteration, extra.but(tokens=extra.tokens + used.tokens, cost=cost)), extra
 
     def held_back_by_a_cap(self, iteration: int, short_of: Resource | None) -> bool:
         """Whether a refused call was the run's caps at work, and not the limit on one iteration."""
         allowance = self.allowances[iteration]
         if iteration in self.outdated:
             return short_of is not None
+        # What other lanes hold to spare mostly comes back, so none being free does not mean that it is gone.
+        alone = len(self.allowances) == 1 or not self.caps.spare_tokens
         if short_of == "tokens":
-            return allowance.tokens < self.caps.iteration_tokens or self.free.tokens == 0
+            return allowance.tokens < self.caps.iteration_tokens or (alone and self.free.tokens == 0)
         if short_of == "cost" and allowance.cost is not None:
-            return allowance.cost < self.caps.iteration_cost or self.free.cost == 0
+            return allowance.cost < self.caps.iteration_cost or (alone and self.free.cost == 0)
         return False
 
     def settle(self, iteration: int, spend: Spend, short_of: Resource | None = None) -> "Ledger":
@@ -119,6 +129,8 @@ class Ledger(Value):
         """Charge every allowance in full: the host that could say what was really spent is gone."""
         spent = self.spent
         for allowance in self.allowances.values():
-            cost = self.caps.iteration_cost if allowance.cost is None else allowance.cost
+            cost = (
+                self.caps.iteration_cost + self.caps.spare_cost if allowance.cost is None else allowance.cost
+            )
             spent += Spend(tokens=allowance.tokens, cost=cost, estimated=True)
         return self.but(spent=spent, allowances={}, outdated=())

@@ -58,3 +58,5 @@ class Allowance(Value):
     tokens: int
     cost: Decimal | None
     """None where the run has no cost cap."""
+    limit: int | None = None
+    """The iteration's own limit on tokens, in which input that misses the cache counts only once."""

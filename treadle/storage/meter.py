@@ -21,10 +21,18 @@ _PREFIX = "spend/"
 
 
 class OutOfAllowance(Exception):
-    def __init__(self, short_of: Resource) -> None:
+    """`short_of` is None for the iteration's own limit, which says nothing of what the run has left."""
+
+    def __init__(self, short_of: Resource | None) -> None:
         wanted = "few tokens" if short_of == "tokens" else "little money"
-        super().__init__(f"The iteration's allowance has too {wanted} left for another call.")
-        self.short_of: Resource = short_of
+        short = f"The iteration's allowance has too {wanted} left for another call."
+        super().__init__(short if short_of else "The iteration reached max_tokens_per_iteration.")
+        self.short_of = short_of
+
+
+class _Charge(Spend):
+    spared: int = 0
+    """The tokens that count against the run's caps, and not against the iteration's limit."""
 
 
 class Reservation(Value):
@@ -32,6 +40,8 @@ class Reservation(Value):
     max_output: int
     """The output limit to send: what was asked for, lowered to what is left."""
     rates: Rates | None
+    repeated: int = 0
+    """The tokens of input that an earlier call has sent too."""
 
 
 class Meter:
@@ -52,10 +62,17 @@ class Meter:
         tokens = ceiling.max_tokens_total - whole.tokens + own.tokens
         costs = [] if self._granted.cost is None else [self._granted.cost]
         costs += [] if ceiling.max_cost_usd is None else [ceiling.max_cost_usd - whole.cost + own.cost]
+        per_iteration, limit = ceiling.max_tokens_per_iteration, self._granted.limit
         return Allowance(
-            tokens=min(self._granted.tokens, ceiling.max_tokens_per_iteration, tokens),
+            tokens=min(self._granted.tokens, tokens, tokens if limit else per_iteration),
             cost=min(costs, default=None),
+            limit=limit and min(limit, per_iteration),
         )
+
+    @property
+    def used(self) -> int:
+        """Of the iteration's limit."""
+        return sum(charge.tokens - charge.spared for charge in self._journal.all(_PREFIX, _Charge).values())
 
     def reserve(
         self,
@@ -65,8 +82,13 @@ class Meter:
         min_output: int = 1,
         *,
         hour_cache: bool = False,
+        input_estimate: int | None = None,
+        repeated: int = 0,
     ) -> Reservation:
-        """Charge a call's worst case. `hour_cache`: the call may write to the dearer, one-hour cache."""
+        """Charge a call's worst case, in which all of its input misses the cache.
+
+        `hour_cache`: it may write to the dearer, one-hour cache. `repeated`: so much input was sent before.
+        """
         raise_if_stopped(self._folder)
         allowance = self.allowance
         if rates is None and allowance.cost is not None:
@@ -78,24 +100,33 @@ class Meter:
         free = (Decimal(0), Decimal(0))
         per_input, per_output = rates.dearest(input_bound, hour_cache=hour_cache) if rates else free
 
-        room: dict[Resource, int] = {}
+        room: dict[Resource | None, int] = {}
         if allowance.cost is not None and (per_input or per_output):
             for_output = allowance.cost - spent.cost - input_bound * per_input
             if for_output < 0:
                 raise OutOfAllowance("cost")
             room["cost"] = int(for_output // per_output) if per_output else max_output
         room["tokens"] = allowance.tokens - spent.tokens - input_bound
+        new_input = input_bound - repeated
+        if allowance.limit is not None:
+            # The bound is several times too high. Taken at its word, a large input would end a turn early.
+            likely = (input_bound if input_estimate is None else input_estimate) - repeated
+            new_input = min(new_input, max(likely, allowance.limit // 8))
+            room[None] = allowance.limit - self.used - new_input
         for resource, output in room.items():
             if output < min(min_output, max_output):
                 raise OutOfAllowance(resource)
 
         granted = min(max_output, *room.values())
-        reservation = Reservation(id=f"{_PREFIX}{len(charges)}", max_output=granted, rates=rates)
-        worst = Spend(
+        reservation = Reservation(
+            id=f"{_PREFIX}{len(charges)}", max_output=granted, rates=rates, repeated=repeated
+        )
+        worst = _Charge(
             tokens=input_bound + granted,
             cost=input_bound * per_input + granted * per_output,
             estimated=True,
             unpriced=rates is None,
+            spared=input_bound - new_input,
         )
         fault_point("reserve:before")
         self._journal.put(reservation.id, worst)
@@ -105,7 +136,7 @@ class Meter:
     def settle(self, reservation: Reservation, usage: Usage) -> Decimal | None:
         """Replace the worst case with what the call really used. Gives its cost, where there is a price."""
         fault_point("settle:before")
-        charge = self._close(reservation, _priced(reservation.rates, usage))
+        charge = self._close(reservation, _priced(reservation.rates, usage, reservation.repeated))
         fault_point("settle:recorded")
         return None if charge.unpriced else charge.cost
 
@@ -120,20 +151,27 @@ class Meter:
             charge = self._charge(reservation)
         else:
             worst = seen.model_copy(update={"output": reservation.max_output})
-            charge = self._close(reservation, _priced(reservation.rates, worst, estimated=True))
+            charge = self._close(
+                reservation, _priced(reservation.rates, worst, reservation.repeated, estimated=True)
+            )
         return None if charge.unpriced else charge.cost
 
-    def record(self, call: str, rates: Rates | None, usage: Usage, *, estimated: bool) -> Decimal | None:
+    def record(
+        self, call: str, rates: Rates | None, usage: Usage, *, estimated: bool, repeated: int = 0
+    ) -> Decimal | None:
         """Charge a call that was made without a reservation. A later record of it replaces an earlier."""
-        charge = _priced(rates, usage, estimated=estimated)
+        charge = _priced(rates, usage, repeated, estimated=estimated)
         self._journal.put(f"{_PREFIX}reported/{call}", charge)
         return None if charge.unpriced else charge.cost
 
-    def used_up(self) -> Resource | None:
+    def raise_if_used_up(self) -> None:
         spent, allowance = spend_of(self._journal), self.allowance
         if allowance.cost is not None and spent.cost and spent.cost >= allowance.cost:
-            return "cost"
-        return "tokens" if spent.tokens >= allowance.tokens else None
+            raise OutOfAllowance("cost")
+        if spent.tokens >= allowance.tokens:
+            raise OutOfAllowance("tokens")
+        if allowance.limit is not None and self.used >= allowance.limit:
+            raise OutOfAllowance(None)
 
     def _charge(self, reservation: Reservation) -> Spend:
         return self._journal.get(reservation.id, Spend) or Spend()
@@ -165,8 +203,9 @@ def live_spend(folder: RunFolder, state: RunState, read: Callable[[Journal], Spe
     return sum((iteration_spend(folder, n, read) for n in open_iterations(folder, state)), state.ledger.spent)
 
 
-def _priced(rates: Rates | None, usage: Usage, *, estimated: bool = False) -> Spend:
-    return Spend(
+def _priced(rates: Rates | None, usage: Usage, repeated: int, *, estimated: bool = False) -> _Charge:
+    return _Charge(
+        spared=min(max(repeated - usage.cache_read, 0), usage.input + usage.cache_write),
         tokens=usage.tokens,
         cache_read=usage.cache_read,
         cost=rates.cost(usage) if rates else Decimal(0),

@@ -5,11 +5,14 @@ import os
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from treadle.activities.amendment import caps_of
 from treadle.agents.builtin.model import call_model
 from treadle.agents.builtin.tools import call_tool
 from treadle.agents.session import Session
 from treadle.core.assignment import Assignment, Prompt
 from treadle.git.copies.working_copy import WorkingCopy
+from treadle.prd.schema import Prd
+from treadle.protocol.ledger import Ledger
 from treadle.protocol.spend import Allowance
 from treadle.storage.event_log import EventReader
 from treadle.storage.folder import RunFolder
@@ -30,9 +33,14 @@ AGENTS = {
 """An agent for each API, at the fakes' prices."""
 
 
-def open_session(folder, *, tokens=1_000_000, cost="100", seconds=1800, **assigned):
+def first_allowance(**prd):
+    """What the loop grants under these PRD keys."""
+    return Ledger(caps=caps_of(Prd(goal="Mend it.", acceptance_criteria=(), **prd))).offer(free_lanes=1)
+
+
+def open_session(folder, *, allowance=None, tokens=1_000_000, cost="100", seconds=1800, **assigned):
     prd = frozen_run(folder).prd
-    allowance = Allowance(tokens=tokens, cost=cost and Decimal(cost))
+    allowance = allowance or Allowance(tokens=tokens, cost=cost and Decimal(cost))
     assignment = Assignment(iteration=1, agent=prd.agent, prompt=PROMPT, allowance=allowance, **assigned)
     journal = Journal(folder.iteration(1, assignment.role))
     return Session(

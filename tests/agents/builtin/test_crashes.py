@@ -57,7 +57,7 @@ async def test_crashes_change_no_result_and_lose_no_spend(serve, begin, api, poi
     assert len(fake.requests) == 2 + lost_calls
     assert spend.estimated == bool({"reserve:recorded", "model:done"} & set(points))
     assert spend.cost > fake.billed_cost if spend.estimated else spend.cost == fake.billed_cost
-    assert [len(events(session, kind)) for kind in ("model_call", "tool_call", "step")] == [2, 1, 3]
+    assert [len(events(session, kind)) for kind in ("model_call", "tool_call", "step")] == [3, 1, 4]
 
 
 async def test_a_deleted_working_copy_is_remade_with_all_its_work_and_its_setup(serve, begin):

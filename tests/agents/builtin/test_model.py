@@ -23,7 +23,7 @@ async def test_an_iteration_thinks_calls_tools_and_ends_with_its_summary(serve, 
     assert (spend.tokens, spend.cost, spend.cost_status) == (fake.billed_tokens, fake.billed_cost, "exact")
     assert [call.label for call in events(session, "tool_call")] == ["$ echo three >> app.py", "$ cat app.py"]
     speakers = [passage.speaker for passage in transcript(session.journal)]
-    assert speakers == ["thinking", "agent", *["tool_call", "tool_result"] * 2, "agent"]
+    assert speakers == ["thinking", "agent", *["tool_call", "tool_result"] * 2, "agent", "user", "agent"]
 
 
 async def test_an_answered_step_is_never_asked_again(serve, begin):

@@ -15,6 +15,7 @@ from tests.fakes.messages import (
     http_error,
     say,
     steps,
+    stopping,
 )
 from tests.support import DUMMY_KEY, wait_for
 from treadle.agents.builtin.model import call_model
@@ -144,7 +145,10 @@ async def test_another_server_gets_only_the_key_named_for_it(serve, begin, monke
 
 @pytest.mark.parametrize("api", ["messages", "chat"])
 async def test_the_users_headers_go_to_the_users_server_alone(serve, begin, monkeypatch, api):
-    own, maker = serve(lambda _: say("Hi"), api), "ANTHROPIC" if api == "messages" else "OPENAI"
+    own, maker = (
+        serve(lambda _: stopping(say("Hi"), "max_tokens"), api),
+        "ANTHROPIC" if api == "messages" else "OPENAI",
+    )
     monkeypatch.setenv(f"{maker}_CUSTOM_HEADERS", "X-Team: billing")
     monkeypatch.setenv("OTHER_KEY", DUMMY_KEY)
     session = await begin({"agent": AGENTS[api] | {"base_url": own.url, "key_env": "OTHER_KEY"}})

@@ -5,7 +5,7 @@ import pytest
 
 from tests.agents.gateway.calls import PATHS, every_api, request, streamed_or_not
 from tests.agents.seen import events
-from tests.fakes.messages import greedy, hang, say, uncounted
+from tests.fakes.messages import greedy, hang, say, stopping, uncounted
 from tests.support import DUMMY_KEY, wait_for
 from treadle.agents.models.api import Reading
 from treadle.agents.models.openai import ChatCompletions
@@ -124,3 +124,32 @@ async def test_a_server_that_reports_no_usage_stays_charged(rig):
     assert (await at.call()).status_code == 200
     assert at.spend.cost > at.fake.billed_cost
     assert at.spend.cost_status == "estimated"
+
+
+@pytest.mark.parametrize(("api", "rewrites"), [("messages", False), ("responses", False), ("chat", True)])
+async def test_an_agent_gets_three_quarters_of_its_limit_through_two_cache_misses(rig, api, rewrites):
+    gateway = await rig(api, lambda request: say("So."), tokens=800_000, limit=200_000)
+    turns, cached = ["Hello"], {"cache_control": {"type": "ephemeral"}} if api == "messages" else {}
+    for step in range(20):
+        if step in (6, 7):
+            gateway.fake.expire_cache()
+        # An agent may change an early message, which no cache survives either.
+        turns[0] += "!" * (rewrites and step == 6)
+        if (await gateway.call(turns=turns, limit=32_000, **cached)).status_code != 200:
+            break
+        turns += ["So.", f"{step} {'word ' * 16_000}"]
+    assert (gateway.ending.how, gateway.ending.short_of) == (How.ALLOWANCE, None)
+    assert 150_000 <= gateway.session.meter.used <= 200_000
+    assert gateway.spend.tokens == gateway.fake.billed_tokens > 350_000
+
+
+@pytest.mark.parametrize(
+    ("kind", "api", "asked"), [("claude-code", "messages", 128_000), ("codex", "responses", None)]
+)
+async def test_a_program_gets_32000_tokens_an_answer_and_twice_that_after_a_cut(rig, kind, api, asked):
+    gateway = await rig(
+        api, lambda request: stopping(say("So"), "max_tokens"), agent={"kind": kind, "command": None}
+    )
+    for _ in range(2):
+        await gateway.call(limit=asked)
+    assert [request.max_tokens for request in gateway.fake.requests] == [32_000, 64_000]

@@ -64,15 +64,15 @@ async def test_it_works_as_an_ordinary_user_and_its_steps_are_on_record(start, k
         "node_modules/.bin/own-tool": "#!/bin/sh\necho Hit usage limit. $TREADLE_ITERATION\nexit 3\n",
     }
     script = steps(say("Looking.") + bash("own-tool"), bash("env > env.txt"), say("All mended."))
-    args = ["--effort", "high"] if kind == "claude-code" else ["-c", "model_reasoning_effort=high"]
-    session, fake = await start(kind, script, files=files, agent={"args": args})
+    session, fake = await start(kind, script, files=files, agent={"effort": "low", "cache": "long"})
 
     assert (await run_outside(session)).how is How.FINISHED
 
     first = json.dumps(fake.requests[0].body)
     assert "Indent with three spaces." not in first, "an agent may have written the copy's instructions"
     assert "Mend the importer." in first
-    assert '"effort": "high"' in first
+    assert '"effort": "low"' in first
+    assert ('"ttl": "1h"' in first, fake.requests[0].max_tokens) == (kind == "claude-code", 32_000)
     assert DUMMY_KEY not in (session.copy.root / "env.txt").read_text()
     assert [("own-tool" in call.label, call.failed) for call in events(session, "tool_call")] == [
         (True, True),

@@ -15,6 +15,7 @@ from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.levels import level_of
 from treadle.process.spawn import Command, shell, spawn
 from treadle.storage.secrets import MASK
+from treadle.storage.slow_commands import note_duration
 
 OUTPUT_LIMIT = 20_000
 
@@ -45,6 +46,7 @@ async def run_command(session: Session, tool: Bash | Editor, key: str) -> ToolRe
     }
     timeout = min(timeout, session.seconds_left)
     finished = await spawn(session.folder, box, Command(argv, timeout, stdin, env, OUTPUT_LIMIT))
+    note_duration(session.folder, finished.duration_s)
 
     if finished.exit_code is None:
         status = f"Timed out after {timeout:.3g} s, and was ended."

@@ -10,14 +10,14 @@ from dataclasses import replace
 from treadle.agents.accounting import Account, model_call
 from treadle.agents.builtin import notices
 from treadle.agents.builtin.dialects.choice import dialect_of
-from treadle.agents.builtin.output_limit import asked_too_much, learn_from, output_limit
 from treadle.agents.builtin.record import Answer, AnsweredStep, SentCall, call_key, failures_at, steps_of
-from treadle.agents.builtin.request import request_for, size_of_request
+from treadle.agents.builtin.request import Request, request_for, size_of_request
 from treadle.agents.builtin.snapshots import ensure_copy
 from treadle.agents.builtin.toolbox import label_of
 from treadle.agents.models.api import Reading, Unmeterable
 from treadle.agents.models.failures import Failure
 from treadle.agents.models.providers import provider_of
+from treadle.agents.output_limit import learn_of_a_refusal, output_limit
 from treadle.agents.session import CutShort, Session
 from treadle.core.prices import model_of, rates_for
 from treadle.prd.schema import Agent
@@ -33,6 +33,9 @@ from treadle.storage.stop_marker import unless_stopped
 _CONTEXT_FULL = Ending(how=How.LIMIT, detail="The context is full.")
 # With less room than this, a call would pay for its input and get nothing done.
 _SHORTEST_ANSWER = 128
+_LEAST_OF_ANY_MODEL = 4_000
+_MOST_CUTS = 3
+_ABOUT_THE_LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens", re.IGNORECASE)
 _ABOUT_IMAGES = re.compile(r"image|vision|multi.?modal", re.IGNORECASE)
 
 
@@ -83,7 +86,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     if warning:
         request = request_for(session, steps, notice, blind=blind)
         size = size_of_request(dialect, request, steps)
-    room = min(output_limit(session), agent.context_tokens - size.estimate)
+    room = min(output_limit(session.folder, model), agent.context_tokens - size.estimate)
     if session.seconds_left <= 0:
         raise CutShort(OUT_OF_TIME)
     if room < _SHORTEST_ANSWER:
@@ -91,7 +94,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
 
     doing = Step(iter=session.assignment.iteration, text=f"asking {model} (step {step + 1})")
     emit(session.folder, f"{session.key}/{call_key(step, number)}/step", doing)
-    reservation = session.meter.reserve(rates, size.bound, room, _SHORTEST_ANSWER)
+    reservation = account.reserve(model, size, room, _SHORTEST_ANSWER, hour_cache=_hour_cache(request))
     body = account.at_default_tier(dialect.body(replace(request, max_output=reservation.max_output)))
 
     reading, started = Reading(), time.monotonic()
@@ -122,20 +125,35 @@ def _conclude(session: Session, sent: SentCall) -> ModelStep:
     outcome, key = sent.outcome, f"{session.key}/{call_key(sent.step, sent.number)}"
     failure = outcome if isinstance(outcome, Failure) else None
     reading = Reading(sent.usage, sent.terms, final=not failure)
+    reading.stop_reason = outcome.stop_reason if isinstance(outcome, Answer) else None
     provider = provider_of(session.assignment.agent)
     cost = Account(session, provider).charge(session.model, sent.reservation, reading, failure)
     event = model_call(session, provider, session.model, sent.usage, cost, sent.duration_s)
-    learn_from(session, sent)
     if isinstance(outcome, Failure):
         emit(session.folder, key, event.but(error=outcome.cause))
-        if asked_too_much(sent) or _refused_images(session, sent):
+        if too_much := _asked_too_much(outcome, sent.reservation.max_output):
+            learn_of_a_refusal(session.folder, session.model, sent.reservation.max_output)
+        if too_much or _refused_images(session, sent):
             return ModelStep(retry_after=0, failure=outcome.cause)
         retry_after = None if outcome.ending else outcome.retry_after
         return ModelStep(retry_after=retry_after, failure=outcome.cause, ending=outcome.ending)
     emit(session.folder, key, event.but(stop_reason=outcome.stop_reason))
-    if outcome.text:
+    earlier = steps_of(session.journal)[: sent.step]
+    # An answer to the reminder tells less of the work than the words before it did.
+    if outcome.text and not (
+        earlier and notices.ended_its_turn(earlier[-1].answer) and earlier[-1].answer.text
+    ):
         session.said(redact(plain(outcome.text)))
-    return _next(outcome)
+    return _next(outcome, earlier)
+
+
+def _hour_cache(request: Request) -> bool:
+    return request.long_cache and (request.agent.traits.provider == "anthropic" or "claude" in request.model)
+
+
+def _asked_too_much(failure: Failure, limit: int) -> bool:
+    refused = failure.ending is not None and failure.ending.how is How.PROVIDER_FAILED
+    return refused and limit >= 2 * _LEAST_OF_ANY_MODEL and bool(_ABOUT_THE_LIMIT.search(failure.cause))
 
 
 def _refused_images(session: Session, sent: SentCall) -> bool:
@@ -146,13 +164,20 @@ def _refused_images(session: Session, sent: SentCall) -> bool:
     return any(result.images for result in results) and bool(_ABOUT_IMAGES.search(sent.outcome.cause))
 
 
-def _next(answer: Answer) -> ModelStep:
+def _next(answer: Answer, earlier: Sequence[AnsweredStep]) -> ModelStep:
     if answer.stop_reason == "refusal":
         detail = one_line(redact(f"The model refused to go on. {answer.explanation}"))
         return ModelStep(ending=Ending(how=How.ERRORED, detail=detail))
     if answer.stop_reason == "model_context_window_exceeded":
         return ModelStep(ending=_CONTEXT_FULL)
-    # Some servers say `end_turn` after a tool call, so the calls decide and not the stop reason.
-    if answer.calls or answer.stop_reason in notices.GO_ON:
+    last = [*(answered.answer for answered in earlier), answer][-_MOST_CUTS:]
+    if sum(map(_came_to_nothing, last)) == _MOST_CUTS:
+        detail = f"{_MOST_CUTS} answers in a row were cut off at the output limit. Try a lower agent.effort."
+        return ModelStep(ending=Ending(how=How.ERRORED, detail=detail))
+    if not notices.ended_its_turn(answer) or notices.owes_a_reminder(earlier):
         return ModelStep(tool_calls=tuple(map(label_of, answer.calls)))
     return ModelStep(ending=Ending(how=How.FINISHED))
+
+
+def _came_to_nothing(answer: Answer) -> bool:
+    return answer.stop_reason == "max_tokens" and all(map(answer.cut_short, answer.calls))

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from math import inf
 
-from treadle.agents.builtin.record import AnsweredStep
+from treadle.agents.builtin.record import Answer, AnsweredStep
 from treadle.agents.models.token_bound import Size
 from treadle.agents.session import Session
 from treadle.core.prices import Rates
@@ -14,15 +15,31 @@ from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import spend_of
 from treadle.storage.secrets import redact
 
-GO_ON = {
-    "max_tokens": "Your answer was cut off at the output limit. Go on, in smaller pieces.",
+_GO_ON = {
+    "max_tokens": "Your answer was cut off at the output limit. Go on, and act in smaller steps.",
     "pause_turn": "Go on.",
     "schema_enforcement_failed": "Your answer did not fit its schema and was discarded. Try again.",
 }
 """The stop reasons that leave a turn unfinished."""
 
+_REMINDER = (
+    "You ended your turn without a handoff, and nobody reads or answers what you say here. If work remains, "
+    "go on with it. Then call handoff."
+)
 _REPEATS = 3
 _LATE_STEP = MOST_STEPS - 5
+
+
+def ended_its_turn(answer: Answer) -> bool:
+    """Some servers say `end_turn` after a tool call, so the calls decide and not the stop reason."""
+    return not answer.calls and answer.stop_reason not in _GO_ON
+
+
+def owes_a_reminder(steps: Sequence[AnsweredStep]) -> bool:
+    """Whether a model that ends its turn after these steps is asked to hand off. It is asked only once."""
+    calls = (pair for one in steps for pair in zip(one.answer.calls, one.results, strict=False))
+    handed_off = any(call.name == "handoff" and not result.failed for call, result in calls)
+    return not handed_off and not any(ended_its_turn(one.answer) for one in steps)
 
 
 def guidance(session: Session, steps: Sequence[AnsweredStep]) -> str:
@@ -57,7 +74,7 @@ def drops_heard_of(steps: Sequence[AnsweredStep]) -> Iterator[Drop]:
 
 def _nudge(steps: Sequence[AnsweredStep]) -> str:
     if not (last := _calls(steps[-1])):
-        return GO_ON.get(steps[-1].answer.stop_reason, "Go on.")
+        return _GO_ON.get(steps[-1].answer.stop_reason, _REMINDER)
     repeats = len(list(takewhile(lambda answered: _calls(answered) == last, reversed(steps))))
     if repeats % _REPEATS:
         return ""
@@ -73,9 +90,11 @@ def warning(session: Session, steps: Sequence[AnsweredStep], size: Size, rates: 
         return ""
     allowance, spent = session.meter.allowance, spend_of(session.journal)
     next_input = size.bound * rates.dearest(size.bound)[0] if rates else 0
+    used = session.meter.used + size.estimate - size.repeated
     near_end = {
         "context": size.estimate > session.assignment.agent.context_tokens * 0.8,
-        "tokens": spent.tokens + size.bound > allowance.tokens * 0.85,
+        "tokens": spent.tokens + size.bound > allowance.tokens * 0.85
+        or used > (allowance.limit or inf) * 0.8,
         "money": bool(allowance.cost and (spent.cost + next_input) / allowance.cost > 0.85),
         "time": session.seconds_left < session.prd.budget.max_minutes_per_iteration * 60 * 0.1,
         "steps": len(steps) >= _LATE_STEP,

@@ -83,6 +83,7 @@ def request_for(
         tools=definitions_for(prompt),
         user=prompt.user,
         exchanges=tuple(exchanges),
+        long_cache=session.wants_long_cache,
     )
 
 

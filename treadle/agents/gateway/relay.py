@@ -41,7 +41,7 @@ class Relay:
         self._session = session
         self._token = token
         self._health = health
-        self._reservations = Reservations(session.meter)
+        self._reservations = Reservations()
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._upstream = Upstream(session.assignment.agent, session.assignment.agent.silence)
         self._documents = Documents(self._upstream)

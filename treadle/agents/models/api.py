@@ -32,6 +32,8 @@ class Demand:
     max_output: int
     min_output: int = 1
     hour_cache: bool = False
+    open_ended: bool = False
+    """It names no output limit, so `max_output` is a default."""
 
 
 @dataclass

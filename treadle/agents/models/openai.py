@@ -37,6 +37,7 @@ class Responses(Api):
             input=_input_of(request, [{"content": messages}] if isinstance(messages, str) else messages),
             max_output=output_limit(request, "max_output_tokens", default=32_000),
             min_output=16,
+            open_ended=request.get("max_output_tokens") is None,
         )
 
     def limited(self, request: Json, max_output: int) -> Json:

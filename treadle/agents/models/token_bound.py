@@ -7,7 +7,8 @@ new is counted in bytes.
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from treadle.protocol.spend import Usage
 
@@ -26,6 +27,8 @@ class Size:
     bytes: int = 0
     unlikely: int = 0
     """Further tokens that are possible, and not expected."""
+    repeated: int = 0
+    """The part of `estimate` that an earlier request has sent too."""
 
     @property
     def bound(self) -> int:
@@ -63,15 +66,29 @@ Count = tuple[Input, Usage]
 
 
 def size_of(wanted: Input, count: Count | None) -> Size:
-    known, preamble, messages = 0, wanted.preamble, wanted.messages
+    known, again, preamble, messages = 0, 0, wanted.preamble, wanted.messages
     if count and (sent := count[0]).model == wanted.model:
         known = whole_input(count[1])
         preamble = tuple((Counter(preamble) - Counter(sent.preamble)).elements())
         # The provider may drop old reasoning by its place in the conversation, so only a prefix is known.
         if messages[: len(sent.messages)] == sent.messages:
             messages = messages[len(sent.messages) :]
-    new = [part.size for part in preamble + messages]
-    return Size(known + wanted.dormant + sum(size.tokens for size in new), sum(size.bytes for size in new))
+        else:
+            again = _sum((Counter(messages) & Counter(sent.messages)).elements()).estimate
+    new = _sum(preamble + messages)
+    return Size(known + wanted.dormant + new.tokens, new.bytes, repeated=known + again)
+
+
+def least_size_of(wanted: Input, counts: Iterable[Count]) -> Size:
+    """Where it is not known which of several requests this one follows."""
+    sizes = [size_of(wanted, count) for count in (None, *counts)]
+    least = min(sizes, key=lambda size: size.bound)
+    return replace(least, repeated=least.estimate - min(size.estimate - size.repeated for size in sizes))
+
+
+def _sum(parts: Iterable[Part]) -> Size:
+    sizes = [part.size for part in parts]
+    return Size(sum(size.tokens for size in sizes), sum(size.bytes for size in sizes))
 
 
 def whole_input(usage: Usage) -> int:

@@ -12,6 +12,7 @@ from treadle.agents.gateway.server import Gateway
 from treadle.agents.models.api import Json, terms_of
 from treadle.agents.models.failures import may_pass
 from treadle.agents.models.messages import usage_of
+from treadle.agents.output_limit import output_limit
 from treadle.agents.outside.handoff_file import usage_limit
 from treadle.agents.outside.headless import Headless
 from treadle.agents.outside.login import Tally
@@ -28,8 +29,6 @@ from treadle.storage.secrets import safe_line
 _ALLOWED = "Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,Agent,Skill,Monitor,WebFetch"
 # These would move its work out of the working copy, or wait for a later that never comes.
 _DISALLOWED = "EnterWorktree,ExitWorktree,ScheduleWakeup,CronCreate"
-# Its own default of 128,000 would reserve most of an iteration's allowance for each call.
-_MAX_OUTPUT = 32_000
 _LABELS = ("command", "file_path", "notebook_path", "pattern", "url", "description")
 
 
@@ -70,7 +69,9 @@ class ClaudeCode(Headless):
             # The prompt has the base commit's. Those in the copy may be an agent's.
             "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
             "CLAUDE_CODE_MAX_RETRIES": str(self.agent.retries),
-            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(_MAX_OUTPUT),
+            **dict.fromkeys(("API_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"), str(self.silence_ms)),
+            **({"CLAUDE_CODE_EFFORT_LEVEL": self.agent.effort} if self.agent.effort else {}),
+            **({"ENABLE_PROMPT_CACHING_1H": "1"} if self.session.wants_long_cache else {}),
             **{
                 f"ANTHROPIC_DEFAULT_{f.upper()}_MODEL": self._side_model(f)
                 for f in ("haiku", "sonnet", "opus")
@@ -81,6 +82,8 @@ class ClaudeCode(Headless):
             env["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
         if gateway:
             return Invocation(argv, env)
+        # With no gateway to lower its limit, this bounds the call by which a cap can be overshot.
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(output_limit(self.session.folder, self.session.model))
         if url := self.provider.chosen_url(self.agent):
             env[self.provider.url_variable] = url
         return Invocation(argv, env | self.product.token, self.login_hosts)

@@ -73,6 +73,8 @@ class Codex(Headless):
 
     def invocation(self, gateway: Gateway | None) -> Invocation:
         config: dict[str, object] = dict(_ALWAYS)
+        if self.agent.effort:
+            config["model_reasoning_effort"] = self.agent.effort
         if gateway:
             provider = {
                 "name": "treadle",
@@ -82,6 +84,7 @@ class Codex(Headless):
                 # The gateway counts the retries of both kinds together, and ends them.
                 "request_max_retries": self.agent.retries,
                 "stream_max_retries": self.agent.retries,
+                "stream_idle_timeout_ms": self.silence_ms,
             }
             config |= _UNMETERED | {f"model_providers.treadle.{key}": item for key, item in provider.items()}
             config["model_provider"] = "treadle"

@@ -31,7 +31,8 @@ class CommandAgent(Program):
         script = f"{(self.agent.command or '').rstrip()} {shlex.join(self.agent.args)}".rstrip()
         # One stream keeps the order of its output, and lets both show live.
         argv = shell(f"exec 2>&1; {script}", strict=False)
-        return Invocation(argv, {"TREADLE_MODEL": self.session.model} if self.session.model else {})
+        chosen = {"TREADLE_MODEL": self.session.model, "TREADLE_EFFORT": self.agent.effort}
+        return Invocation(argv, {name: value for name, value in chosen.items() if value})
 
     def read(self, line: str) -> None:
         if line and not line.isspace():

@@ -43,6 +43,11 @@ class Headless(Program):
         return f"{super().prompt}\n\nTREADLE_HANDOFF_FILE is {self.handoff_file}"
 
     @property
+    def silence_ms(self) -> int:
+        """A little more than the gateway's limit, which says better why a call was given up."""
+        return int((self.agent.silence + 5) * 1_000)
+
+    @property
     def login_hosts(self) -> tuple[str, ...]:
         if not (chosen := self.provider.chosen_url(self.agent)):
             return self.product.login_hosts

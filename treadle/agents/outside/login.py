@@ -6,6 +6,7 @@ from pathlib import Path
 from treadle.agents.accounting import model_call
 from treadle.agents.models.api import Json, object_in
 from treadle.agents.models.providers import provider_of
+from treadle.agents.models.token_bound import whole_input
 from treadle.agents.outside.products import Product
 from treadle.agents.outside.trace import Trace
 from treadle.agents.pricing import rates_of
@@ -14,6 +15,7 @@ from treadle.core.prices import Terms
 from treadle.process.untrusted_files import read_untrusted
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.spend import Usage
+from treadle.storage.meter import OutOfAllowance
 
 _LARGEST_SIGN_IN = 256 * 1024
 
@@ -77,6 +79,8 @@ def _alike(old: object, new: object) -> bool:
 class Tally:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
+        self._repeated: dict[str, int] = {}
+        self._last_input: dict[str, int] = {}
 
     def count(
         self,
@@ -93,12 +97,17 @@ class Tally:
             return
         session = self._trace.session
         rates = rates_of(session.assignment.agent, model, terms)
-        cost = session.meter.record(f"{self._trace.attempt}/{call}", rates, usage, estimated=not ended)
+        # The requests are not seen. Each is taken to repeat the one before it, if it is long enough for that.
+        before, self._last_input[model] = self._last_input.get(model, 0), whole_input(usage)
+        repeated = self._repeated.setdefault(call, before if before <= whole_input(usage) else 0)
+        key = f"{self._trace.attempt}/{call}"
+        cost = session.meter.record(key, rates, usage, estimated=not ended, repeated=repeated)
         if ended:
             provider = provider_of(session.assignment.agent)
             self._trace.emit(model_call(session, provider, model, usage, cost, duration_s))
 
     def hold_caps(self) -> None:
-        if short_of := self._trace.session.meter.used_up():
-            detail = "The agent has used up the iteration's allowance."
-            raise CutShort(Ending(how=How.ALLOWANCE, detail=detail, short_of=short_of))
+        try:
+            self._trace.session.meter.raise_if_used_up()
+        except OutOfAllowance as short:
+            raise CutShort(Ending(how=How.ALLOWANCE, detail=str(short), short_of=short.short_of)) from None

@@ -12,6 +12,7 @@ from treadle.storage.event_log import emit
 from treadle.storage.files import load, save
 from treadle.storage.journal import Journal
 from treadle.storage.secrets import safe_line, safe_text
+from treadle.storage.slow_commands import note_duration
 
 _KEPT_PASSAGES = 400
 _PASSAGE_LENGTH = 2_000
@@ -79,6 +80,7 @@ class Trace:
             return
         tool, label, started = self._tools.pop(call)
         self.keep("tool_result", output)
+        note_duration(self.session.folder, time.monotonic() - started)
         self.emit(
             ToolCall(
                 iter=self.session.assignment.iteration,
