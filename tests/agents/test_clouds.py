@@ -50,7 +50,7 @@ async def test_claude_code_reads_a_pdf_at_the_clouds_price_and_sees_no_credentia
     key_file = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS", "")
     script += [tool("Read", file_path="spec.pdf"), bash(f"env; cat /dev/null {key_file}"), say("Done.")]
     agent = {"kind": "claude-code", "provider": name, "model": MODELS[name]}
-    session = await iteration(agent, files={"spec.pdf": PDF})
+    session = await iteration(agent, files={"spec.pdf": PDF}, read=[str(tmp_path)])
 
     assert (await run_outside(session)).how is How.FINISHED
 

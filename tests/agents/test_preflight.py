@@ -79,6 +79,14 @@ def test_a_cloud_needs_its_extra_and_its_settings(monkeypatch, cloud, library, v
         preflight(prd(agent={"provider": cloud}))
 
 
+@pytest.mark.parametrize(
+    ("sandbox", "words"), [({"network": True}, "metadata service"), ({"env": ["AWS_*"]}, "sandbox.env")]
+)
+def test_a_way_to_the_clouds_credentials_is_warned_about(sandbox, words):
+    assert words in cautions(prd(agent={"provider": "bedrock"}, sandbox=sandbox))[0]
+    assert cautions(prd(sandbox=sandbox)) == ()
+
+
 def test_a_login_needs_a_sign_in_and_is_warned_about(installed, monkeypatch):
     signed_in = prd(agent={"kind": "claude-code", "auth": "login"})
     with pytest.raises(TreadleError, match="claude auth login"):

@@ -4,6 +4,7 @@ from decimal import Decimal
 import pytest
 
 from tests.prd.writing import load, load_text, refusal
+from treadle.errors import TreadleError
 from treadle.prd.loader import load_prd
 from treadle.prd.schema import Agent, LoadedPrd, Review
 
@@ -260,3 +261,19 @@ def test_what_is_loaded_comes_back_from_its_json_exactly(tmp_path):
     again = LoadedPrd.model_validate_json(loaded.model_dump_json())
     assert (again, again.model_dump_json()) == (loaded, loaded.model_dump_json())
     assert (again.prd.budget.max_cost_usd, again.prd.setup) == (Decimal("1.5"), "a\nb")
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("kind: codex", "not to `kind: codex`"),
+        ("kind: claude-code, auth: login", "not to `auth: login`"),
+        ("base_url: 'https://other.invalid'", "Set ANTHROPIC_VERTEX_BASE_URL"),
+    ],
+)
+def test_a_cloud_serves_only_claude_and_only_at_the_users_address(tmp_path, keys, words):
+    with pytest.raises(TreadleError, match=words):
+        load_text(
+            tmp_path,
+            f"---\ngoal: Mend it.\nacceptance_criteria: make\nagent: {{provider: Vertex, {keys}}}\n---\n",
+        )

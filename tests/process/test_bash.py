@@ -19,11 +19,11 @@ def old_bash(tmp_path):
     return str(tmp_path / "old")
 
 
-@pytest.mark.parametrize("line", ["(cd . && false)", "[[ a = b ]]"])
+@pytest.mark.parametrize("line", ["(cd . && false)", "[[ a = b ]]", "bash -ec '(false); true'"])
 async def test_a_failing_line_fails_though_an_old_bash_is_first_on_path(folder, old_bash, monkeypatch, line):
     monkeypatch.setenv("PATH", old_bash, prepend=os.pathsep)
 
-    assert (await run(box_in(folder, "off"), f"{line}\ntrue")).exit_code == 1
+    assert (await run(box_in(folder), f"{line}\ntrue")).exit_code == 1
 
 
 async def test_with_no_newer_bash_to_be_had_nothing_runs(old_bash, monkeypatch):

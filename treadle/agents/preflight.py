@@ -1,5 +1,6 @@
 """Whether every agent that a PRD names can run here, found out before anything is spent."""
 
+import fnmatch
 import os
 
 from treadle.agents.models.clouds import CLOUDS
@@ -19,6 +20,8 @@ _METADATA = (
     "With `network: true` on a cloud's machine, commands can get its credentials from the metadata service. "
     "List the hosts that they need instead."
 )
+_CLOUD_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_BEARER_TOKEN_BEDROCK", "GOOGLE_APPLICATION_CREDENTIALS")
+_PASSED_IN = "`sandbox.env` gives commands the cloud's credentials. The agent's own calls do not need that."
 _METERED_LATE = (
     "With `auth: login` calls are not metered beforehand: a cap can be overshot by a call, and the agent "
     "can read its own sign-in."
@@ -49,6 +52,8 @@ def cautions(prd: Prd) -> tuple[str, ...]:
             warnings.append(f"The model {model} has no known price: the run's cost will be `unpriced`.")
         if agent.provider and prd.sandbox.network is True:
             warnings.append(_METADATA)
+        if agent.provider and any(fnmatch.filter(_CLOUD_SECRETS, pattern) for pattern in prd.sandbox.env):
+            warnings.append(_PASSED_IN)
         if agent.auth == "login":
             warnings.append(_UNMETERED if agent.traits.runs_command else _METERED_LATE)
     return tuple(dict.fromkeys(warnings))

@@ -65,7 +65,8 @@ async def _bash() -> Finding:
     bash = await sound_bash()
     if bash == Bash():
         return Finding(level="ok", found=f"Checks run under {shutil.which('bash')}.")
-    found = f"Checks run under {bash.program}: the first bash on PATH is missing, or older than 4.1."
+    program = Path(bash.program).readlink()
+    found = f"Checks run under {program}: the first bash on PATH is missing, or older than 4.1."
     return Finding(level="ok", found=found)
 
 

@@ -43,7 +43,7 @@ async def install_package(package: str, prefix: Path) -> None:
     """Install a conda-forge package, and what it depends on, so that its programs are in `prefix/bin`."""
     import rattler
 
-    downloads = _cache() / "downloads"
+    downloads = cache_folder() / "downloads"
     records = await rattler.solve(
         ["conda-forge"],
         [package],
@@ -74,12 +74,12 @@ async def _install(name: ProgramName) -> Path:
     return prefix / "bin" / name
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     return platformdirs.user_cache_path("treadle")
 
 
 def _prefix(name: ProgramName) -> Path:
-    return _cache() / "programs" / (f"{name}-{TEMPORAL_VERSION}" if name == "temporal" else name)
+    return cache_folder() / "programs" / (f"{name}-{TEMPORAL_VERSION}" if name == "temporal" else name)
 
 
 def _marker(name: ProgramName) -> Path:

@@ -70,7 +70,7 @@ async def _spawn(
         box = replace(box, workdir=".")  # so that the agent can put it back
     if command.argv[0] == "bash":
         bash = await sound_bash()
-        command = replace(command, argv=[bash.program, *command.argv[1:]])
+        command = replace(command, argv=bash.running(command.argv))
         box = replace(box, read=(*box.read, *bash.needs))
     try:
         async with launch(box, command.argv, command.env) as how:

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -24,6 +25,10 @@ class Access(Enum):
 
 
 SHOWN = (Access.READ, Access.WRITE)
+_CLOUD_CREDENTIALS = (
+    *("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+    *("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+)
 # Where the system says how many cores there are, and where /etc/resolv.conf leads.
 _SYSTEM_FILES = (Path("/sys/devices/system/cpu"), Path("/etc/resolv.conf"))
 
@@ -45,6 +50,7 @@ class Paths:
             wanted = [box.root / Path(path).expanduser() for path in given]
             paths._grant(access, (path for path in wanted if not nearest(_resolve(path)[0], state)), own)
         paths.access.update(dict.fromkeys(machine.hidden, Access.HIDDEN))
+        paths.access.update(dict.fromkeys(_cloud_credentials(box) - paths.named, Access.HIDDEN))
         paths._grant(Access.READ, box.read, own)
         paths._grant(Access.WRITE, (box.scratch, box.home, *box.write), own)
         paths._grant(Access.WRITE, [box.root], own)
@@ -133,6 +139,16 @@ def _logins() -> list[Path]:
     """Cargo keeps its registry tokens beside its programs, which may be under /usr."""
     cargo = os.environ.get("CARGO_HOME")
     return [Path(cargo, name) for name in ("credentials", "credentials.toml")] if cargo else []
+
+
+def _cloud_credentials(box: Box) -> set[str]:
+    """They may be mounted anywhere, also in a folder that is shown. A PRD can pass one in by its variable."""
+    withheld = [
+        name for name in _CLOUD_CREDENTIALS if not any(fnmatchcase(name, p) for p in box.settings.env)
+    ]
+    files = [Path(os.environ[name]) for name in withheld if os.environ.get(name)]
+    # /dev/null is a common way to say that there is none.
+    return {os.path.realpath(file) for file in files if os.path.isfile(file) or os.path.isdir(file)}  # noqa: PTH112, PTH113
 
 
 @cache
