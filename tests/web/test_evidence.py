@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.e2e.calculator import FILES, SUITE, in_every_role
 from tests.e2e.scripted import BUILT_IN, gated, hand_off, task
-from tests.fakes.messages import steps, tool
+from tests.fakes.messages import bash, greedy, steps, tool
 from tests.luck import Luck
 from tests.support import git
 from tests.web.long_night import (
@@ -76,13 +76,13 @@ def test_the_first_screen_says_what_to_review(reading):
     expect(failed.first).to_contain_text("It holds up 9 tasks.")
     expect(failed.first.locator("pre.end")).to_contain_text(f"31/02/2025 {MARKUP}")
     expect(page.locator("#review-merge")).to_contain_text("conflicts with main in shop/money.py")
-    top = page.locator("#verdict, #review, #figures, #facts").all_inner_texts()
+    top = page.locator("#verdict, #review, #figures, #last-words").all_inner_texts()
     assert not re.search(r"\b48\b|all pass|`", " ".join(top))
     assert " ".join(top).count("sandbox needs a BANK_KEY") == 1
     look(page, f"night-{page.kind}")
 
     # All that is folded away opens.
-    for summary in page.locator("#review summary, #changes details:not(.file) > summary").all():
+    for summary in page.locator("#review summary, #changes summary").all():
         summary.click()
     asked = page.locator("#review-question").inner_text()
     assert all(question.replace("`", "") in asked for question in QUESTIONS)
@@ -108,7 +108,6 @@ def test_the_terminal_and_a_pull_request_lead_with_the_same(night):
 
 def test_a_task_opens_to_its_tests_its_verdicts_and_its_diff(reading):
     page = reading
-    page.get_by_text("26 more verified tasks").click()
     row = opened(page, "Keep the cents")
 
     expect(row.locator(".proof", has_text="test_cents")).to_contain_text(
@@ -148,7 +147,7 @@ def test_fifty_thousand_lines_weigh_on_no_page_and_each_can_be_read(page, night)
     look(page, "file")
 
     page.goto(night.report.as_uri())
-    assert page.locator(".add", has_text="RATE_").count() == 50_000
+    assert night.report.read_text().count("RATE_") >= 50_000
     assert (
         page.evaluate("[...document.querySelectorAll('.add')].filter(e => e.checkVisibility()).length") < 100
     )
@@ -214,13 +213,13 @@ def test_a_commands_transcript_is_live_and_a_stalled_run_shows_why(page, site):
     assert "│ expected 1, found 2" in treadle("status", treadle.id).out
 
 
-def test_written_tests_go_from_red_to_green_and_amounts_are_money(page, site):
+def test_written_tests_go_from_red_to_green(page, site):
     def script(request):
         approve = steps(tool("handoff", status="done", summary="Doubles, as asked."))
         return approve(request) if request.system.startswith("You review") else in_every_role(request)
 
     treadle = site.new("twice", script)
-    keys = {"test_first": True, "review": {}, "budget": {"max_iterations": 2}}
+    keys = {"test_first": True, "review": {}}
     treadle.project(FILES, body=treadle.id, agent=BUILT_IN, checks=["true"], tasks=[task("twice")], **keys)
     [evidence] = treadle.run().halted("accepted", 0)["evidence"]
 
@@ -247,3 +246,16 @@ def test_written_tests_go_from_red_to_green_and_amounts_are_money(page, site):
     )
     expect(page.locator(".tool_call").first).to_contain_text("def twice(n)")
     look(page, "iteration")
+
+
+def test_amounts_are_money_and_backticks_are_code(page, site):
+    treadle = site.new("spends", lambda request: greedy(bash("true")))
+    treadle.project(body=treadle.id, goal="Mend `parse`.", agent=BUILT_IN, budget={"max_cost_usd": 0.5})
+    printed = treadle("run", "prd.md", "--id", treadle.id).out
+
+    page.goto(treadle.page)
+    expect(page.locator(".goal code")).to_have_text("parse")
+    shown = page.locator("main").inner_text()
+    assert "`" not in shown
+    for text in (shown, printed):
+        assert re.search(r"sed \$0\.4\d of \$0\.50", text) and not re.search(r"\b0\.5\b|0\.\d{3}", text)

@@ -89,7 +89,7 @@ def _concern(concern: Concern, status: Status, width: int | None) -> Iterator[Ro
         yield concern.kind, one_line(concern.title, 500)
         return
     if concern.kind in ("dropped", "excused"):
-        yield concern.kind, one_line(", ".join(entry.subject for entry in concern.entries), 500)
+        yield concern.kind, one_line(", ".join(entry.subject for entry in concern.entries), 1_000)
         return
     for position, entry in enumerate(shown):
         line = one_line(entry.line, 600)

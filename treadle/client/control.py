@@ -140,10 +140,10 @@ class Control:
                 found[folder.run_id] = await self.status(folder.run_id)
         return sorted(found.values(), key=lambda s: s.started_at.timestamp() if s.started_at else 1e18)[::-1]
 
-    async def events(self, run_id: str) -> list[Event]:
+    async def events(self, run_id: str, without: Sequence[str] = ()) -> list[Event]:
         """All of them where the run's folder is here, and else the main ones."""
         if folder := await self.folder_of(run_id):
-            return await asyncio.to_thread(list, EventReader(folder).read())
+            return await asyncio.to_thread(list, EventReader(folder).read(without=without))
         return list(await self._digest_of(run_id).read())
 
     async def tasks(self, run_id: str) -> list[TaskLine]:
@@ -159,7 +159,11 @@ class Control:
     async def account(self, run_id: str) -> tuple[Status, list[Event], list[TaskLine]]:
         """All that a report tells of, down to whether the branch merges."""
         status = await self._outlooks.of(await self.status(run_id))
-        return status, await self.events(run_id), await self.tasks(run_id)
+        return (
+            status,
+            await self.events(run_id, without=("model_call", "tool_call")),
+            await self.tasks(run_id),
+        )
 
     async def folder_of(self, run_id: str) -> RunFolder | None:
         """The run's folder, if it is here and no other host has taken the run since."""

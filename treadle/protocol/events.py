@@ -184,6 +184,8 @@ class AcceptanceCheck(BaseEvent):
     flaky_tests: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     """The first 200 tests that failed."""
+    excused: bool = False
+    """It passed, because those failed at the baseline too."""
     output: str = ""
     """Of a check that failed, trimmed."""
     holdout: bool = False

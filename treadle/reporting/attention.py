@@ -144,7 +144,7 @@ def _dropped(story: Story) -> Iterator[Concern]:
 
 
 def _unverified(story: Story) -> Iterator[Concern]:
-    if story.halted and story.finished and any(row.role != "plan" for row in story.finished):
+    if story.halted and any(row.role != "plan" for row in story.finished):
         # Those that were begun have something to show.
         left = sorted(story.tasks.get("open", ()), key=lambda task: not task.iterations)
         yield from _counting("open", "open task", "", map(_of_task, left))
@@ -163,7 +163,10 @@ def _unsure(story: Story) -> Iterator[Concern]:
         )
         title = counted(total, "skipped test")
         yield Concern(kind="skipped", tone="warn", brief=title, title=title, entries=tuple(skipped))
-    excused = (Entry(subject=test) for test in status.excused)
+    # The status names only the first few.
+    checks = (one.latest for one in story.criteria if one.latest and one.latest.excused)
+    tests = sorted({test for check in checks for test in check.failures}) or status.excused
+    excused = (Entry(subject=test) for test in tests)
     yield from _counting("excused", "excused test", ", failing as at the start", excused)
 
 
@@ -184,7 +187,7 @@ def _counting(kind: Kind, noun: str, rest: str, entries: Iterable[Entry]) -> Ite
 
 def _of_task(task: TaskRow, remark: str = "") -> Entry:
     check = next(iter(task.failing), None)
-    fails = f"`{check.name}` fails: {how_it_went(check).removesuffix('.')}." if check else ""
+    fails = f"The check {check.name!r} fails: {how_it_went(check).removesuffix('.')}." if check else ""
     why = task.why if task.why.endswith((".", "?", "!", "…")) or not task.why else f"{task.why}."
     last = task.iterations[-1].number if task.iterations else None
     text = " ".join(filter(None, [why, fails, remark]))

@@ -60,11 +60,16 @@ class EventReader:
         self._path = folder.events
         self.offset = offset
 
-    def read(self, only: str = "") -> Iterator[Event]:
-        """Lines that lack the text `only`, such as the name of a kind of event, are not even parsed."""
+    def read(self, only: str = "", without: Iterable[str] = ()) -> Iterator[Event]:
+        """Lines that lack the text `only`, or are of a kind in `without`, are not even parsed."""
+        unwanted = tuple(f'{{"event": "{kind}"'.encode() for kind in without)
         for line in read_lines(self._path, self.offset):
             self.offset += len(line)
-            if only.encode() in line and (event := read_event(json.loads(line))):
+            if (
+                only.encode() in line
+                and not line.startswith(unwanted)
+                and (event := read_event(json.loads(line)))
+            ):
                 yield event
 
 

@@ -38,7 +38,7 @@ REPORT = Room(lines=100_000, of_one_file=100_000, coloured=8_000)
 class ShownFile:
     diff: FileDiff
     pages: list[Markup] = field(default_factory=list)
-    """None where there was no room for it."""
+    """Empty where there was no room for it."""
 
     @property
     def name(self) -> str:
@@ -70,6 +70,10 @@ class Diff:
         tests = [file for file in self.files if is_test(file.diff.path)]
         code = [file for file in self.files if not is_test(file.diff.path)]
         return [(name, files) for name, files in (("Tests", tests), ("Code", code)) if files]
+
+    @property
+    def is_cut(self) -> bool:
+        return any(file.size and not file.pages for file in self.files)
 
     @property
     def insertions(self) -> int:
