@@ -9,8 +9,9 @@ from treadle.git.trees import EXECUTABLE, Entry
 
 @pytest.fixture
 async def run(folder, tmp_path):
+    long = {"before": "same\n" * 20}
     return await Run.of(
-        folder, tmp_path / "repo", {"shared": "0\n", "gone": "x\n", "link": "a\n", "go": "b\n"}
+        folder, tmp_path / "repo", {**long, "shared": "0\n", "gone": "x\n", "link": "a\n", "go": "b\n"}
     )
 
 
@@ -46,6 +47,8 @@ async def test_any_name_and_any_kind_of_file_has_its_own_patch(run):
     edits = {
         odd: b"diff --git a/x b/x\r\n@@ -1 +1 @@\r\n",
         "gone": None,
+        "before": None,
+        "after": b"same\n" * 20 + b"more\n",
         "image": b"\0\1",
         "empty": b"",
         "link": Entry("120000", entries["go"].oid),
@@ -57,9 +60,10 @@ async def test_any_name_and_any_kind_of_file_has_its_own_patch(run):
     assert {file.path: changed_lines(patch) for file, patch in patches.items()} == {
         odd: ["+diff --git a/x b/x\r", "+@@ -1 +1 @@\r"],
         "gone": ["-x"],
+        "after": ["+more"],
         "image": [],
         "empty": [],
         "link": ["-a", "+b"],
         "go": [],
     }
-    assert found[span]["image"].binary and found[nothing] == {}
+    assert found[span]["image"].binary and found[span]["after"].was == "before" and found[nothing] == {}

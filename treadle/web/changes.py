@@ -52,7 +52,16 @@ class ShownFile:
     def remark(self) -> str:
         old, new = self.diff.old, self.diff.new
         what = "new" if not old else "deleted" if not new else f"mode {new.mode}" * (old.mode != new.mode)
-        return ", ".join(filter(None, [what, "binary" * self.diff.binary]))
+        return ", ".join(
+            filter(
+                None,
+                [
+                    self.diff.was and f"was {visible(redact(self.diff.was))}",
+                    what,
+                    "binary" * self.diff.binary,
+                ],
+            )
+        )
 
     @property
     def query(self) -> str:
