@@ -144,12 +144,13 @@ class Control:
         """All of them where the run's folder is here, and else the main ones."""
         if folder := await self.folder_of(run_id):
             return await asyncio.to_thread(list, EventReader(folder).read(without=without))
-        return list(await self._digest_of(run_id).read())
+        # The server may have forgotten a run whose status is still in a folder here.
+        return list(await self._digest_of(run_id).read()) if await self._describe(run_id) else []
 
     async def tasks(self, run_id: str) -> list[TaskLine]:
         """Away from the run's folder, only the tasks that have changed are known."""
         folder = await self.folder_of(run_id)
-        if folder and (state := load_checkpoint(folder)):
+        if folder and folder.prd.exists() and (state := load_checkpoint(folder)):
             return plan.lines(frozen_run(folder).prd.tasks, state.standing.tasks)
         changes = [event for event in await self.events(run_id) if isinstance(event, TaskChanged)]
         return list(
