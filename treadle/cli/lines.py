@@ -70,7 +70,8 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
         case e.TaskChanged():
             # Why it has no tests was said when its test writer gave none.
             was_said = event.evidence and event.evidence.why_untested
-            why = f" ({event.why})" if event.why and not was_said else ""
+            reason = event.why.removeprefix(f"Task {event.task_id}: ")
+            why = f" ({reason})" if reason and not was_said else ""
             task, state = _task(event.task_id, event.title), event.status.replace("_", " ")
             return _note(f"{task[0].upper()}{task[1:]} is {state}: {event.title}{why}")
         case e.Planned():

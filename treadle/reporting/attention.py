@@ -187,7 +187,11 @@ def _counting(kind: Kind, noun: str, rest: str, entries: Iterable[Entry]) -> Ite
 
 def _of_task(task: TaskRow, remark: str = "") -> Entry:
     check = next(iter(task.failing), None)
-    fails = f"The check {check.name!r} fails: {how_it_went(check).removesuffix('.')}." if check else ""
+    fails = (
+        f"The check {one_line(check.name, 40)!r} fails: {how_it_went(check).removesuffix('.')}."
+        if check
+        else ""
+    )
     why = task.why if task.why.endswith((".", "?", "!", "…")) or not task.why else f"{task.why}."
     last = task.iterations[-1].number if task.iterations else None
     text = " ".join(filter(None, [why, fails, remark]))
