@@ -114,6 +114,9 @@ async def _disk() -> Finding:
     free = shutil.disk_usage(folder).free
     level = judge_disk(free)
     remedy = None if level == "ok" else "Type `treadle clean`, or set TREADLE_HOME to a larger disk."
+    if level == "ok" and " " in str(folder):
+        level = "warning"
+        remedy = "A space in that path breaks make and node-gyp. Set TREADLE_HOME to a folder without one."
     return Finding(level=level, found=f"{free / _GIB:,.1f} GiB free in {folder}", remedy=remedy)
 
 

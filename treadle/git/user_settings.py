@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 from subprocess import CompletedProcess
 
 from treadle.git.command import git, line, records
+from treadle.storage.folder import home
 from treadle.storage.frozen import GitSettings
 
 
@@ -39,11 +42,17 @@ async def read_settings(top: Path | None) -> GitSettings:
         autocrlf=is_on("core.autocrlf"),
         crlf=config.get("core.eol", "").lower() == "crlf",
         file_mode=is_on("core.filemode", True),
-        ignore_case=is_on("core.ignorecase"),
-        precompose_unicode=is_on("core.precomposeunicode"),
+        ignore_case=is_on("core.ignorecase") or ignores_case(home()),
+        precompose_unicode=is_on("core.precomposeunicode", sys.platform == "darwin"),
         # An extension is a further filter, which may be what encrypts the files.
         lfs=bool(shutil.which("git-lfs")) and not any(key.startswith("lfs.extension.") for key in config),
     )
+
+
+def ignores_case(folder: Path) -> bool:
+    """Of its file system. A URL has no setting to say so, and a checkout may lie on another."""
+    with tempfile.NamedTemporaryFile(prefix="case-", dir=folder) as file:
+        return Path(folder, Path(file.name).name.upper()).exists()
 
 
 async def common_folder(repository: Path) -> Path | None:

@@ -2,11 +2,12 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import platformdirs
+from platformdirs.unix import Unix
 
 from treadle.errors import TreadleError
 from treadle.protocol.keys import RoleName, role_suffix, try_suffix
@@ -17,10 +18,16 @@ _RUN_ID = re.compile(r"[A-Za-z0-9](?!.*\.\.)[A-Za-z0-9._-]{0,99}(?<!\.)(?<!\.loc
 
 def home() -> Path:
     """`TREADLE_HOME`, made private to the user if it is new."""
-    path = Path(os.environ.get("TREADLE_HOME") or platformdirs.user_data_dir("treadle"))
+    path = Path(os.environ.get("TREADLE_HOME") or default_home(sys.platform))
     path = path.expanduser().resolve()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
+
+
+def default_home(platform: str) -> Path:
+    """Not where macOS keeps such data: the space in that path breaks make and node-gyp in a working copy."""
+    usual, earlier = Unix("treadle").user_data_path, Path.home() / "Library/Application Support/treadle"
+    return earlier if platform == "darwin" and earlier.is_dir() and not usual.exists() else usual
 
 
 def branch_of(run_id: str) -> str:

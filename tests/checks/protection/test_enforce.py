@@ -1,6 +1,7 @@
 import json
 import tomllib
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,32 @@ async def test_a_folder_in_place_of_a_test_and_a_file_in_place_of_its_folder_go(
         "tests/data": "",
     }
     assert (await run.protect(swapped)).tree == await run.tree({})
+
+
+async def test_no_twin_in_another_case_overwrites_a_protected_file(start):
+    files = {**TESTED, "tests/test_é.py": "old", "pyproject.toml": "[project]\n[tool.pytest]\na = 1\n"}
+    run = await start({**files, "schema/a.sql": "", "ci": ""}, "pytest", protected=["schema/**", "/ci"])
+    twins = [
+        "tests/Test_App.py",
+        "TESTS/test_app.py",
+        "tests/test_e\u0301.py",
+        "tests/Data",
+        "CI/x",
+        "Schema/b",
+    ]
+    free = ["App.py", "Tests/test_new.py", "Conftest.py"]
+    assert await dropped_of(run, *twins, *free) == set(twins)
+
+    renamed = await run.protect({"pyproject.toml": None, "PyProject.toml": "[tool.pytest]\na = 2\n"})
+    assert renamed.tree == await run.tree({})
+    assert "it is pyproject.toml, which is protected" in renamed.drops[0].why
+
+
+async def test_where_case_is_ignored_no_spelling_adds_a_runners_settings(start):
+    (Path.home() / ".gitconfig").write_text("[core]\nignoreCase = true\n")
+    run = await start(TESTED, "pytest")
+    added = ["Conftest.py", "Docs/PYTEST.INI", "PyProject.toml"]
+    assert await dropped_of(run, *added, "README.md") == set(added)
 
 
 async def test_patterns_add_and_release(start):

@@ -8,14 +8,17 @@ from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.edited_tests import content_of, refusals
 from treadle.checks.protection.partial_files import restore_parts
 from treadle.checks.protection.rules import HOOK_WORDS, Rules, adds_hook, leads_outside
+from treadle.checks.protection.twins import twins_among
 from treadle.git.command import records
 from treadle.git.conversions import Conversions, is_attributes
 from treadle.git.copies.cleanup import parents
 from treadle.git.store import Store
 from treadle.git.trees import EXECUTABLE, FILE, SYMLINK, Change, Entry
 from treadle.protocol.drops import PROTECTED, Drop
+from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
+from treadle.storage.frozen import frozen_run
 from treadle.storage.pins import load_record
 
 Replacement = Entry | bytes | None
@@ -64,6 +67,11 @@ async def protect(folder: RunFolder, start: str, tree: str, asked: Collection[st
         altered = await Conversions(store).altered(start, tree)
         if any(rules.protects(path) or rules.parts_of(path) for path in altered if not rules.releases(path)):
             edits |= {change.path: change.old for change in attributes}
+    for path, twin in (await _twins(store, rules, pins, start, changes)).items():
+        if edits.get(path, b"") is not None:
+            edits[path], why[path] = None, f"where case is ignored it is {one_line(twin)}, which is protected"
+            # If it was a renaming, no part of the file is lost.
+            edits |= {gone.path: gone.old for gone in changes if gone.path == twin and not gone.new}
     if not edits:
         return Protected(tree=tree)
     edits |= dict.fromkeys(_in_the_way({path for path, kept in edits.items() if kept is not None}, changes))
@@ -71,6 +79,24 @@ async def protect(folder: RunFolder, start: str, tree: str, asked: Collection[st
         tree=await store.edit(tree, edits),
         drops=tuple(Drop(path=path, why=why.get(path, PROTECTED)) for path in sorted(edits)),
     )
+
+
+async def _twins(
+    store: Store, rules: Rules, pins: Collection[str], start: str, changes: list[Change]
+) -> dict[str, str]:
+    if not (new := [c.path for c in changes if not c.old and not rules.releases(c.path)]):
+        return {}
+    run = frozen_run(store.folder)
+    written = {*pins, *(path for tests in run.loaded.preparation.tests.values() for path in tests.files)}
+
+    def is_guarded(path: str) -> bool:
+        return not rules.releases(path) and bool(
+            path in written or rules.protects(path) or rules.parts_of(path)
+        )
+
+    known = [*await store.entries(start), *rules.files]
+    ignores_case = run.origin.settings.ignore_case
+    return await asyncio.to_thread(twins_among, new, known, is_guarded, ignores_case=ignores_case)
 
 
 async def _is_open(conflict: Change, rules: Rules, store: Store, tree: str) -> bool:
