@@ -85,6 +85,33 @@ async def test_it_works_as_an_ordinary_user_and_its_steps_are_on_record(start, k
     assert (spend.cost, spend.tokens, spend.cost_status) == (fake.billed_cost, fake.billed_tokens, "exact")
 
 
+@both
+async def test_it_works_under_the_systems_own_sandbox(start, kind, monkeypatch, tmp_path):
+    monkeypatch.setenv("TREADLE_SANDBOX", "native")
+    script = steps(bash(f"cat > inside <<END\nmade\nEND\ntouch $TMPDIR/own {tmp_path}/outside"))
+    session, fake = await start(kind, script)
+
+    assert (await run_outside(session)).how is How.FINISHED
+
+    assert (session.copy.root / "inside").read_text() == "made\n"
+    assert fake.requests[-1].last_result.count("Permission denied") == 1
+    assert not (tmp_path / "outside").exists()
+
+
+async def test_with_no_sandbox_of_ours_codex_keeps_its_own(start, tmp_path):
+    # It leaves /tmp open, where the test's folders lie.
+    args = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
+    script = steps(
+        bash(f"""touch inside {tmp_path}/outside; echo '{{"status": "done"}}' >$TREADLE_HANDOFF_FILE""")
+    )
+    session, _ = await start("codex", script, sandbox="off", agent={"args": args})
+
+    assert (await run_outside(session)).how is How.FINISHED
+
+    assert (session.copy.root / "inside").exists() and not (tmp_path / "outside").exists()
+    assert handoff_of(session.journal).status == "done"
+
+
 async def test_claude_code_can_hand_off_with_its_file_tool(start):
     def script(request):
         path = request.prompt.rpartition("TREADLE_HANDOFF_FILE is ")[2].strip()

@@ -72,7 +72,7 @@ class Codex(Headless):
         self._total: Json = {}
 
     def invocation(self, gateway: Gateway | None) -> Invocation:
-        config: dict[str, object] = dict(_ALWAYS)
+        config: dict[str, object] = {**_ALWAYS, **({} if self.is_confined else self._own_sandbox())}
         if self.agent.effort:
             config["model_reasoning_effort"] = self.agent.effort
         if gateway:
@@ -93,12 +93,28 @@ class Codex(Headless):
         argv = [
             *(self.product.find(), "exec", "--json", "--model", self.session.model, "--skip-git-repo-check"),
             # Its own sandbox cannot start inside treadle's.
-            "--dangerously-bypass-approvals-and-sandbox",
-            *(f"--config={key}={json.dumps(value)}" for key, value in config.items()),
+            *(["--dangerously-bypass-approvals-and-sandbox"] if self.is_confined else []),
+            *(f"--config={key}={json.dumps(value, ensure_ascii=False)}" for key, value in config.items()),
             *self.agent.args,
         ]
         env = {self.product.home_variable: str(self.settings)}
         return Invocation(argv, env, () if gateway else self.login_hosts)
+
+    def _own_sandbox(self) -> dict[str, object]:
+        """As settings, which `args` can overrule. Its network is all or nothing."""
+        box = self.session.box
+        writable = [
+            box.root,
+            box.scratch,
+            *(box.root / Path(path).expanduser() for path in box.settings.write),
+        ]
+        return {
+            "sandbox_mode": "workspace-write",
+            "approval_policy": "never",
+            "sandbox_workspace_write.writable_roots": list(map(str, writable)),
+            "sandbox_workspace_write.network_access": box.settings.mode == "off"
+            or bool(box.settings.network),
+        }
 
     def take(self, event: Json) -> None:
         match event:

@@ -39,6 +39,8 @@ class Program(ABC):
         self.trace = Trace(session, attempt=self.own_scratch.name)
         self.reported: Ending | None = None
         """How the program itself says that it ended."""
+        self.is_confined = True
+        """Whether it runs in a sandbox of treadle's. Known by the time of `invocation`."""
 
     @property
     def has_newer_sign_in(self) -> bool:

@@ -10,6 +10,7 @@ from treadle.agents.outside.handoff_file import BadHandoff, read_handoff
 from treadle.agents.outside.program import Program
 from treadle.agents.session import CutShort, Session
 from treadle.agents.snapshots import changing_files
+from treadle.process.sandbox.levels import level_of
 from treadle.process.spawn import Command, Finished, spawn
 from treadle.protocol.ending import OUT_OF_TIME, Ending, How
 from treadle.storage.deep_folders import discard
@@ -74,6 +75,7 @@ async def _supervise(program: Program, gateway: Gateway | None) -> Finished | En
 
 async def _start(program: Program, gateway: Gateway | None) -> Finished:
     session, assignment = program.session, program.session.assignment
+    program.is_confined = await level_of(session.box.settings) is not None
     invocation = program.invocation(gateway)
     prompt, prompt_file = program.prompt.encode(errors="replace"), program.own_scratch / "prompt.md"
     prompt_file.write_bytes(prompt)
