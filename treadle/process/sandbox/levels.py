@@ -28,10 +28,11 @@ _LIMITS = {
     "Seatbelt": "commands can see which files exist, look up host names, and reach a server on localhost "
     "that is another user's or starts after they do. They have $TMPDIR in place of /tmp.",
 }
+# One command, even where a run's warning is shown on one line.
 _APPARMOR = """AppArmor forbids its user namespaces. To allow them, type:
-  sudo apt install bubblewrap
-  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' \\
-    | sudo tee /etc/apparmor.d/bwrap
+  sudo apt install bubblewrap &&
+  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' |
+  sudo tee /etc/apparmor.d/bwrap &&
   sudo apparmor_parser -r /etc/apparmor.d/bwrap"""
 _NAMESPACES = "It needs user namespaces, which containers forbid; docs/security.md says how to allow them."
 
