@@ -1,142 +1,145 @@
-"""What every kind of agent must do, through the real `treadle run`, judged by the fake provider's bill."""
+"""What every kind of agent must do, in every role, judged by its files and the fake provider's bill.
+
+A real program takes seconds to start, so each turn here proves as much as one turn can.
+"""
 
 import json
 import shlex
+from collections import Counter
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
+from tests.agents.builtin.rig import drive
+from tests.agents.lineup import LINEUP
 from tests.e2e.harness import count_reaches
-from tests.fakes.messages import bash, greedy, hang, http_error, say, steps, tool
+from tests.fakes.messages import bash, greedy, hang, http_error, steps, tool
 from tests.support import need, wait_for
 from treadle.agents.kinds import KINDS
-from treadle.agents.outside.products import product_of
+from treadle.agents.outside.runner import run_outside
+from treadle.agents.session import handoff_of
+from treadle.prompts.roles import ROLES
+from treadle.protocol.ending import How
+from treadle.storage.meter import spend_of
 
 pytestmark = pytest.mark.offline
+A_TEST = """mkdir tests; echo 'python -c "assert len(open(\\"count.txt\\").read()) == 4"' > tests/n.sh"""
 COUNT = bash("echo one >> count.txt")
 
 
-@pytest.fixture(params=list(KINDS))
-def kind(request):
-    if product := product_of(KINDS[request.param]):
-        need(product.program)
-    return request.param
+@pytest.fixture(params=LINEUP)
+def entrant(request):
+    if program := LINEUP[request.param].program:
+        need(program)
+    return LINEUP[request.param]
 
 
 @pytest.fixture
-def project(treadle, provider, kind):
-    """Sets up a PRD that one line in count.txt meets, and gives the fake that answers with `script`."""
+def hands_off(entrant):
+    def reply(status="done", summary="So.", **more):
+        note = {"status": status, "summary": summary, **more}
+        write = bash(f'echo {shlex.quote(json.dumps(note))} > "$TREADLE_HANDOFF_FILE"')
+        return tool("handoff", **note) if entrant.is_builtin else write
 
-    def set_up(script, *, bytes_per_token=4, **keys):
-        name = KINDS[kind].provider or "anthropic"
-        fake = provider(name, script, bytes_per_token=bytes_per_token)
-        treadle.env[f"{name.upper()}_BASE_URL"] = fake.url
-        files = {"count.txt": "", "agent.py": Path(__file__).with_name("tiny_agent.py").read_text()}
-        agent = "python -I agent.py" if kind == "command" else {"kind": kind}
-        treadle.project(files, agent=agent, checks=[count_reaches(1)], sandbox={"mode": "required"}, **keys)
-        return fake
-
-    return set_up
+    return reply
 
 
-def test_it_edits_a_file_and_is_accepted(treadle, project):
-    fake = project(steps(COUNT, say("Counted one.")))
-    result = treadle.run()
+@pytest.fixture
+def take_turn(entrant, iteration):
+    """One turn, with no run around it. What a run makes of an ending is the same for every kind."""
 
-    halt = result.halted("accepted", 0)
-    assert treadle.delivered("count.txt") == "one"
-    assert (halt["iter"], halt["last_summary"], halt["cost_status"]) == (1, "Counted one.", "exact")
-    assert (halt["cost_usd"], halt["tokens_used"]) == (float(fake.billed_cost), fake.billed_tokens)
-    assert len(result.of("model_call")) - len(fake.reminders) == len(fake.requests) == 2
+    async def take(**options):
+        session = await iteration(entrant.agent, files={"app.py": "", **entrant.files}, **options)
+        return session, await (drive if entrant.is_builtin else run_outside)(session)
 
-
-def test_a_greedy_model_takes_it_to_the_cap_and_no_further(treadle, project):
-    budget = {"max_cost_usd": 1, "max_tokens_per_iteration": 1_000_000}
-    fake = project(lambda request: greedy(), bytes_per_token=1, budget=budget)
-
-    halt = treadle.run().halted("cost_cap", 3)
-
-    longest_input = max(len(json.dumps(request.body)) for request in fake.requests) + 5_000
-    assert 1 - longest_input * Decimal("2.5e-6") < fake.billed_cost <= 1
-    assert halt["cost_usd"] == float(fake.billed_cost)
+    return take
 
 
-def test_a_kill_ends_its_processes_and_keeps_its_work(treadle, project):
-    fake = project(steps(bash("echo half > draft.txt; trap '' TERM; setsid sleep 600 & sleep 600")))
+def test_every_kind_is_in_the_lineup():
+    assert {entrant.agent["kind"] for entrant in LINEUP.values()} == set(KINDS)
+
+
+def test_it_plays_every_role_of_a_run_through_a_kill_and_a_crash(treadle, provider, entrant, hands_off):
+    ruled = [bash("touch forbidden"), bash("touch risky")] if entrant.obeys_rules else []
+    turns = [
+        steps(bash("touch plan.txt"), hands_off(tasks=[{"id": "count", "title": "Count one"}])),
+        steps(bash(A_TEST), hands_off(checks=["sh tests/n.sh"])),
+        steps(*ruled, bash("echo half > draft.txt; trap '' TERM; setsid sleep 600 & sleep 600")),
+        steps(COUNT, hang(hands_off(summary="Counted one."))),
+        steps(bash("touch meddled; cat count.txt"), hands_off()),
+    ]
+    fake = provider(entrant.provider, lambda request: turns[len(treadle.events("iter_started")) - 1](request))
+    treadle.env[f"{entrant.provider.upper()}_BASE_URL"] = fake.url
+    treadle.project(
+        {"count.txt": "", **entrant.files},
+        agent=entrant.agent,
+        checks=[count_reaches(1)],
+        sandbox={"mode": "required"},
+        policy={"deny": ["touch forbidden"], "confirm": ["touch risky"]},
+        plan=True,
+        test_first=True,
+        review=True,
+    )
+
     running = treadle.start_run()
-    wait_for(lambda: len(treadle.sleepers()) == 2)
 
+    def reached(condition):
+        wait_for(lambda: condition() or running.process.poll() is not None, 150)
+        assert condition(), running.finish().halt
+
+    if ruled:
+        reached(lambda: treadle.events("approval_requested"))
+        wait_for(lambda: treadle("approve", treadle.id).code == 0)
+    reached(lambda: len(treadle.sleepers()) == 2)
     running.process.terminate()
 
-    running.finish().halted("killed", 6)
+    killed = running.finish().halted("killed", 6)
     assert treadle.processes() == []
-    assert treadle.delivered("draft.txt") == "half"
-    assert len(fake.requests) == 1
+    assert (killed["cost_usd"], killed["tokens_used"]) == (float(fake.billed_cost), fake.billed_tokens)
+    assert (killed["cost_status"], len(treadle.events("model_call"))) == ("exact", len(fake.requests))
+    stopped = [(call["gate"], call["rule"]) for call in treadle.events("tool_call") if call["rule"]]
+    assert stopped == ([("denied", "touch forbidden"), ("approved", "touch risky")] if ruled else [])
 
-
-def test_after_a_crash_it_resumes_with_no_edit_doubled_and_no_spend_forgotten(treadle, project):
-    fake = project(steps(COUNT, hang(say("Counted one."))))
-    running = treadle.start_run()
-    wait_for(lambda: len(fake.requests) == 2)
-
+    calls = len(fake.requests)
+    running = treadle.start("resume", treadle.id, "--json")
+    reached(lambda: len(fake.requests) == calls + 2)
     running.crash()
     wait_for(lambda: not treadle.processes())
     fake.release()
 
     halt = treadle.resume().halted("accepted", 0)
-    assert treadle.delivered("count.txt") == "one"
-    assert (halt["iter"], halt["cost_status"]) == (1, "estimated")
-    assert halt["cost_usd"] >= fake.billed_cost
+    kept = ["count.txt", "draft.txt", *(["risky"] if ruled else []), "tests/n.sh"]
+    assert (halt["diff"]["paths"], treadle.delivered("count.txt")) == (kept, "one")
+    assert (halt["tasks"]["verified"], halt["last_summary"]) == (1, "Counted one.")
+    assert halt["cost_status"] == "estimated" and halt["cost_usd"] >= fake.billed_cost
+    assert Counter(turn["role"] for turn in treadle.events("iter_started")) == Counter([*ROLES, "work"])
+    assert {call["role"] for call in treadle.events("model_call")} == set(ROLES)
+    assert treadle.events("notice")[-1]["text"] == "The reviewer approved the work."
 
 
-def test_an_error_ends_one_iteration_and_a_refusal_the_run(treadle, project):
-    def script(request):
-        if len(treadle.events("iter_started")) == 1:
-            return http_error(400, "invalid_request_error", message="Not today.")
-        return http_error(402, "billing_error", message="No credit left.")
-
-    project(script)
-    result = treadle.run()
-
-    assert "No credit left." in result.halted("provider_error", 7)["detail"]
-    first = result.of("iter_completed")[0]
-    assert first["ending"] == "provider_failed"
-    assert "Not today." in first["detail"]
-
-
-def test_it_gives_up_and_says_why(treadle, project, kind):
-    note = {"status": "blocked", "summary": "The schema is missing."}
-    write = bash(f'echo {shlex.quote(json.dumps(note))} > "$TREADLE_HANDOFF_FILE"')
-    project(steps(tool("handoff", **note) if KINDS[kind].builtin else write))
-
-    assert "The schema is missing." in treadle.run().halted("blocked", 8)["detail"]
-
-
-def test_it_plans_writes_tests_and_works_under_one_budget(treadle, project, kind):
-    def hands_off(**note):
-        note = {"status": "done", "summary": "So.", **note}
-        write = bash(f'echo {shlex.quote(json.dumps(note))} > "$TREADLE_HANDOFF_FILE"')
-        return tool("handoff", **note) if KINDS[kind].builtin else write
-
-    a_test = (
-        'mkdir tests; echo \'test $(python -c "print(len(open(\\"count.txt\\").read()))") = 4\' > tests/n.sh'
+async def test_a_greedy_model_takes_it_to_the_cap_and_no_further(provider, entrant, take_turn, hands_off):
+    gives_up = hands_off("blocked", "The schema is missing.")
+    fake = provider(
+        entrant.provider, lambda request: greedy(None if request.step else gives_up), bytes_per_token=1
     )
-    turns = {
-        "You plan": [bash("touch plan.txt"), hands_off(tasks=[{"id": "count", "title": "Count one"}])],
-        "You write the tests": [bash(a_test), hands_off(checks=["sh tests/n.sh"])],
-        "You are one iteration": [COUNT, hands_off()],
-    }
 
-    def script(request):
-        return steps(*next(turn for words, turn in turns.items() if words in json.dumps(request.body)))(
-            request
-        )
+    session, ending = await take_turn(cost="1")
 
-    fake = project(script, plan=True, test_first=True)
-    result = treadle.run()
+    assert (ending.how, ending.short_of) == (How.ALLOWANCE, "cost")
+    longest_input = max(len(json.dumps(request.body)) for request in fake.requests) + 5_000
+    assert 1 - longest_input * Decimal("2.5e-6") < fake.billed_cost <= 1
+    assert spend_of(session.journal).cost == fake.billed_cost
+    handoff = handoff_of(session.journal)
+    assert (handoff.status, handoff.summary) == ("blocked", "The schema is missing.")
 
-    halt = result.halted("accepted", 0)
-    assert {call["role"] for call in result.of("model_call")} == {"plan", "test", "work"}
-    assert (halt["tasks"]["verified"], halt["cost_usd"]) == (1, float(fake.billed_cost))
-    assert halt["diff"]["paths"] == ["count.txt", "tests/n.sh"]
+
+@pytest.mark.parametrize(
+    ("status", "kind", "how"),
+    [(400, "invalid_request_error", How.PROVIDER_FAILED), (402, "billing_error", How.PROVIDER_REFUSED)],
+    ids=["error", "refusal"],
+)
+async def test_an_error_is_told_from_a_refusal(provider, entrant, take_turn, status, kind, how):
+    provider(entrant.provider, lambda request: http_error(status, kind, message="Not today."))
+    _, ending = await take_turn()
+    assert (ending.how, ending.transient) == (how, False)
+    assert "Not today." in ending.detail

@@ -1,12 +1,18 @@
 """The effects of one agent's turn."""
 
+import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+
+from temporalio import activity
+from temporalio.service import RPCError
 
 from treadle.activities.briefing import brief
 from treadle.activities.crashed_work import keep_crashed_work, offer_crashed_work
 from treadle.activities.outages import seconds_left_before_the_outage, wait_out
 from treadle.activities.starts import role_for, start_of
 from treadle.activities.work import Start, copy_of, journal_for, work_of
+from treadle.agents.approvals import Approvals, hand_over
 from treadle.agents.builtin import model, tools
 from treadle.agents.builtin.record import steps_of
 from treadle.agents.outside.runner import run_outside
@@ -16,11 +22,11 @@ from treadle.agents.snapshots import keep_snapshot, mend
 from treadle.core.assignment import Assignment
 from treadle.core.ladder import can_climb
 from treadle.prompts.roles import ROLES
-from treadle.protocol.activities import Begun, StepCall, Turn
+from treadle.protocol.activities import Begun, Done, StepCall, Turn
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import Intervention, IterStarted, Notice
 from treadle.protocol.handoff import Handoff
-from treadle.protocol.steps import LONGEST_BACK_OFF, ModelStep, ToolStep
+from treadle.protocol.steps import LONGEST_BACK_OFF, ApprovalRequest, Decision, ModelStep, ToolStep
 from treadle.protocol.value import Value
 from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
@@ -77,12 +83,17 @@ async def call_model(folder: RunFolder, call: StepCall) -> ModelStep:
 
 
 async def call_tool(folder: RunFolder, call: StepCall) -> ToolStep:
-    if decision := call.decision:
-        action = Intervention(
-            action="approve" if decision.approved else "deny", actor=decision.actor, text=decision.request
-        )
-        emit(folder, f"decision/{decision.request}", action)
+    if call.decision:
+        _log(folder, call.decision)
     return await tools.call_tool(_session(folder, call), call.step, call.index, call.decision)
+
+
+async def pass_decision(folder: RunFolder, call: StepCall) -> Done:
+    """To an outside agent, which is waiting for it in `run_agent`."""
+    assert call.decision
+    _log(folder, call.decision)
+    hand_over(journal_of(folder, call.iteration, call.role, call.try_number), call.decision)
+    return Done()
 
 
 async def run_agent(folder: RunFolder, call: StepCall) -> Ending:
@@ -93,6 +104,22 @@ async def run_agent(folder: RunFolder, call: StepCall) -> Ending:
         notice = Notice(level="info", text=f"The agent's usage limit is reached. Sleeping{until}.")
         emit(folder, f"{journal.directory.name}/limit/{call.round}", notice)
     return ending
+
+
+def _log(folder: RunFolder, decision: Decision) -> None:
+    action = Intervention(
+        action="approve" if decision.approved else "deny", actor=decision.actor, text=decision.request
+    )
+    emit(folder, f"decision/{decision.request}", action)
+
+
+async def _signal_the_turn(signal: str, argument: ApprovalRequest | Decision) -> None:
+    """An agent works on while Temporal is away, so its request waits for Temporal's return."""
+    turn = activity.client().get_workflow_handle(activity.info().workflow_id or "")
+    while True:
+        with suppress(RPCError):
+            return await turn.signal(signal, argument)
+        await asyncio.sleep(1)
 
 
 async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment:
@@ -148,6 +175,7 @@ async def _run_from_the_start(folder: RunFolder, call: StepCall) -> Ending:
     if crashed := session.journal.get(key, _Round):
         # A run that was killed meanwhile commits what the crashed attempt had done.
         raise_if_stopped(folder)
+        await Approvals(session.journal, _signal_the_turn).withdraw("a restart")
         if crashed.running:
             await keep_crashed_work(session, start, crashed.tree)
         session.journal.put(key, crashed.but(running=False))
@@ -180,4 +208,5 @@ def _session(folder: RunFolder, call: StepCall) -> Session:
         meter=Meter(folder, journal, assignment.allowance),
         deadline=call.deadline,
         started_at=call.started_at,
+        approvals=Approvals(journal, _signal_the_turn),
     )

@@ -144,11 +144,6 @@ def shown_path(path: str) -> str:
     return repr(path) if "\n" in path else path
 
 
-def marked(sign: str, text: str | None) -> str:
-    """The lines of an edit, each after a line break and its sign."""
-    return "".join(f"\n{sign}{line}" for line in text.split("\n")) if text else ""
-
-
 def _structure(text: str) -> list[str]:
     return _MEANS_SOMETHING_TO_A_SHELL.findall(text)
 

@@ -31,4 +31,5 @@ KINDS = {
     "claude-code": Kind("anthropic", "sonnet", program="treadle.agents.outside.claude_code:ClaudeCode"),
     "codex": Kind("openai", "sol", program="treadle.agents.outside.codex:Codex"),
     "command": Kind(None, program="treadle.agents.outside.command:CommandAgent"),
+    "acp": Kind(None, program="treadle.agents.outside.acp.agent:AcpAgent"),
 }

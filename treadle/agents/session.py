@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from treadle.agents.approvals import Approvals
 from treadle.core.assignment import Assignment
 from treadle.core.prices import model_of
 from treadle.git.copies.working_copy import WorkingCopy
@@ -45,11 +46,14 @@ class Session:
     deadline: datetime
     """When the iteration's time is up, but for suspensions since `started_at`."""
     started_at: datetime | None = None
+    approvals: Approvals | None = None
+    """For an outside agent. The built-in one waits between its steps."""
 
     @property
     def seconds_left(self) -> float:
         slept = seconds_suspended(self.started_at) if self.started_at else 0
-        return (self.deadline - datetime.now(UTC)).total_seconds() + slept
+        waited = self.approvals.seconds_waited if self.approvals else 0
+        return (self.deadline - datetime.now(UTC)).total_seconds() + slept + waited
 
     @property
     def box(self) -> Box:

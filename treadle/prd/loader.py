@@ -100,7 +100,10 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
         if agent.traits.runs_command and not agent.command:
             yield where, f"`kind: {agent.kind}` needs a `command`."
         if agent.command and not agent.traits.runs_command:
-            yield (*where, "command"), f"only `kind: command` runs a command, and this is {agent.kind}."
+            yield (
+                (*where, "command"),
+                f"only `kind: command` and `kind: acp` run a command, and this is {agent.kind}.",
+            )
         if agent.traits.builtin and agent.auth == "login":
             yield (
                 (*where, "auth"),

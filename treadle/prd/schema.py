@@ -153,7 +153,7 @@ class Agent(Section):
         default="key", description="`login` uses the agent program's own subscription, unmetered."
     )
     command: Annotated[Script | None, EMPTY_IS_NONE] = Field(
-        default=None, description="The shell command of a `command` agent. It implies that kind."
+        default=None, description="What starts an `acp` agent, or a `command` agent, which is the default."
     )
     args: Annotated[tuple[str, ...], ONE_OR_MANY] = Field(
         default=(), description="Further arguments for Claude Code or Codex."
@@ -347,7 +347,9 @@ class Prd(Section):
     escalation: Escalation = Field(default=Escalation(), description="What to do when the work is stuck.")
     agent: Agent = Field(default=Agent(), description="Who does the work.")
     sandbox: Sandbox = Field(default=Sandbox(), description="What commands may reach.")
-    policy: Policy = Field(default=Policy(), description="Rules for the built-in agent's commands.")
+    policy: Policy = Field(
+        default=Policy(), description="Rules for tool calls of the built-in agent and ACP agents."
+    )
     review: Annotated[Review | None, BeforeValidator(_review_switch)] = Field(
         default=None, description="An agent that changes nothing, and can send work back."
     )

@@ -7,7 +7,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from treadle.protocol.activities import BEGIN, CALL_MODEL, CALL_TOOL, RUN_AGENT, StepCall, Turn
+from treadle.protocol.activities import BEGIN, CALL_MODEL, CALL_TOOL, PASS_DECISION, RUN_AGENT, StepCall, Turn
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.request import TURN_WORKFLOW
 from treadle.protocol.steps import LONGEST_BACK_OFF, MOST_STEPS, ApprovalRequest, Decision, ModelStep
@@ -23,6 +23,7 @@ class AgentTurn:
     def __init__(self, turn: Turn) -> None:
         self._stopped = False
         self._decisions: dict[str, Decision] = {}
+        self._asked: set[str] = set()
         self._started_at = self._deadline = workflow.now()
         self._turn = turn
 
@@ -35,7 +36,7 @@ class AgentTurn:
         seconds = turn.state.ledger.caps.iteration_seconds if begun.seconds is None else begun.seconds
         self._deadline = workflow.now() + timedelta(seconds=seconds)
         if not begun.builtin:
-            return await perform(RUN_AGENT, self._call(), f"Run {begun.agent}")
+            return await self._run_outside(begun.agent)
         for step in range(begun.step, MOST_STEPS):
             answer = await self._call_model(step, begun.agent, begun.retries)
             for index, label in enumerate(answer.tool_calls):
@@ -54,6 +55,26 @@ class AgentTurn:
     @workflow.signal
     def decide(self, decision: Decision) -> None:
         self._decisions.setdefault(decision.request, decision)
+
+    @workflow.signal
+    async def ask(self, request: ApprovalRequest) -> None:
+        """From an outside agent's activity. No older history holds this signal, so it needs no patch."""
+        if request.id in self._asked or self._stopped:
+            return
+        self._asked.add(request.id)
+        decision = await self._ask(request.but(turn=workflow.info().workflow_id))
+        if request.id in self._decisions or not self._stopped:
+            # What fails here fails the agent's own activity too, which reports it.
+            with suppress(FailureError):
+                await perform(PASS_DECISION, self._call().but(decision=decision), "Pass the decision on")
+
+    async def _run_outside(self, agent: str) -> Ending:
+        try:
+            return await perform(RUN_AGENT, self._call(), f"Run {agent}")
+        finally:
+            if self._asked:
+                self._stopped = True
+                await workflow.wait_condition(workflow.all_handlers_finished)
 
     async def _call_model(self, step: int, model: str, retries: int) -> ModelStep:
         retry = 0

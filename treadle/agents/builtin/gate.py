@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from treadle.agents.builtin.record import Answer, ToolResult, ToolUse
 from treadle.agents.builtin.toolbox import Bash, Editor, InvalidCall, Setup, Tool, parse
-from treadle.agents.gate import Clearance, Held, Wish, judge, marked, shown_path
+from treadle.agents.gate import Clearance, Held, Wish, judge, shown_path
 from treadle.agents.session import Session
 from treadle.protocol.steps import Decision
 
@@ -54,8 +54,12 @@ def wish_of(tool: Tool) -> Wish:
 def _edit(tool: Editor) -> str:
     path = shown_path(tool.path)
     if tool.command == "create":
-        return f"create or overwrite {path}{marked('+', tool.file_text)}"
+        return f"create or overwrite {path}{_marked('+', tool.file_text)}"
     if tool.command == "str_replace":
-        return f"replace in {path}{marked('-', tool.old_str)}{marked('+', tool.new_str)}"
-    added = marked("+", (tool.insert_text or "").removesuffix("\n")) or "\n+"
+        return f"replace in {path}{_marked('-', tool.old_str)}{_marked('+', tool.new_str)}"
+    added = _marked("+", (tool.insert_text or "").removesuffix("\n")) or "\n+"
     return f"insert after line {tool.insert_line} of {path}{added}"
+
+
+def _marked(sign: str, text: str | None) -> str:
+    return "".join(f"\n{sign}{line}" for line in text.split("\n")) if text else ""

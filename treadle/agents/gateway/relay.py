@@ -28,6 +28,7 @@ from treadle.storage.stop_marker import Stopped, raise_if_stopped
 
 _ROUTES: dict[str, Api] = {
     "/v1/messages": Messages(),
+    "/messages": Messages(),  # the AI SDK, and so OpenCode, takes ANTHROPIC_BASE_URL to end in /v1
     "/v1/responses": Responses(),
     "/v1/chat/completions": ChatCompletions(),
 }

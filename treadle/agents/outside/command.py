@@ -19,7 +19,17 @@ _KEPT_OUTPUT = 30_000
 _LAST_WORDS = 500
 
 
+def command_line(session: Session, first: str = "") -> Invocation:
+    agent = session.assignment.agent
+    script = f"{(agent.command or '').rstrip()} {shlex.join(agent.args)}".rstrip()
+    argv = shell(first + script, strict=False)
+    chosen = {"TREADLE_MODEL": session.model, "TREADLE_EFFORT": agent.effort}
+    return Invocation(argv, {name: value for name, value in chosen.items() if value})
+
+
 class CommandAgent(Program):
+    has_file_tools = False
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._lines: deque[str] = deque(maxlen=300)
@@ -28,11 +38,8 @@ class CommandAgent(Program):
         self._shown_at = time.monotonic()
 
     def invocation(self, gateway: Gateway | None) -> Invocation:
-        script = f"{(self.agent.command or '').rstrip()} {shlex.join(self.agent.args)}".rstrip()
         # One stream keeps the order of its output, and lets both show live.
-        argv = shell(f"exec 2>&1; {script}", strict=False)
-        chosen = {"TREADLE_MODEL": self.session.model, "TREADLE_EFFORT": self.agent.effort}
-        return Invocation(argv, {name: value for name, value in chosen.items() if value})
+        return command_line(self.session, first="exec 2>&1; ")
 
     def read(self, line: str) -> None:
         if line and not line.isspace():

@@ -38,11 +38,6 @@ class Headless(Program):
     def take(self, event: Json) -> None: ...
 
     @property
-    def prompt(self) -> str:
-        # A tool that writes files cannot look a variable up.
-        return f"{super().prompt}\n\nTREADLE_HANDOFF_FILE is {self.handoff_file}"
-
-    @property
     def silence_ms(self) -> int:
         """A little more than the gateway's limit, which says better why a call was given up."""
         return int((self.agent.silence + 5) * 1_000)

@@ -2,7 +2,7 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -16,6 +16,9 @@ from treadle.protocol.ending import Ending, How
 from treadle.protocol.text import last_lines
 from treadle.storage.secrets import safe_line
 
+Start = Callable[[bytes | AsyncIterable[bytes], float], Coroutine[None, None, Finished]]
+"""Runs the program with this standard input, for at most so many seconds."""
+
 
 @dataclass(frozen=True)
 class Invocation:
@@ -28,6 +31,8 @@ class Program(ABC):
     """One attempt at one iteration."""
 
     product: ClassVar[Product | None] = None
+    has_file_tools: ClassVar[bool] = True
+    """Those cannot look a variable up, so the prompt gives the handoff's path."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -49,11 +54,15 @@ class Program(ABC):
 
     @property
     def prompt(self) -> str:
-        return self.session.assignment.prompt.text
+        text = self.session.assignment.prompt.text
+        return f"{text}\n\nTREADLE_HANDOFF_FILE is {self.handoff_file}" if self.has_file_tools else text
 
     @abstractmethod
     def invocation(self, gateway: Gateway | None) -> Invocation:
         """There is no gateway with `auth: login`."""
+
+    async def run(self, start: Start) -> Finished:
+        return await start(self.prompt.encode(errors="replace"), self.session.seconds_left)
 
     @abstractmethod
     def read(self, line: str) -> None:

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import pkgutil
+from collections.abc import AsyncIterable
 from dataclasses import replace
+from functools import partial
 
 from treadle.agents.gateway.server import Gateway
 from treadle.agents.outside.handoff_file import BadHandoff, read_handoff
@@ -20,7 +22,8 @@ from treadle.storage.stop_marker import POLL_SECONDS, raise_if_stopped
 
 async def run_outside(session: Session) -> Ending:
     """From start to end. What the agent said is kept, also when the run is stopped."""
-    new_program = pkgutil.resolve_name(session.assignment.agent.traits.program or "")
+    # In a thread, because loading a protocol's SDK would hold up every other run of this worker.
+    new_program = await asyncio.to_thread(pkgutil.resolve_name, session.assignment.agent.traits.program or "")
     if session.seconds_left <= 0:
         return OUT_OF_TIME
     async with changing_files(session):
@@ -56,7 +59,7 @@ async def _attempt(program: Program) -> Ending:
 
 async def _supervise(program: Program, gateway: Gateway | None) -> Finished | Ending:
     """How the program finished, or why treadle ended it."""
-    running = asyncio.create_task(_start(program, gateway))
+    running = asyncio.create_task(program.run(partial(_start, program, gateway)))
     try:
         while True:
             await asyncio.wait([running], timeout=POLL_SECONDS)
@@ -73,12 +76,14 @@ async def _supervise(program: Program, gateway: Gateway | None) -> Finished | En
             await asyncio.wait([running])
 
 
-async def _start(program: Program, gateway: Gateway | None) -> Finished:
+async def _start(
+    program: Program, gateway: Gateway | None, stdin: bytes | AsyncIterable[bytes], timeout: float
+) -> Finished:
     session, assignment = program.session, program.session.assignment
     program.is_confined = await level_of(session.box.settings) is not None
     invocation = program.invocation(gateway)
-    prompt, prompt_file = program.prompt.encode(errors="replace"), program.own_scratch / "prompt.md"
-    prompt_file.write_bytes(prompt)
+    prompt_file = program.own_scratch / "prompt.md"
+    prompt_file.write_bytes(program.prompt.encode(errors="replace"))
     env = {
         "TREADLE_PROMPT_FILE": str(prompt_file),
         "TREADLE_HANDOFF_FILE": str(program.handoff_file),
@@ -91,7 +96,7 @@ async def _start(program: Program, gateway: Gateway | None) -> Finished:
         **invocation.env,
     }
     box = replace(session.box, hosts=(*invocation.hosts, *([gateway.address] if gateway else [])))
-    command = Command(invocation.argv, timeout=session.seconds_left, stdin=prompt, env=env)
+    command = Command(invocation.argv, timeout=timeout, stdin=stdin, env=env)
     return await spawn(session.folder, box, command, program.read)
 
 

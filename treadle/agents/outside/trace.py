@@ -5,6 +5,7 @@ import time
 from collections import deque
 from typing import Literal
 
+from treadle.agents.gate import Clearance
 from treadle.agents.session import Session
 from treadle.protocol.events import Event, Step, ToolCall
 from treadle.protocol.value import Value
@@ -75,19 +76,22 @@ class Trace:
             self.keep("tool_call", f"{tool}: {label}")
             self.step(f"{tool}: {label}")
 
-    def tool_ended(self, call: str, output: str, *, failed: bool) -> None:
+    def tool_ended(self, call: str, output: str, *, failed: bool, clearance: Clearance | None = None) -> None:
         if call not in self._tools:
             return
         tool, label, started = self._tools.pop(call)
         self.keep("tool_result", output)
         note_duration(self.session.folder, time.monotonic() - started)
+        clearance = clearance or Clearance()
         self.emit(
             ToolCall(
                 iter=self.session.assignment.iteration,
                 role=self.session.assignment.role,
                 tool=safe_line(tool, 80),
                 label=safe_line(label, 200),
-                gate="allowed",
+                gate=clearance.gate,
+                rule=clearance.rule,
+                actor=clearance.actor,
                 failed=failed,
                 duration_s=round(time.monotonic() - started, 3),
             )

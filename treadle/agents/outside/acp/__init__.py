@@ -1,0 +1,1 @@
+"""`kind: acp`: any agent that speaks the Agent Client Protocol."""
