@@ -155,3 +155,11 @@ async def test_definitions_are_found_in_the_common_languages_and_not_in_prose(fo
         "Invoice": ("a.rb:1",),
     }
     assert await places_of(run.store, run.base, "語", is_test) == []
+
+
+async def test_a_common_word_and_a_long_file_send_nobody_far(folder, tmp_path):
+    files = {f"m{n}.py": "insert(log_it)\n" for n in range(21)}
+    files |= {"db.py": "def insert():\n", "test_insert.py": "insert()\n" + "\n" * 47 + "insert()\n" * 9}
+    run = await Run.start(folder, tmp_path / "repo", files, "true")
+    (found,) = await places_of(run.store, run.base, "Let insert call log_it", is_test)
+    assert (found.definitions, found.uses) == (("db.py:1",), ("test_insert.py:1-50 (and later)",))

@@ -53,10 +53,8 @@ async def recall(store: Store, state: RunState, commit: str) -> dict[int, Fact]:
     }
     if facts:
         withheld = one_line(", ".join({facts[n].file: None for n in facts if facts[n] not in holding}))
-        text = f"Agents are told {len(told)} of the {counted(len(facts), 'fact')} in {MEMORY_FILE}."
-        text += (
-            f" Those on these files are withheld, as the files have changed: {withheld}" if withheld else ""
-        )
+        text = f"Agents are told {counted(len(told), 'fact')} from {MEMORY_FILE}."
+        text += f" Those that rest on a changed file are withheld: {withheld}" if withheld else ""
         emit(store.folder, "memory/recalled", Notice(level="info", text=text))
     return told
 

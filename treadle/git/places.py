@@ -1,5 +1,6 @@
 """Where the names in a task's text occur, so that an agent can read those lines and need not search."""
 
+import posixpath
 import re
 from collections.abc import Callable, Sequence
 
@@ -9,7 +10,9 @@ from treadle.prompts.briefing import Places
 _MOST_WORDS = 200
 _MOST_NAMES = 6
 _MOST_DEFINITIONS = 3
-_HITS_IN_A_FILE = 200
+_HITS_IN_A_FILE = 50
+_FILES_WITH_A_COMMON_WORD = 20
+_LONGEST_SPAN = 50
 _WORD = re.compile(r"(?<![\w-])--[a-z][a-z\d-]+[a-z\d]|\b[A-Za-z_]\w{2,59}\b", re.ASCII)
 _LOOKS_LIKE_CODE = re.compile(r"--.*|.*_.*|.+[a-z][A-Z].*")
 _AFTER_THE_NAME = re.compile(r" (?:struct|interface|extends|implements)$")
@@ -44,14 +47,21 @@ async def places_of(store: Store, commit: str, text: str, is_test: Callable[[str
 
     def places(name: str) -> Places:
         found = lines[name]
-        paths = sorted(found, key=lambda path: (not is_test(path), -len(found[path])))
+        # A common word tells only of the files that are named after it.
+        namesakes = {path for path in found if name.lower() in posixpath.basename(path).lower()}
+        paths = sorted(
+            namesakes if len(found) > _FILES_WITH_A_COMMON_WORD else found,
+            key=lambda path: (not is_test(path), path not in namesakes, -len(found[path]), path),
+        )
         return Places(
             name=name,
             definitions=tuple(f"{path}:{number}" for path, number in defined.get(name, ())),
             uses=tuple(f"{path}:{_span(found[path])}" for path in paths),
         )
 
-    return list(map(places, names))
+    return [
+        places(name) for name in names if name in defined or len(lines[name]) <= _FILES_WITH_A_COMMON_WORD
+    ]
 
 
 async def _grep(store: Store, commit: str, kind: str, patterns: Sequence[str]) -> list[tuple[str, int, str]]:
@@ -64,4 +74,8 @@ async def _grep(store: Store, commit: str, kind: str, patterns: Sequence[str]) -
 
 
 def _span(numbers: Sequence[int]) -> str:
-    return str(numbers[0]) if numbers[0] == numbers[-1] else f"{numbers[0]}-{numbers[-1]}"
+    """Never so long that reading it would cost more than a search."""
+    first, last = numbers[0], max(number for number in numbers if number < numbers[0] + _LONGEST_SPAN)
+    return (str(first) if first == last else f"{first}-{last}") + (
+        " (and later)" if last < numbers[-1] else ""
+    )

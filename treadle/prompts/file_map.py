@@ -10,7 +10,9 @@ _MOST_FOLDERS = 9
 _OF_THEM_TESTS = 3
 _NAMES_IN_EACH = 24
 _MOST_AROUND = 8
-_NO_CODE = re.compile(r"(?i).*\.(?:png|jpe?g|gif|svg|ico|webp|woff2?|ttf|[mp]o|json|csv|xml|txt|snap|golden)")
+_NO_CODE = re.compile(
+    r"(?i).*\.(?:png|jpe?g|gif|svg|ico|webp|woff2?|ttf|[mp]o|json|csv|xml|txt|snap|golden|gz|zip)"
+)
 
 
 def file_map(paths: Iterable[str], tests: Container[str] = (), workdir: str = ".") -> str:
