@@ -1,8 +1,11 @@
 """Every halt of the contract, with its reason and exit code."""
 
+import asyncio
+
 from tests.e2e.harness import COUNTING_AGENT, count_reaches
 from tests.fakes.messages import FakeMessages, bash, greedy, http_error, say, steps
 from tests.support import git, wait_for
+from treadle.client.control import Control
 
 BUILT_IN = {"kind": "anthropic"}
 NEVER = [count_reaches(99)]
@@ -28,17 +31,23 @@ def test_accepted_delivers_one_commit_an_iteration_and_leaves_the_checkout_alone
     assert "COMPLETED" in treadle.temporal("workflow", "describe", "-w", treadle.id, "-o", "json").out
 
 
-def test_setup_failed_shows_the_output_and_an_amended_prd_goes_on(treadle):
+def test_setup_failed_shows_the_output_and_an_amended_prd_goes_on(treadle, monkeypatch):
+    async def overlooked():
+        return [run.loop_id for run in await (await Control.open()).overlooked([f"of={treadle.id}"], [])]
+
+    monkeypatch.setenv("TEMPORAL_ADDRESS", treadle.address)
     treadle.project(setup="echo no such package; exit 3")
-    halt = treadle.run().halted("setup_failed", 1)
+    halt = treadle.run("--label", f"of={treadle.id}").halted("setup_failed", 1)
     assert "no such package" in halt["detail"] and halt["iter"] == 0
     described = treadle.temporal("workflow", "describe", "-w", treadle.id, "-o", "json").out
     assert "WORKFLOW_EXECUTION_STATUS_FAILED" in described and "setup_failed" in described
+    wait_for(lambda: asyncio.run(overlooked()) == [treadle.id])
 
     treadle.prd("mended.md", setup="true")
     result = treadle.resume("--prd", "mended.md")
     result.halted("accepted", 0)
     assert "setup" in result.of("loop_resumed")[0]["changes"][0]
+    wait_for(lambda: asyncio.run(overlooked()) == [])
 
 
 def test_delivery_failed_on_a_checked_out_branch_loses_nothing(treadle):

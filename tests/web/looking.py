@@ -3,7 +3,10 @@
 import os
 from pathlib import Path
 
+from playwright.sync_api import expect
+
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+DISMISS = "Dismiss from the inbox"
 # Read now, since each test starts from a cleared environment.
 _PICTURES = os.environ.get("TREADLE_PICTURES")
 
@@ -21,7 +24,15 @@ def look(page, name):
 
 
 def press(within, name):
-    """Presses a button of a page or a part of one, and waits for the page that answers."""
+    """Presses a button of a page or a part of one, and waits until the page has its answer."""
     button = within.get_by_role("button", name=name, exact=True)
-    with button.page.expect_navigation():
+    with button.page.expect_response(lambda response: response.request.method == "POST"):
         button.click()
+    expect(button.page.locator("button:disabled")).to_have_count(0)
+
+
+def offers(page, *names):
+    """Waits until these are all the run's controls."""
+    expect(page.locator("#controls, #going-on").locator("button, summary").filter(visible=True)).to_have_text(
+        names
+    )

@@ -10,8 +10,9 @@ from tests.e2e.harness import Treadle
 from tests.support import clean_environment, wait_for
 from tests.web.serving import Served
 from treadle.reporting.dashboard_access import stop_path
+from treadle.web.actions import CONFIRMATIONS
 
-ACTIONS = ["kill", "pause", "resume", "steer", "approve", "deny"]
+ACTIONS = list(CONFIRMATIONS)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +75,8 @@ def test_nothing_is_shown_or_done_without_the_token(site, headers):
 def test_signing_in_trades_the_token_for_a_cookie_and_stays_on_the_site(site):
     answer = site.ask("POST", "/sign-in", data={"token": f" {site.token}\n", "run": "//other.example"})
     assert answer.headers["location"] == "./runs/%2F%2Fother.example"
+    elsewhere = site.ask("POST", "/sign-in", data={"token": site.token, "back": "//other.example"})
+    assert elsewhere.headers["location"].startswith("./")
     assert "HttpOnly" in answer.headers["set-cookie"]
     assert site.token not in answer.headers["set-cookie"]
     assert "set-cookie" not in site.ask("POST", "/sign-in", data={"token": "wrong"}).headers
@@ -81,7 +84,8 @@ def test_signing_in_trades_the_token_for_a_cookie_and_stays_on_the_site(site):
 
 def test_a_get_changes_nothing(site):
     for action in ACTIONS:
-        assert site.ask("GET", f"{site.page}/{action}?text=x", headers=site.bearer).status_code == 405
+        code = site.ask("GET", f"{site.page}/{action}?text=x", headers=site.bearer).status_code
+        assert code == (404 if action == "task" else 405)  # a task also has a page
     assert "Stop this run" in site.ask("GET", stop_path(site.token, site.treadle.id)).text
 
 
@@ -132,6 +136,10 @@ def test_a_stop_link_opens_nothing_else_and_a_forged_one_stops_nothing(site):
         ("approve", "", 409, "not waiting for an approval"),
         ("steer", " ", 400, "Write what"),
         ("steer", "x" * 70_000, 413, "at most 64,000 bytes"),
+        ("steer", "word " * 4_000, 409, "readonly>word word"),
+        ("task", "", 400, "Write what the task is"),
+        ("ready", "", 409, "Only an accepted run"),
+        ("dismiss", "", 409, "no halt or pause"),
         ("explode", "", 404, "The actions are"),
     ],
     ids=lambda value: str(value)[:10],

@@ -141,7 +141,7 @@ def test_fifty_thousand_lines_weigh_on_no_page_and_each_can_be_read(page, night)
     look(page, "whole-diff")
     page.get_by_text("30 more files").click()
     page.get_by_role("link", name="shop/rates.py").click()
-    assert page.locator(".add").count() == 1_000
+    expect(page.locator(".add")).to_have_count(1_000)
     page.get_by_role("link", name="Last").first.click()
     expect(page.locator(".add").last).to_have_text('RATE_50000 = {"id": 50000}')
     look(page, "file")

@@ -11,7 +11,7 @@ def test_an_accepted_run_also_bears_the_cost_of_those_that_failed():
     overview = Overview([*runs, Status(loop_id="going", cost_usd=100)])
     assert (overview.completion_rate, overview.cost_per_accepted) == (0.75, 4)
     assert (overview.spent, overview.unpriced) == (108, 1)
-    assert [(verdict.text, count) for verdict, count in overview.halts] == [
+    assert [(verdict.text, count) for _, verdict, count in overview.halts] == [
         ("Accepted", 3),
         ("Getting worse", 1),
     ]
@@ -23,6 +23,11 @@ def test_with_nothing_halted_there_is_no_rate():
 
 
 def test_runs_that_wait_for_a_person_come_first():
-    overview = Overview([Status(loop_id="going"), Status(loop_id="lost", state="orphaned")])
-    assert [run.loop_id for run in overview.active] == ["lost", "going"]
-    assert overview.needing_a_person == 1
+    runs = [halted(reason, 0) for reason in ("accepted", "killed", "drift")]
+    runs += [Status(loop_id="going"), Status(loop_id="lost", state="orphaned")]
+    lists = Overview(runs, older=[halted("blocked", 0)]).lists(None)
+    assert [[run.loop_id for run in one] for one in lists] == [
+        ["lost", "drift", "blocked"],
+        ["going"],
+        ["accepted", "killed"],
+    ]

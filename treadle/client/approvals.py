@@ -42,7 +42,7 @@ class _Requests:
 
 async def with_whole_requests(client: Client, status: Status) -> Status:
     """The memo has no room for long commands, and without a worker it lists requests that are decided."""
-    requests = await _from_the_folder(status, *status.approvals)
+    requests = status.approvals
     if requests and (status.state == "orphaned" or not all(request.whole for request in requests)):
         requests = await _from_the_folder(status, *(await _read(client, status.loop_id)).waiting.values())
     return status.but(approvals=requests)

@@ -1,7 +1,7 @@
 """Starting, reading and steering runs. The command line, the dashboard and the Python API all come here."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache, partial
 from typing import Self
@@ -18,6 +18,7 @@ from treadle.client import approvals, changed_tests
 from treadle.client.ceiling import cap_here
 from treadle.client.detach import host_in_background
 from treadle.client.follow_ups import is_settled, with_the_edited_plan
+from treadle.client.inbox import needs_a_person
 from treadle.client.kill_switch import stop_here
 from treadle.client.readying import Outlooks
 from treadle.client.resuming import require_means_here, require_room
@@ -140,6 +141,18 @@ class Control:
                 found[folder.run_id] = await self.status(folder.run_id)
         return sorted(found.values(), key=lambda s: s.started_at.timestamp() if s.started_at else 1e18)[::-1]
 
+    async def overlooked(self, labels: Sequence[str], shown: Collection[str]) -> list[Status]:
+        """The runs that still need a person, though they are too old to be among those `shown`."""
+        seen, found = set(shown), []
+        async for listed in self.client.list_workflows(_RUNS):
+            # Every halt but `accepted` fails the workflow, and a run's latest execution is listed first.
+            if listed.id not in seen and listed.status is WorkflowExecutionStatus.FAILED:
+                status = await listed.memo_value(MEMO_KEY, None, type_hint=Status)
+                if status and set(labels) <= set(status.labels) and needs_a_person(status):
+                    found.append(status)
+            seen.add(listed.id)
+        return found
+
     async def events(self, run_id: str, without: Sequence[str] = ()) -> list[Event]:
         """All of them where the run's folder is here, and else the main ones."""
         if folder := await self.folder_of(run_id):
@@ -190,6 +203,11 @@ class Control:
     async def pause(self, run_id: str, actor: str) -> None:
         await self._open_status(run_id)
         await self.signal(run_id, "pause", actor)
+
+    async def unpause(self, run_id: str, actor: str) -> None:
+        """Unlike `resume`, it never starts a run that has halted meanwhile."""
+        await self._open_status(run_id)
+        await self.signal(run_id, "resume", actor)
 
     async def steer(self, run_id: str, text: str, actor: str) -> None:
         if not text.strip():

@@ -23,6 +23,7 @@ CAP_OF = {
     Reason.TIME_CAP: "max_wall_clock_hours",
     Reason.ITERATION_CAP: "max_iterations",
 }
+_NOUNS = dict(zip(CAP_OF, ("cost", "tokens", "hours", "iterations"), strict=True))
 
 
 class SpentCap(Value):
@@ -33,6 +34,10 @@ class SpentCap(Value):
     @property
     def name(self) -> str:
         return CAP_OF[self.reason]
+
+    @property
+    def noun(self) -> str:
+        return _NOUNS[self.reason]
 
     @property
     def floor(self) -> str:

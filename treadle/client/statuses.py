@@ -103,7 +103,8 @@ def _is_orphaned(status: Status, execution: WorkflowExecution) -> bool:
         if pending.activity_type.name == WATCH.name:
             started = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
             return not started and (pending.attempt > 1 or _age(pending.scheduled_time.ToDatetime(UTC)) > 2)
-    return False
+    # The watch of a host that stays away times out, and then it takes a worker to change the memo.
+    return bool(status.queue) and is_left_waiting(execution)
 
 
 def _age(moment: datetime) -> float:

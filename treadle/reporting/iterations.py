@@ -65,6 +65,8 @@ def iterations_of(events: Iterable[ev.Event]) -> list[IterationRow]:
                 row(event.iter).started, row(event.iter).step = event, "Getting its files ready"
             case ev.Step() if working:
                 working.step = event.text
+            case ev.ApprovalRequested() if working:
+                working.step = "Waiting for approval"
             case ev.AcceptanceCheck() if working:
                 working.checks[event.task_id, event.name] = event
             case ev.AcceptanceCheck(task_id=None):

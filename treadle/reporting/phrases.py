@@ -76,6 +76,11 @@ def next_command(status: Status) -> str | None:
     return command and command.format(id=status.loop_id, branch=status.branch, request=request)
 
 
+def awaits_readying(status: Status) -> bool:
+    """Of an accepted run: no ready branch holds its work on the newest base, and the work is not merged."""
+    return _to_merge(status) == HALTS[Reason.ACCEPTED].command
+
+
 def _to_merge(status: Status) -> str | None:
     ready, merge = status.ready, status.merge
     if (merge and merge.state == "merged") or (ready and ready.commit == status.base_commit):
@@ -116,6 +121,11 @@ def wish(call: ShownCall) -> str:
     size = f" ({len(call.lines)} lines)" if call.whole and len(call.lines) > 1 else ""
     wishes = {"bash": "run this command", "editor": "do this with the editor", "other": "call this tool"}
     return f"{wishes[call.tool]}{size}"
+
+
+def as_code(label: str) -> str:
+    """Backticks of its own would end it early, so they become their look-alike."""
+    return "`{}`".format(label.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}"))
 
 
 def cut_notice(run_id: str) -> str:

@@ -1,6 +1,6 @@
 """A run's events, folded into what its report tells."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +13,7 @@ from treadle.protocol.steps import ShownCall
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.reporting.iterations import IterationRow, iterations_of, mended
-from treadle.reporting.phrases import HALTS, Tone, how_it_went, used_of, wish
+from treadle.reporting.phrases import HALTS, Tone, as_code, how_it_went, used_of, wish
 from treadle.reporting.tasks import TaskRow, tasks_of
 
 RESULTS: dict[str, tuple[str, Tone]] = {
@@ -184,8 +184,7 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
                 story.halt = event
                 story.dropped |= {path: [] for path in event.dropped if path not in story.dropped}
                 story.flaky = {flake.name: flake.tests for flake in event.flaky} | story.flaky
-        if happening := _happening(event):
-            story.happenings.append(happening)
+    story.happenings = list(_happenings(status, events))
     if (halt := story.halt) and story.halted and (halt.reason, halt.iter) == (status.reason, status.iter):
         # A status that came from the workflow's memo has its texts and lists cut short.
         story.status = status.but(
@@ -251,6 +250,29 @@ def _gist(question: str) -> str:
     return one_line(question, 150).removesuffix("…")
 
 
+def _happenings(status: Status, events: Sequence[ev.Event]) -> Iterator[Happening]:
+    askers: dict[int, str] = {}
+    requests: dict[str, str] = {}
+    for event in events:
+        match event:
+            case ev.IterStarted(task_title=str(title)):
+                askers[event.iter] = f" ({title})"
+            case ev.ApprovalRequested():
+                asker, rule = f"{event.iter}{askers.get(event.iter, '')}", as_code(event.rule)
+                requests[event.request] = f"{as_code(event.label)}, for iteration {asker}"
+                text = (
+                    f"Iteration {asker} asked to {wish(event)}: request {event.request}, by the rule {rule}"
+                )
+                yield Happening(time=event.time, text=text, tone="warn", call=event)
+            case ev.Intervention(action="approve" | "deny"):
+                event = event.but(text=requests.get(event.text, event.text))
+        if happening := _happening(event):
+            yield happening
+    if events and status.state == "orphaned" and not status.suspended:
+        text = "The run lost its worker, which was last heard from at this time."
+        yield Happening(time=events[-1].time, text=text, tone="bad")
+
+
 def _happening(event: ev.Event) -> Happening | None:
     tone: Tone = "plain"
     match event:
@@ -258,9 +280,6 @@ def _happening(event: ev.Event) -> Happening | None:
             text = _with(f"{_DONE_TO[event.action]} by {event.actor}", event.text)
         case ev.LoopResumed():
             text = _with(f"Resumed by {event.actor}", "; ".join(event.changes))
-        case ev.ApprovalRequested():
-            text = f"Request {event.request} asked for approval to {wish(event)}"
-            return Happening(time=event.time, text=text, tone="warn", call=event)
         case ev.BudgetWarning():
             text, tone = f"Used {used_of(event)}", "warn"
         case ev.Notice():

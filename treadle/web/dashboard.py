@@ -13,21 +13,23 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from treadle.client.control import Control, Outage, explaining_outages
+from treadle.client.offers import offers_for
 from treadle.errors import TreadleError
 from treadle.host.connect import ui_url
+from treadle.protocol.halts import Reason
 from treadle.reporting.dashboard_access import run_to_stop
 from treadle.reporting.story import tell
+from treadle.web.actions import CONFIRMATIONS, act
 from treadle.web.charts import charts_of
 from treadle.web.evidence import Evidence, Page
 from treadle.web.guard import HEADERS, Guard
-from treadle.web.overview import Overview
+from treadle.web.overview import Overview, View
 from treadle.web.pages import render
 
 Handler = Callable[[Request], Awaitable[Response]]
 
 _RECENT_RUNS = 200
 _LARGEST_FORM_BYTES = 64_000
-_ACTOR = "dashboard"
 
 
 class Dashboard:
@@ -49,6 +51,7 @@ class Dashboard:
             ),
             self._route("POST", "/runs/{id}/{action}", self._signed_in(self._act)),
             self._route("POST", "/sign-in", self._sign_in),
+            self._route("POST", "/sign-out", self._sign_out),
             # A GET only shows a button, so that a chat app's preview stops nothing.
             self._route("GET", "/stop/{ticket}/confirm", self._stop),
             self._route("POST", "/stop/{ticket}/confirm", self._stop),
@@ -62,11 +65,11 @@ class Dashboard:
                 with explaining_outages():
                     response = await handler(request)
             except HTTPException as error:
-                response = _message(request, error.status_code, error.detail)
+                response = await _message(request, error.status_code, error.detail)
             except Outage as error:
-                response = _message(request, 503, str(error))
+                response = await _message(request, 503, str(error))
             except TreadleError as error:
-                response = _message(request, 409 if method == "POST" else 404, str(error))
+                response = await _message(request, 409 if method == "POST" else 404, str(error))
             response.headers.update(HEADERS)
             return response
 
@@ -88,18 +91,13 @@ class Dashboard:
 
     def _signed_in(self, handler: Handler) -> Handler:
         async def checked(request: Request) -> Response:
-            here = request.url.path.lstrip("/")
             if request.method == "GET" and self._guard.is_token(request.query_params.get("token", "")):
                 # The redirect takes the token out of the address bar.
-                query = urlencode([item for item in request.query_params.multi_items() if item[0] != "token"])
-                return self._guard.sign_in(request, _redirect(request, quote(here) + (query and f"?{query}")))
+                return self._guard.sign_in(request, _redirect(request, _way_back(request)))
             if self._guard.has_bearer(request):
                 return await handler(request)
             if not self._guard.has_session(request):
-                run_id = request.path_params.get("id", "")
-                return _page(
-                    request, "sign_in.html", 401, run_id=run_id, wrong="token" in request.query_params
-                )
+                return _page(request, "sign_in.html", 401, wrong="token" in request.query_params)
             if request.method == "POST" and not self._guard.is_our_form(await _field(request, "form_token")):
                 raise HTTPException(403, "This form is out of date. Load the page again.")
             return await handler(request)
@@ -108,28 +106,41 @@ class Dashboard:
 
     async def _sign_in(self, request: Request) -> Response:
         run_id = await _field(request, "run")
+        back = _path_of(run_id) if run_id else await _field(request, "back")
         if not self._guard.is_token(await _field(request, "token")):
-            return _page(request, "sign_in.html", 401, run_id=run_id, wrong=True)
-        return self._guard.sign_in(request, _redirect(request, run_id and _path_of(run_id)))
+            return _page(request, "sign_in.html", 401, back=back, wrong=True)
+        return self._guard.sign_in(request, _redirect(request, back))
+
+    async def _sign_out(self, request: Request) -> Response:
+        return self._guard.sign_out(_redirect(request, ""))
 
     async def _overview(self, request: Request) -> Response:
-        labels = tuple(request.query_params.getlist("label"))
-        limit = None if "all" in request.query_params else _RECENT_RUNS
-        runs = await self._control.runs(labels, limit)
-        more = limit is not None and len(runs) >= limit
-        values = {"overview": Overview(runs), "labels": labels, "more": more, "temporal": ui_url()}
-        return await asyncio.to_thread(_page, request, "overview.html", 200, **values)
+        asked = request.query_params
+        if (reason := asked.get("reason", "").strip().lower()) and reason not in list(Reason):
+            raise HTTPException(400, f"The reasons for a halt are {', '.join(Reason)}.")
+        view = View(
+            labels=tuple(asked.getlist("label")),
+            reason=Reason(reason) if reason else None,
+            all="all" in asked,
+        )
+        runs = await self._control.runs(view.labels, None if view.all else _RECENT_RUNS)
+        more = not view.all and len(runs) >= _RECENT_RUNS
+        older = await self._control.overlooked(view.labels, [run.loop_id for run in runs]) if more else ()
+        values = {"overview": Overview(runs, older), "view": view, "more": more, "temporal": ui_url()}
+        return await asyncio.to_thread(
+            _page, request, "overview.html", 200, form_token=self._guard.form_token, **values
+        )
 
     async def _run(self, request: Request) -> Response:
         run_id = request.path_params["id"]
         story = await asyncio.to_thread(tell, *await self._control.account(run_id))
         changes = await self._evidence.changes(story)
+        offers = await offers_for(self._control, story.status)
 
         def page() -> Response:
             values = {"charts": charts_of(story), "form_token": self._guard.form_token, "live": True}
-            return _page(
-                request, "run.html", 200, story=story, changes=changes, temporal=ui_url(run_id), **values
-            )
+            values |= {"story": story, "changes": changes, "offers": offers}
+            return _page(request, "run.html", 200, temporal=ui_url(run_id), **values)
 
         return await asyncio.to_thread(page)
 
@@ -145,23 +156,8 @@ class Dashboard:
         return Response((files("treadle.web") / "live.js").read_bytes(), media_type="text/javascript")
 
     async def _act(self, request: Request) -> Response:
-        run_id, text = request.path_params["id"], await _field(request, "text")
-        match action := request.path_params["action"]:
-            case "kill":
-                await self._control.kill(run_id, text or "Killed from the dashboard.", _ACTOR)
-            case "pause":
-                await self._control.pause(run_id, _ACTOR)
-            case "resume":
-                await self._control.resume(run_id, _ACTOR)
-            case "steer" if text:
-                await self._control.steer(run_id, text, _ACTOR)
-            case "steer":
-                raise HTTPException(400, "Write what the agent should know, then send it.")
-            case "approve" | "deny":
-                approval = await _field(request, "request") or None
-                await self._control.decide(run_id, approval, action == "approve", _ACTOR)
-            case _:
-                raise HTTPException(404, "The actions are kill, pause, resume, steer, approve and deny.")
+        run_id, action = request.path_params["id"], request.path_params["action"]
+        await act(self._control, run_id, action, await _form(request))
         return _redirect(request, f"{_path_of(run_id)}#sent-{action}")
 
     async def _stop(self, request: Request) -> Response:
@@ -179,8 +175,12 @@ class Dashboard:
 
 
 async def _field(request: Request, name: str) -> str:
-    value = (await request.form(max_files=0)).get(name)
-    return value.replace("\r\n", "\n").strip() if isinstance(value, str) else ""
+    return (await _form(request)).get(name, "")
+
+
+async def _form(request: Request) -> dict[str, str]:
+    fields = (await request.form(max_files=0)).items()
+    return {name: value.replace("\r\n", "\n").strip() for name, value in fields if isinstance(value, str)}
 
 
 def _path_of(run_id: str) -> str:
@@ -195,10 +195,22 @@ def _redirect(request: Request, path: str) -> Response:
     return RedirectResponse(_root(request) + path, 303)
 
 
+def _way_back(request: Request) -> str:
+    """The page that was asked for, or the one that a form belongs to. It never holds the token."""
+    if request.method == "POST":
+        return _path_of(request.path_params["id"]) if "id" in request.path_params else ""
+    query = urlencode([item for item in request.query_params.multi_items() if item[0] != "token"])
+    return quote(request.url.path.lstrip("/")) + (query and f"?{query}")
+
+
 def _page(request: Request, template: str, code: int, **values: object) -> Response:
-    return HTMLResponse(render(template, root=_root(request), **values), code)
+    common = {"root": _root(request), "back": _way_back(request), "confirmations": CONFIRMATIONS}
+    return HTMLResponse(render(template, **(common | values)), code)
 
 
-def _message(request: Request, code: int, text: str) -> Response:
-    run_id = request.path_params.get("id") if request.method == "POST" else None
-    return _page(request, "message.html", code, text=text, back=_path_of(run_id) if run_id else "")
+async def _message(request: Request, code: int, text: str) -> Response:
+    """It gives back what a refused form held, for a browser that runs no script."""
+    form = await _form(request) if code in (409, 503) and request.method == "POST" else {}
+    typed = "\n\n".join(text for name, text in form.items() if text and name.startswith(("text", "answer:")))
+    back = _way_back(request) if request.method == "POST" else ""
+    return _page(request, "message.html", code, text=text, back=back, typed=typed)

@@ -72,6 +72,10 @@ class Guard:
         )
         return response
 
+    def sign_out(self, response: Response) -> Response:
+        response.delete_cookie(self._cookie)
+        return response
+
     def _derived(self, purpose: str) -> str:
         return hmac.new(self.token.encode(), purpose.encode(), hashlib.sha256).hexdigest()
 

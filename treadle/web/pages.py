@@ -8,12 +8,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from treadle.agents.transcripts import TurnTranscript
+from treadle.client import inbox
 from treadle.protocol.text import counted, one_line, plain
 from treadle.reporting import phrases
 from treadle.reporting.attention import attention_of
 from treadle.reporting.story import Story
 from treadle.web import charts
 from treadle.web.changes import Changes
+from treadle.web.overview import need_of
 
 _IN_BACKTICKS = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
@@ -61,15 +63,18 @@ _TEMPLATES.filters |= {
     "ending": phrases.ending,
     "how_it_went": phrases.how_it_went,
     "money": phrases.money,
+    "need": need_of,
     "next_command": phrases.next_command,
     "number": phrases.number,
     "numbered": lambda items: list(enumerate(items, 1)),
     "one_line": one_line,
     "prose": _prose,
+    "stop": inbox.stop_of,
     "wish": phrases.wish,
     "work_beyond_the_branch": phrases.work_beyond_the_branch,
     "headline": phrases.headline_of,
 }
+_TEMPLATES.tests |= {"dismissable": inbox.can_be_dismissed, "dismissed": inbox.is_dismissed}
 _TEMPLATES.globals |= {"frame": charts, "HOLDOUT": phrases.HOLDOUT}
 
 
