@@ -41,6 +41,8 @@ def cautions(prd: Prd) -> tuple[str, ...]:
     warnings = []
     for agent, where in agents_to_run(prd).items():
         model = model_of(agent)
+        if prd.budget.pool:
+            _need_a_meter(prd, agent, where)
         if model and own_rates(agent) is None:
             if prd.budget.max_cost_usd is not None:
                 raise TreadleError(
@@ -57,6 +59,24 @@ def cautions(prd: Prd) -> tuple[str, ...]:
         if agent.auth == "login":
             warnings.append(_UNMETERED if agent.traits.runs_command else _METERED_LATE)
     return tuple(dict.fromkeys(warnings))
+
+
+def _need_a_meter(prd: Prd, agent: Agent, where: str) -> None:
+    """A pool holds only the calls that are priced, and reserved before they are made."""
+    cannot = f"The pool {prd.budget.pool} cannot hold {where}"
+    if agent.auth == "login":
+        raise TreadleError(f"{cannot}: with `auth: login`, calls are not metered beforehand. Use an API key.")
+    if (model := model_of(agent)) and own_rates(agent) is None:
+        raise TreadleError(
+            f"{cannot}: the model {model} has no known price. If it is new, run `treadle doctor "
+            "--refresh-prices`. Otherwise add `prices: {input: …, output: …}`, in USD per million tokens."
+        )
+    keys = [*(provider.key_variable for provider in PROVIDERS.values()), *_CLOUD_SECRETS]
+    if passed := [key for pattern in prd.sandbox.env for key in fnmatch.filter(keys, pattern)]:
+        raise TreadleError(
+            f"{cannot}: `sandbox.env` gives its commands {passed[0]}, with which they can spend unmetered. "
+            "Take it out."
+        )
 
 
 def can_run(agent: Agent) -> bool:

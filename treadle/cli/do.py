@@ -42,6 +42,7 @@ def command(*, waits: bool) -> o.Command:
         max_wall_clock_hours: o.MaxHours = None,
         max_tokens_per_iteration: o.MaxIterationTokens = None,
         max_minutes_per_iteration: o.MaxIterationMinutes = None,
+        pool: o.Pool = None,
     ) -> None:
         caps = caps_among(locals())
         from treadle.cli import doing

@@ -43,6 +43,13 @@ MaxCost = Annotated[str | None, _cap("The cap on cost, for the whole run.")]
 MaxHours = Annotated[str | None, _cap("The cap on time, for the whole run.")]
 MaxIterationTokens = Annotated[str | None, _cap("The limit on one iteration's tokens.")]
 MaxIterationMinutes = Annotated[str | None, _cap("The limit on one iteration's time.")]
+Pool = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The pool to borrow from. Default: the PRD's `budget.pool`."),
+]
+NoPool = Annotated[
+    bool, typer.Option("--no-pool", help="Start runs with no limit on what they cost together.")
+]
 AllowFailing = Annotated[
     bool, typer.Option("--allow-failing", help="Tests that fail at the start need not be mended.")
 ]

@@ -33,6 +33,7 @@ def run(
     max_wall_clock_hours: o.MaxHours = None,
     max_tokens_per_iteration: o.MaxIterationTokens = None,
     max_minutes_per_iteration: o.MaxIterationMinutes = None,
+    pool: o.Pool = None,
 ) -> None:
     """Work on a PRD until its checks pass.
 
@@ -92,6 +93,7 @@ def resume(
     max_wall_clock_hours: o.MaxHours = None,
     max_tokens_per_iteration: o.MaxIterationTokens = None,
     max_minutes_per_iteration: o.MaxIterationMinutes = None,
+    pool: o.Pool = None,
 ) -> None:
     """Go on after a crash, a pause or a halt, or ask for more. What was spent stays spent.
 

@@ -23,6 +23,7 @@ from treadle.prd.spellings import (
     Money,
     MoneyOrNone,
     OptionalText,
+    PoolName,
     Script,
     Seconds,
     Size,
@@ -106,6 +107,7 @@ class Budget(Section):
     max_minutes_per_iteration: Minutes = Field(
         default=30, gt=0, description="Ends the iteration and keeps its work."
     )
+    pool: PoolName = Field(default=None, description="A standing budget that many runs share.")
 
 
 class Progress(Section):

@@ -101,6 +101,14 @@ def _money_or_none(written: str) -> Decimal | None:
     return None if _tidy(written) in {"null", "none", "unlimited"} else _money(written)
 
 
+def pool_name(written: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,59}", name := written.strip().lower()):
+        raise ValueError(
+            f"{written[:60]!r} cannot name a pool. Use up to 60 letters, digits, dots, dashes and underscores"
+        )
+    return name
+
+
 def _fraction(written: str) -> float:
     found = _number(_tidy(written))
     if found is None or found[1] not in {"", "%"}:
@@ -204,6 +212,7 @@ Size = Annotated[int, _from_text(_size)]
 Switch = Annotated[bool, _from_text(_switch)]
 Text = Annotated[str, _from_text(str.strip)]
 OptionalText = Annotated[Text | None, EMPTY_IS_NONE]
+PoolName = Annotated[Annotated[str, _from_text(pool_name)] | None, EMPTY_IS_NONE]
 Texts = Annotated[tuple[Text, ...], ONE_OR_MANY]
 InnerPath = Annotated[str, BeforeValidator(_inner_path)]
 Script = Annotated[str, BeforeValidator(_script)]

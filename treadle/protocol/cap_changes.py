@@ -16,6 +16,7 @@ class CapChanges(Value):
     max_wall_clock_hours: str | None = None
     max_tokens_per_iteration: str | None = None
     max_minutes_per_iteration: str | None = None
+    pool: str | None = None
 
     def then(self, later: "CapChanges") -> "CapChanges":
         return self.but(**later.model_dump(exclude_none=True))

@@ -57,6 +57,9 @@ class RunRequest(Value):
     """The ref that `base` was read from."""
     labels: tuple[str, ...] = ()
     caps: CapChanges = CapChanges()
+    """`caps.pool` names the pool to borrow from, in place of the PRD's."""
+    triggered: bool = False
+    """No person started it, so it waits for room in its pool before it starts."""
     resume: Resumption | None = None
 
     # The rest is carried over continue-as-new.
