@@ -19,6 +19,7 @@ x-treadle-environment: &treadle-environment
   TREADLE_UI_URL: http://localhost:8233
   TREADLE_DASHBOARD_TOKEN:
   TREADLE_DASHBOARD_URL:
+  TREADLE_ENCRYPTION_KEYS:
 
 x-treadle: &treadle
   build:

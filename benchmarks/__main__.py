@@ -21,6 +21,7 @@ from benchmarks.rows import HEADER, Row
 NAMES = (
     *("baselines", "step", "iteration", "startup", "cache", "gateway", "repository", "kill", "recovery"),
     *("task_check", "lanes", "uneven", "many_runs", "many_tasks", "flakes", "chaos", "long_run", "projects"),
+    "cloud",
 )
 
 

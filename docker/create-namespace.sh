@@ -16,4 +16,6 @@ create() {
 }
 
 retry create
+# Nobody bills for heartbeats here, so a lost worker may be noticed in seconds.
+retry temporal operator namespace update --namespace "$TEMPORAL_NAMESPACE" --data treadle-pace=quick
 retry temporal workflow count --namespace "$TEMPORAL_NAMESPACE"

@@ -3,8 +3,9 @@ import os
 import socket
 import ssl
 import subprocess
-from contextlib import closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
+import grpc
 import pytest
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
@@ -12,7 +13,7 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSe
 from tests.support import clean_environment, need
 from treadle.errors import TreadleError
 from treadle.host import server
-from treadle.host.connect import connect, embedded, ui_url
+from treadle.host.connect import connect, embedded, is_sparing, ui_url
 from treadle.host.namespace import SEARCH_ATTRIBUTES, ensure_search_attributes
 
 
@@ -49,7 +50,7 @@ async def test_with_an_address_no_server_is_embedded(address, monkeypatch):
 
     assert client.identity == f"{os.getpid()}@{socket.gethostname()}"
     assert client.service_client.config.target_host == address
-    assert not embedded()
+    assert not (embedded() or await is_sparing(client))
     assert server.running() is None
     assert ui_url("run") is None
     monkeypatch.setenv("TREADLE_UI_URL", "https://temporal.example.com/")
@@ -161,3 +162,50 @@ async def test_an_attribute_of_another_type_turns_search_attributes_off(embedded
     await client.operator_service.add_search_attributes(request)
 
     assert not await ensure_search_attributes(client)
+
+
+@asynccontextmanager
+async def without_the_operator_api(address):
+    """A relay that refuses it, as Temporal Cloud does."""
+
+    class Relay(grpc.GenericRpcHandler):
+        def service(self, call):
+            async def answer(request, context):
+                if "OperatorService" in call.method:
+                    await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Request unauthorized.")
+                try:
+                    return await upstream.unary_unary(call.method)(request)
+                except grpc.aio.AioRpcError as error:
+                    await context.abort(error.code(), error.details(), tuple(error.trailing_metadata()))
+
+            return grpc.unary_unary_rpc_method_handler(answer)
+
+    async with grpc.aio.insecure_channel(address) as upstream:
+        front = grpc.aio.server(handlers=[Relay()])
+        port = front.add_insecure_port("127.0.0.1:0")
+        await front.start()
+        yield f"127.0.0.1:{port}"
+        await front.stop(None)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "changes"),
+    [
+        ("whole", {}),
+        ("lacking", {"TreadleReason": None}),
+        ("mistyped", {"TreadleLabels": IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}),
+    ],
+)
+async def test_search_attributes_are_found_without_the_operator_api(
+    namespace, changes, address, embedded_there, monkeypatch
+):
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", namespace)
+    present = {name: kind for name, kind in (SEARCH_ATTRIBUTES | changes).items() if kind}
+    await (await connect()).operator_service.add_search_attributes(
+        AddSearchAttributesRequest(namespace=namespace, search_attributes=present)
+    )
+
+    async with without_the_operator_api(address) as front:
+        monkeypatch.setenv("TEMPORAL_ADDRESS", front)
+        client = await connect()
+        assert [await ensure_search_attributes(client) for _ in range(2)] == [not changes] * 2

@@ -10,7 +10,8 @@ from treadle.activities.amendment import amend, caps_of, recapped
 from treadle.activities.answers import apply_answers
 from treadle.activities.digest import read_digest
 from treadle.activities.earlier_drops import with_earlier_drops
-from treadle.activities.held_runs import HeldRuns
+from treadle.activities.held_runs import HeldRuns, refusal
+from treadle.activities.line import others_come_first
 from treadle.activities.open_turns import end_turns_of
 from treadle.activities.wrap_up import refs_of, wrap_up
 from treadle.core import plan
@@ -47,8 +48,11 @@ async def claim_run(held: HeldRuns, folder: RunFolder, claim: Claim) -> Advanced
     if checkpoint and checkpoint.host.claim == claim.execution:
         held.hold(claim.run_id)
         return Advanced(state=checkpoint)
+    is_new_here = claim.waits and not claim.called and claim.run_id not in held.runs
+    if is_new_here and held.room and await others_come_first(activity.client(), held, claim.run_id):
+        raise refusal(claim, "Older runs are waiting.")
     was_held = held.holds(claim.run_id)
-    held.require_room(claim.run_id)
+    held.require_room(claim)
     held.hold(claim.run_id)
     try:
         host = Host(
@@ -57,6 +61,7 @@ async def claim_run(held: HeldRuns, folder: RunFolder, claim: Claim) -> Advanced
             since=datetime.now(UTC),
             shared=claim.shared,
             searchable=held.searchable,
+            sparing=held.sparing,
         )
         state = await _take(folder, claim.request, checkpoint, host)
         state = state.but(host=host, halt=None, published=state.published or claim.shared)

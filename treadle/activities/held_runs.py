@@ -8,9 +8,15 @@ from dataclasses import dataclass, field
 from temporalio.exceptions import ApplicationError
 
 from treadle.activities.rejoining import Effects
+from treadle.protocol.activities import NO_ROOM, ForRun, SeeksHost
 
 # A run's watch renews its place many times a second; this covers the gap between two watches.
 _LAPSE_SECONDS = 10
+
+
+def refusal(call: ForRun, why: str) -> ApplicationError:
+    """Unless the run waits in line, Temporal tries again, here or on another host."""
+    return ApplicationError(why, type=NO_ROOM, non_retryable=isinstance(call, SeeksHost) and call.waits)
 
 
 @dataclass
@@ -18,6 +24,7 @@ class HeldRuns:
     queue: str
     searchable: bool = False
     max_runs: int = 1
+    sparing: bool = False
     serves: Callable[[str], bool] = lambda run_id: True
     draining: bool = False
     recovering: dict[str, asyncio.Task[None]] = field(default_factory=dict)
@@ -30,10 +37,13 @@ class HeldRuns:
         now = time.monotonic()
         return {run_id for run_id, at in self._seen.items() if now - at < _LAPSE_SECONDS}
 
-    def require_room(self, run_id: str) -> None:
-        """The refusal is retried by Temporal, here or on another host."""
-        if run_id not in self.runs and (self.draining or len(self.runs) >= self.max_runs):
-            raise ApplicationError("This worker is draining." if self.draining else "This worker is full.")
+    @property
+    def room(self) -> int:
+        return 0 if self.draining else max(self.max_runs - len(self.runs), 0)
+
+    def require_room(self, call: SeeksHost) -> None:
+        if not (self.room or call.run_id in self.runs):
+            raise refusal(call, "This worker is draining." if self.draining else "This worker is full.")
 
     def hold(self, run_id: str) -> None:
         self._seen[run_id] = time.monotonic()

@@ -23,7 +23,8 @@ from treadle.activities import (
     turn,
     watch,
 )
-from treadle.activities.held_runs import HeldRuns
+from treadle.activities.heartbeat import keep_beating
+from treadle.activities.held_runs import HeldRuns, refusal
 from treadle.errors import TreadleError
 from treadle.git.remote import DeliveryFailed
 from treadle.protocol import activities
@@ -35,7 +36,6 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.secrets import redact
 from treadle.storage.stop_marker import Stopped, obey_kill_files
 
-HEARTBEAT_SECONDS = 2
 Bound = Callable[..., Awaitable[Any]]
 
 
@@ -79,8 +79,8 @@ def _bind(
 
     async def run(argument: A) -> R:
         if not held.serves(argument.run_id):
-            raise ApplicationError("This worker serves another run.")
-        heartbeat = asyncio.create_task(_heartbeat())
+            raise refusal(argument, "This worker serves another run.")
+        heartbeat = asyncio.create_task(keep_beating())
         try:
             # Another host may get the next attempt at a claim, so that one has no effect to outlive it.
             return await (
@@ -110,12 +110,6 @@ def _bind(
     # Temporal decodes the argument by its annotation.
     run.__annotations__ = {"argument": call.argument, "return": call.result}
     return activity.defn(name=call.name)(run)
-
-
-async def _heartbeat() -> None:
-    while True:
-        await asyncio.sleep(HEARTBEAT_SECONDS)
-        activity.heartbeat()
 
 
 def _halt_for(error: Exception, mistake: Reason) -> Halt:

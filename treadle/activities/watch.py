@@ -5,7 +5,7 @@ import asyncio
 from treadle.activities.held_runs import HeldRuns
 from treadle.git.lease import deliver
 from treadle.process.suspensions import suspensions
-from treadle.protocol.activities import Done, ForRun, News, Stop, Volunteer, Watch, WithState
+from treadle.protocol.activities import Done, ForRun, News, SeeksHost, Stop, Volunteer, Watch, WithState
 from treadle.storage.checkpoint import save_checkpoint
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import obey_kill_files, request_stop, stop_requested
@@ -38,8 +38,8 @@ async def stop_run(folder: RunFolder, stop: Stop) -> Done:
     return Done()
 
 
-async def volunteer(held: HeldRuns, folder: RunFolder, call: ForRun) -> Volunteer:
-    held.require_room(call.run_id)
+async def volunteer(held: HeldRuns, folder: RunFolder, call: SeeksHost) -> Volunteer:
+    held.require_room(call)
     return Volunteer(queue=held.queue)
 
 

@@ -25,7 +25,7 @@ from treadle.client.resuming import require_means_here, require_room
 from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
 from treadle.core.plan import TaskLine
-from treadle.errors import TreadleError
+from treadle.errors import MissingKey, TreadleError, warn_once
 from treadle.host.connect import connect, embedded, keeping_the_server_up
 from treadle.host.database import damage_report
 from treadle.host.ownership import (
@@ -41,7 +41,7 @@ from treadle.protocol.events import Event, LoopHalt, TaskChanged
 from treadle.protocol.request import SHARED_QUEUE, WORKFLOW, Resumption, RunRequest
 from treadle.protocol.status import MEMO_KEY, Status
 from treadle.protocol.steps import ApprovalRequest
-from treadle.protocol.text import one_line
+from treadle.protocol.text import counted, one_line
 from treadle.storage.checkpoint import load_checkpoint
 from treadle.storage.event_log import EventReader
 from treadle.storage.folder import RunFolder, id_in_use
@@ -124,21 +124,31 @@ class Control:
         raise TreadleError(f"There is no run {run_id}. `treadle list` shows the runs.")
 
     async def runs(self, labels: Sequence[str] = (), limit: int | None = 200) -> list[Status]:
-        """The newest first. Open runs are always included."""
+        """The newest first. Open runs are always included. Those that no key here opens are left out."""
         found: dict[str, Status] = {}
+        sealed: dict[str, MissingKey] = {}
         async for listed in self.client.list_workflows(_RUNS):
             is_open = listed.status is WorkflowExecutionStatus.RUNNING
             if not is_open and limit is not None and len(found) >= limit:
                 break
             # The list lags a moment behind, so what it calls open is asked again.
             execution = (await self._describe(listed.id) or listed) if is_open else listed
-            status = None if listed.id in found else await status_of(execution)
+            try:
+                status = None if listed.id in found or listed.id in sealed else await status_of(execution)
+            except MissingKey as error:
+                status, sealed[listed.id] = None, error
             if status and set(labels) <= set(status.labels):
                 found[listed.id] = status
         for folder in RunFolder.all() if limit is None or len(found) < limit else []:
-            state = None if folder.run_id in found else load_checkpoint(folder)
+            state = None if folder.run_id in found or folder.run_id in sealed else load_checkpoint(folder)
             if state and set(labels) <= set(state.labels):
                 found[folder.run_id] = await self.status(folder.run_id)
+        if sealed:
+            run_id, why = next(iter(sealed.items()))
+            left_out = f"{counted(len(sealed), 'run')} cannot be read, such as {run_id}. {why}"
+            if not found:
+                raise MissingKey(left_out)
+            warn_once(left_out)
         return sorted(found.values(), key=lambda s: s.started_at.timestamp() if s.started_at else 1e18)[::-1]
 
     async def overlooked(self, labels: Sequence[str], shown: Collection[str]) -> list[Status]:
@@ -192,7 +202,11 @@ class Control:
 
     async def kill(self, run_id: str, reason: str, actor: str) -> None:
         """An orphan is given a host, so that its work is committed and its halt reported."""
-        status = await self.status(run_id)
+        try:
+            status = await self.status(run_id)
+        except MissingKey as error:
+            await self.signal(run_id, "kill")
+            raise MissingKey(f"The kill was sent to {run_id}, but its halt cannot be read. {error}") from None
         if status.state == "halted":
             return
         stop_here(RunFolder.of(run_id), reason, actor)

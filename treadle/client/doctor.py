@@ -13,7 +13,7 @@ from treadle.client.accounts import examine_keys, examine_prices
 from treadle.client.finding import Finding, Level
 from treadle.errors import TreadleError
 from treadle.git.command import require_git
-from treadle.host.connect import connect, embedded, ui_url
+from treadle.host.connect import connect, embedded, is_sparing, ui_url
 from treadle.host.database import damage_report
 from treadle.host.namespace import ensure_search_attributes
 from treadle.prd.schema import Sandbox
@@ -23,6 +23,7 @@ from treadle.protocol.text import counted
 from treadle.reporting.alerts.listener import channels
 from treadle.reporting.dashboard_access import public_url
 from treadle.storage.folder import home
+from treadle.storage.secrets import encryption_keys
 
 _GIB = 1024**3
 
@@ -76,6 +77,10 @@ async def _server() -> Finding:
         raise TreadleError(damage)
     kind = "The embedded server" if embedded() else "Temporal"
     found = f"{kind} answers at {client.service_client.config.target_host}, namespace {client.namespace}."
+    if await is_sparing(client):
+        found += " Heartbeats are sparing, as it may bill them."
+    if encryption_keys():
+        found += " Payloads are encrypted."
     if url := ui_url():
         found += f" UI: {url}"
     if await ensure_search_attributes(client):

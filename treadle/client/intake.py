@@ -17,7 +17,7 @@ from treadle.protocol.request import RunRequest
 from treadle.protocol.status import Status
 from treadle.storage.folder import RunFolder, branch_left_over, branch_of, id_in_use
 from treadle.storage.frozen import Origin
-from treadle.storage.secrets import redact, safe_line
+from treadle.storage.secrets import encryption_keys, redact, safe_line
 
 _LABEL = re.compile(r"[\w.:/=@-]{1,60}")
 _MOST_LABELS = 8
@@ -90,6 +90,7 @@ class Intake:
 
 
 def _new_id(goal: str) -> str:
-    words = re.findall(r"[a-z0-9]+", redact(goal).lower())
+    # Temporal sees every id, so an encrypted run's tells nothing of its goal.
+    words = [] if encryption_keys() else re.findall(r"[a-z0-9]+", redact(goal).lower())
     telling = [word[:12] for word in words if word not in {"a", "an", "the", "its", "to", "of", "in", "make"}]
     return "-".join([*(telling[:3] or ["run"]), secrets.token_hex(3)])

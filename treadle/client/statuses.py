@@ -76,7 +76,10 @@ def is_left_waiting(execution: WorkflowExecutionDescription) -> bool:
     task = raw.pending_workflow_task
     if task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED:
         return _age(task.original_scheduled_time.ToDatetime(UTC)) > _TAKEN_UP_SECONDS
-    # Workers that are full or draining refuse the claim again and again.
+    # A run that has a host is always watched by it.
+    if not (raw.HasField("pending_workflow_task") or raw.pending_activities):
+        return True
+    # One that cannot wait in line is refused again and again.
     return any(
         pending.activity_type.name == CLAIM.name and pending.attempt > _REFUSALS
         for pending in raw.pending_activities

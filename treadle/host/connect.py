@@ -11,7 +11,6 @@ from functools import cache
 from urllib.parse import quote
 
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RetryConfig, RPCError
@@ -19,7 +18,8 @@ from temporalio.service import RetryConfig, RPCError
 from treadle.errors import TreadleError
 from treadle.host import server
 from treadle.host.database import damage_report
-from treadle.host.namespace import create_namespace, namespace_exists
+from treadle.host.encryption import data_converter
+from treadle.host.namespace import create_namespace, is_marked_quick, namespace_exists
 from treadle.protocol.text import one_line
 
 _CONNECT_TIMEOUT_S = 15
@@ -47,6 +47,11 @@ def keeping_the_server_up() -> Iterator[None]:
 
 def embedded() -> bool:
     return "target_host" not in _settings()
+
+
+async def is_sparing(client: Client) -> bool:
+    """Any server but our own may bill each heartbeat, unless its namespace says otherwise."""
+    return not (embedded() or await is_marked_quick(client))
 
 
 def ui_url(run_id: str | None = None) -> str | None:
@@ -116,7 +121,7 @@ async def _open(settings: ClientConnectConfig, retries: RetryConfig | None = Non
     settings = {**settings, "namespace": _namespace(settings)}
     return await Client.connect(
         **settings,
-        data_converter=pydantic_data_converter,
+        data_converter=data_converter(),
         identity=identity,
         runtime=_runtime(),
         retry_config=retries,

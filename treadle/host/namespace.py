@@ -1,5 +1,6 @@
-"""What treadle wants of a Temporal namespace: its search attributes, and long memory for closed runs."""
+"""What treadle wants of a Temporal namespace: search attributes, long memory, and to know its pace."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 from temporalio.api.enums.v1 import IndexedValueType
@@ -10,6 +11,13 @@ from temporalio.api.workflowservice.v1 import (
     UpdateNamespaceRequest,
 )
 from temporalio.client import Client
+from temporalio.common import (
+    SearchAttributeKey,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDReusePolicy,
+)
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 RETENTION = timedelta(days=3650)
@@ -20,6 +28,9 @@ SEARCH_ATTRIBUTES = {
     "TreadleCostUsd": IndexedValueType.INDEXED_VALUE_TYPE_DOUBLE,
     "TreadleLabels": IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
 }
+QUICK_PACE = {"treadle-pace": "quick"}
+"""In a namespace's data, it says that heartbeats cost nothing there."""
+_PROBE = "treadle/search-attributes"
 _TIMEOUT = timedelta(seconds=10)
 
 
@@ -35,19 +46,56 @@ async def ensure_search_attributes(client: Client) -> bool:
             request = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=lacking)
             await operator.add_search_attributes(request, retry=True, timeout=_TIMEOUT)
     except RPCError:
-        return False
+        return await _takes_search_attributes(client)
     return all(present.get(name, kind) == kind for name, kind in SEARCH_ATTRIBUTES.items())
 
 
-async def keep_closed_runs(client: Client) -> None:
-    """Stop the client's namespace from forgetting a closed run after a day."""
+async def _takes_search_attributes(client: Client) -> bool:
+    """Temporal Cloud refuses the operator API. A list's filter would find the names, but not a wrong type,
+    which would stall every run. A start checks both, even where its id is taken, as it is after the first.
+    """
+    key = SearchAttributeKey
+    samples = TypedSearchAttributes(
+        [
+            SearchAttributePair(key.for_keyword("TreadleState"), "probe"),
+            SearchAttributePair(key.for_keyword("TreadleReason"), "probe"),
+            SearchAttributePair(key.for_int("TreadleIteration"), 0),
+            SearchAttributePair(key.for_float("TreadleCostUsd"), 0.5),
+            SearchAttributePair(key.for_keyword_list("TreadleLabels"), ["probe", "treadle"]),
+        ]
+    )
+    try:
+        with suppress(WorkflowAlreadyStartedError):
+            await client.start_workflow(
+                "TreadleProbe",
+                id=_PROBE,
+                task_queue=_PROBE,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                execution_timeout=timedelta(seconds=1),
+                search_attributes=samples,
+                rpc_timeout=_TIMEOUT,
+            )
+    except RPCError:
+        return False
+    return True
+
+
+async def is_marked_quick(client: Client) -> bool:
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    found = await client.workflow_service.describe_namespace(request, retry=True, timeout=_TIMEOUT)
+    return dict(found.namespace_info.data).items() >= QUICK_PACE.items()
+
+
+async def make_ours(client: Client) -> None:
+    """Stop the namespace from forgetting a closed run after a day, and mark it for other homes' workers."""
     update = UpdateNamespaceRequest(namespace=client.namespace)
     update.config.workflow_execution_retention_ttl.FromTimedelta(RETENTION)
+    update.update_info.data.update(QUICK_PACE)
     await client.workflow_service.update_namespace(update, retry=True, timeout=_TIMEOUT)
 
 
 async def create_namespace(client: Client) -> None:
-    request = RegisterNamespaceRequest(namespace=client.namespace)
+    request = RegisterNamespaceRequest(namespace=client.namespace, data=QUICK_PACE)
     request.workflow_execution_retention_period.FromTimedelta(RETENTION)
     try:
         await client.workflow_service.register_namespace(request, retry=True, timeout=_TIMEOUT)

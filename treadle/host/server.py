@@ -203,7 +203,7 @@ async def _make_ready(record: _Record) -> ServerInfo | None:
     from temporalio.client import Client
     from temporalio.service import RPCError
 
-    from treadle.host.namespace import ensure_search_attributes, keep_closed_runs
+    from treadle.host.namespace import ensure_search_attributes, make_ours
 
     try:
         async with asyncio.timeout(_START_TIMEOUT_S):
@@ -214,7 +214,7 @@ async def _make_ready(record: _Record) -> ServerInfo | None:
                         record.ui_port,
                     }:
                         client = await Client.connect(record.info.address)
-                        await keep_closed_runs(client)
+                        await make_ours(client)
                         await ensure_search_attributes(client)
                         _save(record := record.but(ready=True, pid=process.pid))
                         return record.info

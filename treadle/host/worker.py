@@ -13,15 +13,18 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from treadle.activities import registry
 from treadle.activities.held_runs import HeldRuns
+from treadle.activities.line import call_the_waiting
 from treadle.activities.open_turns import end_stray_turns
 from treadle.activities.record import warn_after_model_calls
-from treadle.errors import TreadleError
+from treadle.errors import MissingKey, TreadleError, warn_once
 from treadle.host.awake import keep_awake
+from treadle.host.connect import is_sparing
 from treadle.host.namespace import ensure_search_attributes
 from treadle.host.ownership import host_queue, is_attended, own
 from treadle.host.recovery import honour_pending_kill, identity_on, record_the_loss, release_dead_work
 from treadle.process.suspensions import suspensions
 from treadle.process.watchdog import after_suspension
+from treadle.protocol.pace import QUICK
 from treadle.protocol.request import SHARED_QUEUE, WORKFLOW
 from treadle.protocol.status import MEMO_KEY, Status
 from treadle.reporting.alerts.listener import alerting
@@ -47,6 +50,7 @@ async def hosting(
     """Serve `queue`, and `treadle` as well if that is this host's own. Raises `Owned` if another does."""
     # Temporal warns of each failed activity with a traceback, though a halt already says why.
     logging.getLogger("temporalio").setLevel(logging.ERROR)
+    logging.getLogger("temporalio.worker._workflow").addFilter(_unless_a_key_is_missing)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(own(queue, standing=only is None))
         await stack.enter_async_context(alerting())
@@ -56,7 +60,7 @@ async def hosting(
 
         searchable = await ensure_search_attributes(client)
         stands_in = only is not None and queue == host_queue()
-        held = HeldRuns(queue, searchable, max_runs)
+        held = HeldRuns(queue, searchable, max_runs, await is_sparing(client))
         stack.push_async_callback(held.effects.cancel_all)
         suspensions()  # from now on
         if stands_in:
@@ -76,11 +80,10 @@ async def hosting(
                 stack.callback(held.recovering[run_id].cancel)
         roaming, local = registry.for_any_host(held), registry.for_this_host(held)
         worker = partial(_worker, client, identity_on(client, queue))
+        await stack.enter_async_context(worker(queue, [*roaming, *local]))
         if queue == host_queue():
-            await stack.enter_async_context(worker(queue, local))
             await stack.enter_async_context(worker(SHARED_QUEUE, roaming))
-        else:
-            await stack.enter_async_context(worker(queue, [*roaming, *local]))
+            stack.callback(asyncio.create_task(call_the_waiting(client, held)).cancel)
         yield held
 
 
@@ -98,15 +101,28 @@ def _worker(client: Client, identity: str, queue: str, activities: Sequence[regi
         max_cached_workflows=200,
         activity_task_poller_behavior=PollerBehaviorSimpleMaximum(3),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
-        max_heartbeat_throttle_interval=timedelta(seconds=registry.HEARTBEAT_SECONDS),
+        max_heartbeat_throttle_interval=timedelta(seconds=QUICK.beat_seconds),
     )
+
+
+def _unless_a_key_is_missing(record: logging.LogRecord) -> bool:
+    """One line, in place of a traceback at every try."""
+    if record.exc_info and isinstance(error := record.exc_info[1], MissingKey):
+        warn_once(f"A run waits for a worker that can read it. {error}")
+        return False
+    return True
 
 
 async def _open_runs(client: Client, queue: str) -> list[str]:
     """Those on `queue`, and those that no host has: the dead worker may have been claiming one."""
     found = []
     async for run in client.list_workflows(f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Running'"):
-        status = await run.memo_value(MEMO_KEY, None, type_hint=Status)
+        try:
+            status = await run.memo_value(MEMO_KEY, None, type_hint=Status)
+        except MissingKey as error:
+            if _is_held(run.id, queue):
+                raise MissingKey(f"This worker holds the run {run.id}. {error}") from None
+            continue
         if status is None or status.queue in ("", queue):
             found.append(run.id)
     return found

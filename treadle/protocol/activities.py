@@ -20,13 +20,20 @@ from treadle.protocol.value import Value
 HALTED = "Halted"
 """The type of an activity's failure whose one detail is a `Halt`."""
 ID_IN_USE = "IdInUse"
+NO_ROOM = "NoRoom"
 
 
 class ForRun(Value):
     run_id: str
 
 
-class Claim(ForRun):
+class SeeksHost(ForRun):
+    waits: bool = False
+    """If it is refused, it waits in line. Otherwise Temporal asks again and again."""
+
+
+class Claim(SeeksHost):
+    called: bool = False
     request: RunRequest
     execution: str
     shared: bool
@@ -167,7 +174,7 @@ class Activity(Generic[A, R]):
 
 
 CLAIM = Activity("claim_run", Claim, Advanced)
-VOLUNTEER = Activity("volunteer", ForRun, Volunteer)
+VOLUNTEER = Activity("volunteer", SeeksHost, Volunteer)
 WATCH = Activity("watch_run", Watch, News)
 RELEASE = Activity("release_run", WithState, Done)
 PREPARE = Activity("prepare_run", WithState, Advanced)

@@ -89,6 +89,8 @@ class Host(Value):
     """Whether another host may take the run over."""
     searchable: bool = False
     """Whether the server has treadle's search attributes."""
+    sparing: bool = False
+    """Whether the server may bill each heartbeat."""
 
 
 class RunState(Value):

@@ -13,6 +13,8 @@ from treadle.protocol.text import shorten
 from treadle.protocol.value import Value
 
 MEMO_KEY = "status"
+IN_LINE_KEY = "in_line"
+"""A second memo: whether the run waits for a host to call it."""
 _MEMO_BYTES = 2_000
 
 State = Literal["running", "paused", "waiting", "orphaned", "halted"]

@@ -25,6 +25,7 @@ _ABOUT_A_SECRET = re.compile(
     re.IGNORECASE,
 )
 _LIST_OF_SECRETS = re.compile(r"TREADLE_NOTIFY|\w+_HEADERS")
+_ENCRYPTION_KEYS = "TREADLE_ENCRYPTION_KEYS"
 _SHORTEST_SECRET = 8
 _SHORTEST_PASSWORD = 6  # in a file that the user named, and under a name that says so
 _ORDINARY = re.compile(
@@ -118,6 +119,15 @@ def header_lines(value: str) -> list[str]:
     return [line.strip() for line in re.split(r"\n|\\n", value) if line.strip()]
 
 
+def encryption_keys() -> list[str]:
+    """As they were typed."""
+    return _listed(os.environ.get(_ENCRYPTION_KEYS, ""))
+
+
+def _listed(value: str) -> list[str]:
+    return value.replace(",", " ").split()
+
+
 def names_a_secret(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable)) and not _ABOUT_A_SECRET.search(variable)
 
@@ -144,9 +154,9 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
             header = line.partition(":")[2].strip()
             yield from (header, *header.split()[1:])  # the token of `Bearer TOKEN` may show alone
     elif _LIST_OF_SECRETS.fullmatch(name):
-        yield from (
-            part.split("=", 1)[-1] if "://" not in part else part for part in re.split(r"[,\s]+", value)
-        )
+        yield from (part.split("=", 1)[-1] if "://" not in part else part for part in _listed(value))
+    elif name == _ENCRYPTION_KEYS:
+        yield from _listed(value)
     elif names_a_secret(name):
         yield value
 

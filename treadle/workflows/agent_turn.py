@@ -7,7 +7,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from treadle.protocol.activities import BEGIN, CALL_MODEL, CALL_TOOL, PASS_DECISION, RUN_AGENT, StepCall, Turn
+from treadle.protocol.activities import (BEGIN, CALL_MODEL, CALL_TOOL, PASS_DECISION, RUN_AGENT, A, Activity, R, StepCall, Turn)
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.request import TURN_WORKFLOW
 from treadle.protocol.steps import LONGEST_BACK_OFF, MOST_STEPS, ApprovalRequest, Decision, ModelStep
@@ -29,7 +29,7 @@ class AgentTurn:
 
     @workflow.run
     async def run(self, turn: Turn) -> Ending:
-        begun = await perform(BEGIN, turn, "Prepare the working copy and the prompt")
+        begun = await self._perform(BEGIN, turn, "Prepare the working copy and the prompt")
         if begun.ending:
             return begun.ending
         self._started_at = workflow.now()
@@ -66,11 +66,11 @@ class AgentTurn:
         if request.id in self._decisions or not self._stopped:
             # What fails here fails the agent's own activity too, which reports it.
             with suppress(FailureError):
-                await perform(PASS_DECISION, self._call().but(decision=decision), "Pass the decision on")
+                await self._perform(PASS_DECISION, self._call().but(decision=decision), "Pass the decision on")
 
     async def _run_outside(self, agent: str) -> Ending:
         try:
-            return await perform(RUN_AGENT, self._call(), f"Run {agent}")
+            return await self._perform(RUN_AGENT, self._call(), f"Run {agent}")
         finally:
             if self._asked:
                 self._stopped = True
@@ -80,7 +80,7 @@ class AgentTurn:
         retry = 0
         while True:
             call = self._call().but(step=step, retry=retry)
-            answer = await perform(CALL_MODEL, call, f"Step {step + 1}: ask {model}")
+            answer = await self._perform(CALL_MODEL, call, f"Step {step + 1}: ask {model}")
             if answer.retry_after is None:
                 return answer
             if retry == retries:
@@ -93,12 +93,14 @@ class AgentTurn:
 
     async def _call_tool(self, step: int, index: int, label: str) -> Ending | None:
         call = self._call().but(step=step, index=index)
-        result = await perform(CALL_TOOL, call, label)
+        result = await self._perform(CALL_TOOL, call, label)
         if result.approval:
             decision = await self._ask(result.approval.but(turn=workflow.info().workflow_id))
             if self._stopped:
                 return STOPPED
-            result = await perform(CALL_TOOL, call.but(decision=decision, deadline=self._deadline), label)
+            result = await self._perform(
+                CALL_TOOL, call.but(decision=decision, deadline=self._deadline), label
+            )
         return result.ending
 
     async def _ask(self, request: ApprovalRequest) -> Decision:
@@ -118,6 +120,9 @@ class AgentTurn:
                 lambda: self._stopped or condition(), timeout=seconds, timeout_summary=summary
             )
         self._deadline += workflow.now() - start
+
+    async def _perform(self, activity: Activity[A, R], argument: A, summary: str) -> R:
+        return await perform(activity, argument, summary, sparing=self._turn.state.host.sparing)
 
     def _call(self) -> StepCall:
         turn = self._turn

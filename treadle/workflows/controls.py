@@ -71,6 +71,10 @@ class Controls:
     def approval_over(self, request: str) -> None:
         self._run.approvals.pop(request, None)
 
+    @workflow.signal
+    def room_at(self, queue: str) -> None:
+        self._run.called_by = self._run.called_by or queue
+
     @workflow.query
     def pending_halt(self) -> Halt | None:
         """A worker that takes the run over asks this before it does anything."""

@@ -9,11 +9,11 @@ from temporalio.exceptions import ApplicationError, FailureError
 
 from treadle.protocol.activities import HALTED, A, Activity, R
 from treadle.protocol.halts import Halt, Reason
+from treadle.protocol.pace import QUICK, SPARING
 from treadle.protocol.text import one_line
 
 WORKFLOW_TASK_TIMEOUT = timedelta(seconds=2)
 """How long a workflow waits for a worker that died while it was deciding."""
-HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 
 # Activities keep their own time limits, and turn their own errors into halts. Temporal's retries are only
 # for a worker that died, so they never give up.
@@ -28,6 +28,7 @@ async def perform(
     queue: str | None = None,
     patience: timedelta | None = None,
     activity_id: str | None = None,
+    sparing: bool = False,
 ) -> R:
     """`patience` is how long to wait for a worker to take the activity up."""
     result = await workflow.execute_activity(
@@ -39,7 +40,7 @@ async def perform(
         summary=as_markdown(summary),
         start_to_close_timeout=_NO_LIMIT,
         schedule_to_start_timeout=patience,
-        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=(SPARING if sparing else QUICK).silence,
         retry_policy=_RETRIES,
     )
     return cast(R, result)

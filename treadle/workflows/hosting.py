@@ -5,19 +5,31 @@ from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.exceptions import TimeoutError as TemporalTimeout
 
-from treadle.protocol.activities import CLAIM, VOLUNTEER, WATCH, Claim, ForRun, News, Watch
+from treadle.protocol.activities import (
+    CLAIM,
+    NO_ROOM,
+    VOLUNTEER,
+    WATCH,
+    Advanced,
+    Claim,
+    News,
+    SeeksHost,
+    Watch,
+)
 from treadle.protocol.request import SHARED_QUEUE
+from treadle.protocol.status import IN_LINE_KEY
 from treadle.workflows.clock import discount
 from treadle.workflows.effects import perform
 from treadle.workflows.run import Run
 from treadle.workflows.showing import show
 
-# With the heartbeat timeout before it, a host has 20 seconds to come back before another takes over.
+# After its silence, a host has this long to come back before another takes over.
 _HOST_PATIENCE = timedelta(seconds=10)
 _PATIENCE_ONCE_KILLED = 5
+_WAITS_IN_LINE = "wait-in-line"
 
 
 async def claim(run: Run) -> None:
@@ -29,17 +41,63 @@ async def claim(run: Run) -> None:
     if request.needs_host:
         show(run)
     shared = info.task_queue == SHARED_QUEUE
-    argument = Claim(run_id=info.workflow_id, request=request, execution=info.run_id, shared=shared)
-    claiming = asyncio.create_task(perform(CLAIM, argument, "Take the run on a host"))
+    # One that only carries an amendment still has its host.
+    waits = shared and (request.needs_host or request.state is None) and workflow.patched(_WAITS_IN_LINE)
+    argument = Claim(
+        run_id=info.workflow_id, request=request, execution=info.run_id, shared=shared, waits=waits
+    )
+    claiming = asyncio.create_task(_claim_in_turn(run, argument))
     await workflow.wait_condition(lambda: claiming.done() or run.halt is not None)
     if not claiming.done():
         # A run that has work to account for waits for a host to close it, however long that takes.
         patience = _PATIENCE_ONCE_KILLED if shared and request.state is None else None
         with suppress(TimeoutError):
-            await workflow.wait_condition(claiming.done, timeout=patience)
+            await workflow.wait_condition(
+                lambda: claiming.done() or bool(patience and run.in_line), timeout=patience
+            )
     if claiming.done():
         run.state = claiming.result().state.but(halt=run.halt, paused=run.state.paused)
         run.claimed = True
+
+
+async def _claim_in_turn(run: Run, argument: Claim) -> Advanced:
+    """Any host is asked once. After that, only the one that calls."""
+    queue = None
+    while True:
+        try:
+            patience = _HOST_PATIENCE if queue else None
+            call = argument.but(called=queue is not None)
+            return await perform(CLAIM, call, "Take the run on a host", queue, patience)
+        except ActivityError as error:
+            if not (_is_refusal(error) or (queue and isinstance(error.cause, TemporalTimeout))):
+                raise
+        queue = await _wait_in_line(run)
+
+
+async def _live_host(run: Run) -> str:
+    """The queue of one that has room."""
+    call = SeeksHost(run_id=run.state.run_id, waits=workflow.patched(_WAITS_IN_LINE))
+    try:
+        return (await perform(VOLUNTEER, call, "Look for a live host")).queue
+    except ActivityError as error:
+        if not _is_refusal(error):
+            raise
+    return await _wait_in_line(run)
+
+
+async def _wait_in_line(run: Run) -> str:
+    """With no timer and no retry, so that waiting is free. Gives the queue of the host that called."""
+    run.in_line, run.called_by = True, None
+    workflow.upsert_memo({IN_LINE_KEY: True})
+    await workflow.wait_condition(lambda: run.called_by is not None)
+    run.in_line = False
+    workflow.upsert_memo({IN_LINE_KEY: False})
+    assert run.called_by
+    return run.called_by
+
+
+def _is_refusal(error: ActivityError) -> bool:
+    return isinstance(error.cause, ApplicationError) and error.cause.type == NO_ROOM
 
 
 async def watch_host(run: Run) -> None:
@@ -52,13 +110,12 @@ async def watch_host(run: Run) -> None:
         )
         try:
             patience = _HOST_PATIENCE if host.shared else None
-            news = await perform(WATCH, watch, "Watch for kill files", host.queue, patience)
+            news = await run.perform(WATCH, watch, "Watch for kill files", patience=patience)
         except ActivityError as error:
             if not isinstance(error.cause, TemporalTimeout):
                 raise
             # The host itself may be the first worker back, and then nothing is lost.
-            volunteer = await perform(VOLUNTEER, ForRun(run_id=run_id), "Look for a live host")
-            if volunteer.queue != host.queue:
+            if await _live_host(run) != host.queue:
                 run.host_lost = True
                 return
             continue

@@ -40,6 +40,9 @@ class Run:
         self.unrecorded = list(request.unrecorded)
         self.approvals = dict(request.approvals)
         self.decisions: list[tuple[int, Decision]] = []
+        self.in_line = False
+        self.called_by: str | None = None
+        """The queue of a host that has room."""
         self.claimed = self.prepared = self.closed = False
         self.draining = self.released = self.host_lost = self.landings_held = False
         self._tasks: set[asyncio.Task[None]] = set()
@@ -133,7 +136,8 @@ class Run:
         return WithState(run_id=self.state.run_id, state=self.state)
 
     async def perform(self, activity: Activity[A, R], argument: A, summary: str, **options: Any) -> R:
-        return await perform(activity, argument, summary, self.state.host.queue, **options)
+        host = self.state.host
+        return await perform(activity, argument, summary, host.queue, sparing=host.sparing, **options)
 
     def launch(self, work: Coroutine[Any, Any, None]) -> None:
         """Do `work` beside the loop. Its failure halts the run."""

@@ -1,0 +1,81 @@
+"""On a server that is not ours: a namespace that treadle did not make, and must not show its text to."""
+
+import asyncio
+import base64
+from datetime import timedelta
+
+import pytest
+from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+from temporalio.client import Client
+
+import treadle as api
+from tests.e2e.harness import count_reaches
+from tests.fakes.messages import FakeMessages, bash, say, steps
+from tests.support import wait_for
+
+OLD, NEW = (base64.b64encode(bytes([n]) * 32).decode() for n in (1, 2))
+KEYS = "TREADLE_ENCRYPTION_KEYS"
+# In the goal, the agent's commands and words, a check, a steer and a halt's reason.
+SECRET = "zebrafish"
+
+
+@pytest.mark.long
+async def test_sealed_runs_wait_in_line_for_free_start_in_order_and_stop_at_once(treadle_alone, monkeypatch):
+    treadle = treadle_alone.project(agent=f"sleep 600 # {SECRET}", goal=f"{SECRET} count.")
+    treadle.prd("quick.md", agent={"kind": "anthropic"}, checks=[f"{count_reaches(1)} # {SECRET}"])
+    address = treadle.json("server", "start")["address"]
+    client = await Client.connect(address, namespace="theirs")
+    namespace = RegisterNamespaceRequest(namespace="theirs")
+    namespace.workflow_execution_retention_period.FromTimedelta(timedelta(days=1))
+    await client.workflow_service.register_namespace(namespace)
+    treadle.env |= {"TEMPORAL_ADDRESS": address, "TEMPORAL_NAMESPACE": "theirs", KEYS: f"{NEW},{OLD}"}
+    for name, value in (treadle.env | {KEYS: OLD}).items():
+        monkeypatch.setenv(name, value)
+    first, second, dropped, last = runs = [
+        await api.submit(treadle.repo / prd, repo=treadle.repo, id=name)
+        for prd, name in [("prd.md", None), ("quick.md", "z"), ("prd.md", "m"), ("prd.md", "a")]
+    ]
+    monkeypatch.setenv(KEYS, treadle.env[KEYS])
+
+    async def pending(run):
+        found = await client.get_workflow_handle(run.id).describe()
+        return found.raw_description.pending_activities
+
+    async def history(run):
+        return (await client.get_workflow_handle(run.id).fetch_history()).events
+
+    with FakeMessages(steps(bash(f"echo {SECRET} >> count.txt"), say(SECRET))) as fake:
+        treadle.start_worker("--max-runs", "1", env={"ANTHROPIC_BASE_URL": fake.url})
+        wait_for(treadle.sleepers)
+        [watch] = await pending(first)
+        assert watch.activity_options.heartbeat_timeout.seconds == 60
+        for run in runs[1:]:
+            while await pending(run):
+                await asyncio.sleep(0.05)
+            assert not any(event.HasField("timer_started_event_attributes") for event in await history(run))
+
+        await dropped.kill(SECRET)
+        assert (await dropped.wait()).detail == SECRET
+        await first.steer(SECRET)
+        await client.get_workflow_handle(first.id).signal("kill", "Said in plain words.")
+        assert (await first.wait()).detail == "Said in plain words."
+        assert (await second.wait()).reason == "accepted"
+        wait_for(treadle.sleepers)
+        assert (await last.status()).started_at > (await second.status()).started_at
+
+    # Far sooner than its next heartbeat.
+    await client.get_workflow_handle(last.id).terminate()
+    wait_for(lambda: not treadle.sleepers(), timeout=20)
+
+    stored = b"".join(file.read_bytes() for file in (treadle.home / "server").glob("temporal.db*"))
+    served = b"".join([run.raw_info.SerializeToString() async for run in client.list_workflows()])
+    async for run in client.list_workflows():
+        served += b"".join(event.SerializeToString() for event in await history(run))
+    for seen in (stored, served):
+        assert b"Said in plain words." in seen and b"z/iteration" in seen
+        assert SECRET.encode() not in seen and str(treadle.repo).encode() not in seen
+
+    lacking = treadle("kill", "z", env={KEYS: ""})
+    assert lacking.code == 2 and f"Set {KEYS}" in lacking.err and "Traceback" not in lacking.err
+    stranger = {KEYS: base64.b64encode(bytes(32)).decode()}
+    assert "4 runs cannot be read" in treadle("list", env=stranger).err
