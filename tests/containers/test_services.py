@@ -39,9 +39,10 @@ def test_the_dashboard_stops_and_resumes_a_run_that_a_new_worker_container_has_t
         compose.up("temporal")
         for _ in range(2):
             compose.run("namespace")
-        assert f'"{3650 * 86400}s"' in compose.exec(
+        namespace = compose.exec(
             "namespace", "temporal", "operator", "namespace", "describe", "--output=json"
         )
+        assert f'"{3650 * 86400}s"' in namespace and '"treadle-pace": "quick"' in namespace
         compose.up("worker")
         compose.up("dashboard")
         compose.exec("worker", "treadle", "submit", "/repos/app/prd.yaml", "--repo=/repos/app", "--id=night")

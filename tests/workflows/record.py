@@ -21,6 +21,7 @@ from temporalio.client import Client
 from tests.e2e.harness import COUNTING_AGENT, Treadle, count_reaches
 from tests.fakes.messages import FakeMessages, bash, http_error, steps
 from tests.support import clean_environment, git, wait_for
+from treadle.protocol.status import IN_LINE_KEY
 
 HISTORIES = Path(__file__).with_name("histories")
 DONE = """echo '{"status": "done"}' > "$TREADLE_HANDOFF_FILE" """
@@ -129,6 +130,38 @@ def amended(treadle):
     assert run.finish().halted("accepted", 0)["iter"] == 3
 
 
+def queued(treadle):
+    """Two runs wait in line behind a third. One is killed there, and the other is called."""
+    gate = _gated_project(treadle, COUNTING_AGENT, checks=[count_reaches(1)])
+    treadle.start_worker("--max-runs", "1")
+    for name in ("ahead", "dropped", treadle.id):
+        treadle("submit", "prd.md", "--id", name)
+    wait_for(lambda: _is_in_line(treadle))
+    treadle("kill", "dropped")
+    gate.touch()
+    treadle("logs", treadle.id, "-f", "--json").halted("accepted", 0)
+
+
+def lost_in_line(treadle):
+    """Its host dies while the only other is full. The host comes back, dies again, and the other calls."""
+    treadle.project(agent=f"{COUNTING_AGENT}; test $TREADLE_ITERATION != 1 || sleep 600")
+    with _another_host(treadle, "first") as first, _another_host(treadle, "second") as second:
+        second.start_worker("--max-runs", "1")
+        treadle("submit", "prd.md", "--id", "ahead")
+        wait_for(second.sleepers)
+        lost = first.start_worker("--max-runs", "1")
+        _submit_to_a_bare_repository(treadle)
+        wait_for(first.sleepers)
+        lost.crash()
+        wait_for(lambda: _is_in_line(treadle))
+        lost = first.start_worker("--max-runs", "1")
+        wait_for(lambda: first.sleepers() and not _is_in_line(treadle), timeout=8)
+        lost.crash()
+        wait_for(lambda: _is_in_line(treadle))
+        treadle("kill", "ahead")
+        treadle("logs", treadle.id, "-f", "--json").halted("accepted", 0)
+
+
 SCENARIOS = [
     accepted,
     killed,
@@ -140,7 +173,14 @@ SCENARIOS = [
     reviewed,
     time_cap,
     amended,
+    queued,
+    lost_in_line,
 ]
+
+
+def _is_in_line(treadle):
+    found = json.loads(treadle.temporal("workflow", "describe", "-w", treadle.id, "-o", "json").out)
+    return found["workflowExecutionInfo"]["memo"]["fields"].get(IN_LINE_KEY)
 
 
 def _gated_project(treadle, work, **keys):
