@@ -42,19 +42,17 @@ async def claim(run: Run) -> None:
         show(run)
     shared = info.task_queue == SHARED_QUEUE
     # One that only carries an amendment still has its host.
-    waits = shared and (request.needs_host or request.state is None) and workflow.patched(_WAITS_IN_LINE)
+    waits = workflow.patched(_WAITS_IN_LINE) and shared and (request.needs_host or request.state is None)
     argument = Claim(
         run_id=info.workflow_id, request=request, execution=info.run_id, shared=shared, waits=waits
     )
     claiming = asyncio.create_task(_claim_in_turn(run, argument))
     await workflow.wait_condition(lambda: claiming.done() or run.halt is not None)
-    if not claiming.done():
+    if not (claiming.done() or (run.in_line and request.state is None)):
         # A run that has work to account for waits for a host to close it, however long that takes.
         patience = _PATIENCE_ONCE_KILLED if shared and request.state is None else None
         with suppress(TimeoutError):
-            await workflow.wait_condition(
-                lambda: claiming.done() or bool(patience and run.in_line), timeout=patience
-            )
+            await workflow.wait_condition(claiming.done, timeout=patience)
     if claiming.done():
         run.state = claiming.result().state.but(halt=run.halt, paused=run.state.paused)
         run.claimed = True
