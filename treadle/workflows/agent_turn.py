@@ -7,7 +7,18 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from treadle.protocol.activities import (BEGIN, CALL_MODEL, CALL_TOOL, PASS_DECISION, RUN_AGENT, A, Activity, R, StepCall, Turn)
+from treadle.protocol.activities import (
+    BEGIN,
+    CALL_MODEL,
+    CALL_TOOL,
+    PASS_DECISION,
+    RUN_AGENT,
+    A,
+    Activity,
+    R,
+    StepCall,
+    Turn,
+)
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.request import TURN_WORKFLOW
 from treadle.protocol.steps import LONGEST_BACK_OFF, MOST_STEPS, ApprovalRequest, Decision, ModelStep
@@ -66,7 +77,9 @@ class AgentTurn:
         if request.id in self._decisions or not self._stopped:
             # What fails here fails the agent's own activity too, which reports it.
             with suppress(FailureError):
-                await self._perform(PASS_DECISION, self._call().but(decision=decision), "Pass the decision on")
+                await self._perform(
+                    PASS_DECISION, self._call().but(decision=decision), "Pass the decision on"
+                )
 
     async def _run_outside(self, agent: str) -> Ending:
         try:
