@@ -15,6 +15,7 @@ from treadle.activities.work import Start, copy_of, journal_for, work_of
 from treadle.agents.approvals import Approvals, hand_over
 from treadle.agents.builtin import model, tools
 from treadle.agents.builtin.record import steps_of
+from treadle.agents.builtin.servers import end_servers
 from treadle.agents.outside.runner import run_outside
 from treadle.agents.preflight import describe_agent
 from treadle.agents.session import Session
@@ -70,6 +71,13 @@ async def begin_iteration(folder: RunFolder, turn: Turn) -> Begun:
 
 async def call_model(folder: RunFolder, call: StepCall) -> ModelStep:
     session = _session(folder, call)
+    step = await _call_patiently(session, call)
+    if step.ending:
+        await end_servers([session.journal])
+    return step
+
+
+async def _call_patiently(session: Session, call: StepCall) -> ModelStep:
     retries, patience = session.assignment.agent.retries, session.assignment.patience
     step = await model.call_model(session, call.step, call.round * (retries + 1) + call.retry)
     if (

@@ -6,6 +6,7 @@ from pydantic import Field, RootModel
 
 from treadle.agents.builtin.notices import drops_heard_of
 from treadle.agents.builtin.record import steps_of
+from treadle.agents.builtin.servers import end_servers
 from treadle.agents.session import handoff_of
 from treadle.agents.snapshots import files_left
 from treadle.checks.protection.differences import differences
@@ -33,7 +34,7 @@ from treadle.protocol.text import plain
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
-from treadle.storage.journal import Journal, journal_of
+from treadle.storage.journal import Journal, journal_of, journals_of
 from treadle.storage.secrets import redact
 
 
@@ -148,6 +149,8 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
     """The agent's files, with changes to protected ones undone, and its handoff."""
     journal, store, iteration = journal_for(folder, iteration), Store(folder), as_begun(folder, iteration)
     role = ROLES[role_of(folder, iteration)]
+    # Some endings are the workflow's to find, so no step has seen to this.
+    await end_servers(journals_of(folder, iteration.number))
 
     async def collect() -> Work:
         base, lost, copy = await store.tree_of(iteration.base), False, copy_of(folder, iteration.lane)

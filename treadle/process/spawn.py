@@ -10,7 +10,7 @@ from treadle.process.bash import sound_bash
 from treadle.process.capture import Excerpt, Lines
 from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.launch import launch
-from treadle.process.supervise import supervise
+from treadle.process.supervise import Launch, supervise
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import unless_stopped
 
@@ -24,6 +24,7 @@ class Command:
     stdin: bytes | AsyncIterable[bytes] = b""  # a stream is written as it comes
     env: Mapping[str, str] = field(default_factory=dict)  # added to the allow-list
     output_limit: int = 30_000
+    on_start: Callable[[int, Launch], None] = lambda pid, how: None
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ async def _spawn(
         command = replace(command, argv=bash.running(command.argv))
         box = replace(box, read=(*box.read, *bash.needs))
     try:
-        async with launch(box, command.argv, command.env) as how:
+        async with launch(box, command.argv, command.env) as launched:
+            how = replace(launched, started=lambda pid: command.on_start(pid, launched))
             # One pipe keeps the order of stdout and stderr; only a reader of lines needs them apart.
             exit_code = await supervise(
                 how, command.stdin, command.timeout, on_output, merged=not lines, folder=folder
@@ -87,5 +89,8 @@ async def _spawn(
     output = excerpt.text()
     if exit_code is not None and exit_code < 0:  # a signal, told as a shell tells it
         exit_code = 128 - exit_code
-    hints = list(dict.fromkeys(how.hints(output))) if exit_code != 0 else []
-    return Finished(exit_code, output, time.monotonic() - started, " ".join(hints[:3]))
+    return Finished(exit_code, output, time.monotonic() - started, hint_for(how, exit_code, output))
+
+
+def hint_for(how: Launch, exit_code: int | None, output: str) -> str:
+    return " ".join(list(dict.fromkeys(how.hints(output)))[:3]) if exit_code != 0 else ""

@@ -28,6 +28,7 @@ class Launch:
     descriptors: Sequence[int] = ()
     reaper: bool = False  # it watches the worker itself, and must be left to finish its work
     hints: Callable[[str], Iterable[str]] = lambda output: ()
+    started: Callable[[int], None] = lambda pid: None
 
 
 def signal_group(group: int, number: signal.Signals) -> None:
@@ -146,6 +147,7 @@ async def _watch(
     feeding = asyncio.create_task(_feed(transport.get_pipe_transport(0), stdin))
     try:
         watchdog.tell("reaper" if how.reaper else "group", pid)
+        how.started(pid)
         await process.over.wait()
         in_time = process.exited.is_set()
     finally:

@@ -1,7 +1,9 @@
 """Drives the built-in agent as the iteration workflow does, on a real working copy."""
 
 import asyncio
+import multiprocessing
 import os
+import signal
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -19,6 +21,12 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.journal import Journal
 from treadle.storage.meter import Meter
+
+# The SDK is imported once, and each doomed worker is forked from there.
+WORKERS = multiprocessing.get_context("forkserver")
+WORKERS.set_forkserver_preload(
+    ["anthropic.resources.messages", "tests.agents.builtin.rig", "genai_prices.data"]
+)
 
 PROMPT = Prompt(system="Mend the importer. " * 200, user="Two tests fail.")
 AGENTS = {
@@ -79,3 +87,10 @@ def work(environment):
     os.environ.clear()
     os.environ.update(environment)
     asyncio.run(drive(open_session(RunFolder.of("test-run"))))
+
+
+def crash_at(point):
+    worker = WORKERS.Process(target=work, args=({**os.environ, "TREADLE_FAULT": point},))
+    worker.start()
+    worker.join()
+    assert worker.exitcode == -signal.SIGKILL

@@ -1,34 +1,19 @@
-import multiprocessing
 import os
 import shutil
-import signal
 
 import pytest
 
-from tests.agents.builtin.rig import AGENTS, drive, events, work
+from tests.agents.builtin.rig import AGENTS, crash_at, drive, events
 from tests.fakes.messages import bash, steps, think
 from treadle.agents.builtin.model import call_model
 from treadle.agents.builtin.tools import call_tool
 from treadle.protocol.ending import How
 from treadle.storage.meter import spend_of
 
-# The SDK is imported once, and each doomed worker is forked from there.
-WORKERS = multiprocessing.get_context("forkserver")
-WORKERS.set_forkserver_preload(
-    ["anthropic.resources.messages", "tests.agents.builtin.rig", "genai_prices.data"]
-)
-
 SCRIPT = steps(
     think("Hm.")
     + bash("echo a >> app.py; echo new >> new.txt; echo $TREADLE_IDEMPOTENCY_KEY >> ignored-keys")
 )
-
-
-def crash_at(point):
-    worker = WORKERS.Process(target=work, args=({**os.environ, "TREADLE_FAULT": point},))
-    worker.start()
-    worker.join()
-    assert worker.exitcode == -signal.SIGKILL
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ bytes, so all that an edit does not touch stays as it was.
 """
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 MAX_BYTES = 20 * 2**20
 _CONTEXT_LINES = 3
@@ -24,7 +26,7 @@ def view(path: Path, span: list[int] | None, limit: int) -> str:
         return "\n".join(names) or "The folder is empty."
     content = _read(path)
     if b"\0" in content[:8192]:
-        raise Refusal(f"{path} is binary, or UTF-16. Use bash to look at it.")
+        raise Refusal(f"{path} is binary, or UTF-16, and no PNG, JPEG, GIF or WebP. Use bash to look at it.")
     lines = _lines(content)
     first, last = span or (1, -1)
     if not lines:
@@ -32,6 +34,19 @@ def view(path: Path, span: list[int] | None, limit: int) -> str:
     if not 1 <= first <= len(lines) or (last != -1 and last < first):
         raise Refusal(f"view_range must lie within lines 1 to {len(lines)}.")
     return _numbered(lines, first, len(lines) if last == -1 else last, limit)
+
+
+def show(path: Path, wanted: dict[str, Any]) -> str | None:
+    """Copy an image to where treadle looks for it. None for any other file."""
+    copy = Path(os.environ["TMPDIR"], wanted["copy"])
+    copy.unlink(missing_ok=True)
+    content = _read(path) if path.is_file() else b""
+    if not re.match(wanted["signature"].encode(), content):
+        return None
+    if len(content) > wanted["largest"]:
+        raise Refusal(f"{path} is over {wanted['largest']:,} bytes. Make a smaller copy, and view that.")
+    copy.write_bytes(content)
+    return f"An image of {len(content):,} bytes."
 
 
 def create(path: Path, text: str) -> str:
@@ -133,7 +148,7 @@ def main() -> int:
         path, limit = _within(request["path"], request["bounds"]), request["limit"]
         match request["command"]:
             case "view":
-                print(view(path, request["view_range"], limit))
+                print(show(path, request["image"]) or view(path, request["view_range"], limit))
             case "create":
                 print(create(path, request["file_text"]))
             case "str_replace":

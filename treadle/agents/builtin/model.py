@@ -12,6 +12,7 @@ from treadle.agents.builtin import notices
 from treadle.agents.builtin.dialects.choice import dialect_of
 from treadle.agents.builtin.record import Answer, AnsweredStep, SentCall, call_key, failures_at, steps_of
 from treadle.agents.builtin.request import Request, request_for, size_of_request
+from treadle.agents.builtin.servers import newly_gone
 from treadle.agents.builtin.snapshots import ensure_copy
 from treadle.agents.builtin.toolbox import label_of
 from treadle.agents.models.api import Reading, Unmeterable
@@ -78,7 +79,8 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     dialect, account = dialect_of(agent), Account(session, provider_of(agent))
     rates = account.worst_rates(model)
     blind = any(_refused_images(session, sent) for sent in failures_at(session.journal, step))
-    guidance = notices.guidance(session, steps)
+    gone = await newly_gone(session, steps)
+    guidance = notices.guidance(session, steps, servers_gone=bool(gone))
     request = request_for(session, steps, guidance, blind=blind)
     size = size_of_request(dialect, request, steps)
     warning = notices.warning(session, steps, size, rates)
@@ -112,6 +114,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
         notice=notice,
         warned=bool(warning),
         blind=blind,
+        gone=gone,
         reservation=reservation,
         outcome=outcome,
         usage=reading.counted,

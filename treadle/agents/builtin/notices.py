@@ -26,6 +26,10 @@ _REMINDER = (
     "You ended your turn without a handoff, and nobody reads or answers what you say here. If work remains, "
     "go on with it. Then call handoff."
 )
+_SERVERS_GONE = (
+    "What you were running in the background is gone: its sandbox ended, as it does when the loop restarts "
+    "or runs setup. Start again what you still need."
+)
 _REPEATS = 3
 _LATE_STEP = MOST_STEPS - 5
 
@@ -42,12 +46,11 @@ def owes_a_reminder(steps: Sequence[AnsweredStep]) -> bool:
     return not handed_off and not any(ended_its_turn(one.answer) for one in steps)
 
 
-def guidance(session: Session, steps: Sequence[AnsweredStep]) -> str:
+def guidance(session: Session, steps: Sequence[AnsweredStep], *, servers_gone: bool) -> str:
     if not steps:
         return ""
-    return "\n".join(
-        filter(None, [_news_of_amendments(session, steps), _news_of_drops(steps), _nudge(steps)])
-    )
+    news = [_news_of_amendments(session, steps), _news_of_drops(steps), _SERVERS_GONE * servers_gone]
+    return "\n".join(filter(None, [*news, _nudge(steps)]))
 
 
 def _news_of_amendments(session: Session, steps: Sequence[AnsweredStep]) -> str:

@@ -75,6 +75,8 @@ class SentCall(Value):
     """The notice says that the iteration is about to end."""
     blind: bool = False
     """The images of the step before were left out, since the server refused them."""
+    gone: tuple[str, ...] = ()
+    """The notice says that the servers in these sandboxes have ended."""
     reservation: Reservation
     outcome: Answer | Failure
     usage: Usage | None
@@ -96,6 +98,8 @@ class Image(Value):
 class ToolResult(Value):
     text: str
     images: tuple[Image, ...] = ()
+    resident: str = ""
+    """The sandbox in which the call left a server running."""
     failed: bool = False
     gate: Literal["allowed", "approved", "denied", "invalid"] = "allowed"
     rule: str | None = None

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from treadle.agents.builtin.commands import OUTPUT_LIMIT, as_data
 from treadle.agents.builtin.record import ToolResult
+from treadle.agents.builtin.servers import end_servers
 from treadle.agents.session import Session
 from treadle.checks.protection.enforce import protect
 from treadle.core.trim import trim
@@ -20,6 +21,7 @@ _DONE = "Setup is done. The loop commits the lock files that it updated."
 
 
 async def run_setup(session: Session) -> ToolResult:
+    await end_servers([session.journal])
     tree = await session.copy.snapshot()
     async with session.copy.held.aside():
         return await _set_up_anew(session, tree)

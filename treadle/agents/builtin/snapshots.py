@@ -6,6 +6,7 @@ The snapshot after one tool call is the snapshot before the next, so each call t
 from collections.abc import Awaitable, Callable
 
 from treadle.agents.builtin.record import ToolResult
+from treadle.agents.builtin.servers import end_servers, servers_paused
 from treadle.agents.session import Session
 from treadle.agents.snapshots import (
     Snapshot,
@@ -45,13 +46,15 @@ async def once_in_effect(session: Session, key: str, run: Callable[[], Awaitable
         result = await run()
     fault_point("tool:ran")
     try:
-        return result.model_copy(update={"tree": await session.copy.snapshot()})
+        async with servers_paused(session):
+            return result.but(tree=await session.copy.snapshot())
     except CopyLost:
         await _restore(session, before, remake=True)
         return result.model_copy(update={"text": f"{result.text}\n{_LOST}", "failed": True, "tree": before})
 
 
 async def _restore(session: Session, tree: str, *, remake: bool = False) -> None:
+    await end_servers([session.journal])
     await session.copy.restore(tree)
     fault_point("tool:restored")
     if remake:

@@ -24,17 +24,21 @@ from treadle.storage.secrets import redact
 
 class Bash(Value):
     """Run a command in the working folder. Each call is a fresh shell with no terminal or input:
-    cd and variables do not carry over, and every process ends with the call, so start a server and use it
-    in one call. Files in $TMPDIR last for this iteration. Long output loses its middle."""
+    cd and variables do not carry over, and every process ends with the call, unless it is in the
+    background. Files in $TMPDIR last for this iteration. Long output loses its middle."""
 
     command: str = Field(min_length=1, pattern=r"^[^\x00]*$")
     timeout: float = Field(default=600, gt=0, description="In seconds.")
+    background: bool = Field(
+        default=False,
+        description="For a server: it runs on, and later calls can reach it until your turn ends.",
+    )
 
 
 class Editor(Value):
-    """View, create and edit text files. view: numbered lines, or a folder's entries. create: write
-    file_text. str_replace: replace old_str, which must occur exactly once, with new_str. insert: put
-    insert_text after line insert_line (0 is the top)."""
+    """View, create and edit text files. view: numbered lines, a folder's entries, or an image.
+    create: write file_text. str_replace: replace old_str, which must occur exactly once, with new_str.
+    insert: put insert_text after line insert_line (0 is the top)."""
 
     command: Literal["view", "create", "str_replace", "insert"]
     path: str = Field(min_length=1, description="Absolute, or relative to the working folder.")
@@ -118,7 +122,7 @@ def label_of(call: ToolUse) -> str:
         match tool:
             case Bash():
                 # Joined by spaces, the lines after a comment would read as part of it.
-                label = "$ " + tool.command.strip().replace("\n", " ↵ ")
+                label = "$ " + tool.command.strip().replace("\n", " ↵ ") + " &" * tool.background
             case Editor():
                 label = f"{tool.command} {tool.path}"
             case Setup():
