@@ -12,6 +12,7 @@ SIGN_INS = {"claude": ".claude/.credentials.json", "codex": ".codex/auth.json"}
     [
         (["ANTHROPIC", "OPENAI"], ["claude"], ("anthropic", "key")),
         (["OPENAI"], ["claude", "codex"], ("codex", "key")),
+        (["OPENAI"], [], ("openai", "key")),
         (["OPENAI"], ["claude"], ("claude-code", "login")),
         ([], ["codex"], ("codex", "login")),
         (["OPENAI"], [], None),

@@ -29,14 +29,19 @@ _QUOTED = (
 
 def agent_at_hand() -> dict[str, str]:
     """A key comes first, since only metered calls keep to the cap exactly."""
-    for auth in ("key", "login"):
-        for kind, traits in KINDS.items():
-            fits = not traits.runs_command and not (traits.builtin and auth == "login")
-            if fits and can_run(Agent(kind=kind, auth=auth)):
-                return {"kind": kind, "auth": auth}
+    agents = [
+        Agent(kind=kind, auth=auth)
+        for auth in ("key", "login")
+        for kind, traits in KINDS.items()
+        if not traits.runs_command and not (traits.builtin and auth == "login")
+    ]
+    # OPENAI_API_KEY is often set for other work, so alone it does not outrank an agent that is signed in.
+    for agent in sorted(agents, key=lambda agent: agent.kind == "openai"):
+        if can_run(agent):
+            return {"kind": agent.kind, "auth": agent.auth}
     raise TreadleError(
-        "Found no agent to use. Run `export ANTHROPIC_API_KEY=…`, or sign in to Claude Code or Codex, or "
-        "name one under `agent` in treadle.yaml. `treadle demo` needs none."
+        "Found no agent to use. Run `export ANTHROPIC_API_KEY=…` (or OPENAI_API_KEY), or sign in to "
+        "Claude Code or Codex, or name one under `agent` in treadle.yaml. `treadle demo` needs none."
     )
 
 
