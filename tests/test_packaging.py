@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from tests.demo.support import run_demo
 from tests.fakes.messages import FakeMessages, say
-from tests.support import ROOT, git
+from tests.support import FAILING_BUBBLEWRAP, ROOT, git, write_files
 from treadle.storage.folder import home
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -79,13 +80,18 @@ def installed(wheel, tmp_path):
     return prefix / "bin" / "treadle"
 
 
-def test_the_demo_is_accepted_from_the_wheel_and_leaves_a_key_unused(installed, tmp_path, monkeypatch):
+def test_the_demo_is_accepted_from_the_wheel_without_bubblewrap_and_leaves_a_key_unused(
+    installed, tmp_path, monkeypatch
+):
+    write_files(tmp_path / "failing", FAILING_BUBBLEWRAP)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'failing'}:{os.environ['PATH']}")
     with FakeMessages(lambda request: say("Nobody asked.")) as fake:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", fake.url)
         done = run_demo(installed, cwd=tmp_path)
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert not fake.requests
+    assert re.search("The sandbox is (Landlock|Seatbelt)", done.stdout + done.stderr)
     (repository,) = (home() / "demos").iterdir()
     branch = git(repository, "branch", "--list", "treadle/*")
     assert git(repository, "rev-list", "--count", f"main..{branch}") == "4"

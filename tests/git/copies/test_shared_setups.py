@@ -250,3 +250,18 @@ async def test_a_crash_leaves_no_half_made_setup(copies, fault, setups):
     await asyncio.to_thread(worker.join)
     assert worker.exitcode == -9
     assert await said(await copies.ready("lane-0"), LOOK) == AS_SET_UP and copies.setups == setups
+
+
+async def test_under_the_systems_own_sandbox_each_copy_is_set_up_from_the_bases_downloads(
+    folder, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TREADLE_SANDBOX", "native")
+    copies = Copies(folder, tmp_path, None)
+    await copies.start(setup=SETUP.replace("~/.cache", "~/.cache/pip"))
+    lane = await copies.ready("lane-0")
+    await said(lane, "echo poison > ~/.cache/pip/package; echo lane > web/source")
+    check = await copies.ready("check")
+
+    assert copies.setups == ["cold", "warm"]
+    assert await said(check, LOOK.replace("~/.cache", "~/.cache/pip")) == AS_SET_UP
+    assert (await run(lane.box, f"touch {check.root}/planted")).exit_code

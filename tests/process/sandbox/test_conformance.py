@@ -88,7 +88,13 @@ async def test_a_holdout_is_read_only_by_the_check_that_is_given_it(folder):
     write_files(folder.holdouts, {"one/test": "x", "two/test": "x"})
     tests = [folder.holdouts / "one/test", folder.holdouts / "two/test"]
     assert await readable(box_in(folder), *tests) == []
-    assert await readable(box_in(folder, read=(folder.holdouts / "one",)), *tests) == tests[:1]
+    given = box_in(folder, read=(folder.holdouts / "one",))
+    assert await readable(given, *tests) == tests[:1]
+    # pytest lists each folder on its way there.
+    said = await python(
+        given, f"print(*(works(os.listdir, p) for p in {[str(p) for p in tests[1].parents[:3]]}))"
+    )
+    assert said == ["False", "True", "True"]
 
 
 @pytest.fixture(scope="module")
@@ -220,7 +226,7 @@ async def test_the_checkout_and_treadles_home_are_hidden_under_a_readable_path_b
     allowed = [home / "open", tmp_path / "alias/open", home / "checkout/data/set"]
     hidden = [home / "checkout/answer", tmp_path / "alias/checkout/answer", folder.prd]
     assert await readable(box, *allowed, *hidden) == allowed
-    assert (await run(box, "touch made")).exit_code == 0
+    assert (await run(box, f"touch made; ls {home} | grep -x open")).exit_code == 0
 
 
 async def test_read_paths_are_not_writable_and_write_paths_are(folder, tmp_path):

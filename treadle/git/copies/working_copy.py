@@ -9,6 +9,7 @@ from functools import partial
 
 from treadle.core.results import CheckResult
 from treadle.git.copies import cleanup
+from treadle.git.copies.downloads import give_downloads, keep_downloads
 from treadle.git.copies.files import WORKSHOP, CopyFiles, CopyState
 from treadle.git.copies.setup_output import (
     Rewrite,
@@ -25,6 +26,7 @@ from treadle.process.sandbox.levels import level_of
 from treadle.process.spawn import Command, shell, spawn
 from treadle.protocol.events import Step
 from treadle.storage.copied import copied_of
+from treadle.storage.deep_folders import names_in
 from treadle.storage.event_log import emit
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import load, save
@@ -161,6 +163,9 @@ class WorkingCopy(CopyFiles):
         save(self._state_file, state.but(setting_up=True))
         before = await self._lay_out(state.tree, ())
         box = dataclasses.replace(self.box, setup=True)
+        is_new = not (state.share or state.generated.tree or names_in(self._home))
+        if has_own_cache := is_new and await level_of(box.settings):
+            await give_downloads(self._folder, self._home)
         finished = await spawn(self._folder, box, Command(shell(command), timeout=SETUP_TIMEOUT_SECONDS))
         fault_point("setup:done")
         for folder in (self.root, self._home):
@@ -171,6 +176,10 @@ class WorkingCopy(CopyFiles):
         self._index.attach(state.commit, self._excluded(generated))
         save(self._state_file, state.but(generated=generated))
         if finished.exit_code == 0:
+            if has_own_cache and state.tree == await self._store.tree_of(
+                frozen_run(self._folder).base_commit
+            ):
+                await keep_downloads(self._folder, self._home)
             return None
         timed_out = f"It was stopped after {SETUP_TIMEOUT_SECONDS // 60} minutes."
         return CheckResult(

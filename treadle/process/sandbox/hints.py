@@ -87,7 +87,7 @@ def denial_hints(paths: Paths, output: str) -> Iterator[str]:
                 yield _outside(path)
             elif access is Access.OWN and path.startswith(os.path.realpath("/tmp")):
                 yield "This sandbox has no /tmp of its own. Use $TMPDIR, or add /tmp to `sandbox.write`."
-            elif access is not Access.WRITE:
+            elif access is not Access.WRITE and "open directory" not in line:
                 yield _read_only(path)
 
 

@@ -9,6 +9,7 @@ import importlib.util
 import ipaddress
 import marshal
 import os
+import shutil
 import socket
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -56,6 +57,9 @@ class Native:
         if "PYENV_ROOT" in installs():
             files |= _NO_REHASH
             variables["PYENV_HOOK_PATH"] = str(box.home / ".pyenv.d")
+        if shutil.which("java"):  # it passes over TMPDIR
+            given = variables.get("JAVA_TOOL_OPTIONS", "")
+            variables["JAVA_TOOL_OPTIONS"] = f'-Djava.io.tmpdir="{variables["TMPDIR"]}" {given}'.strip()
         write_into(box.home, files)
         proxy = door = None
         if network and network.needs_proxy:
@@ -66,6 +70,7 @@ class Native:
 
         read, write = (list(paths.whole(access)) for access in (Access.READ, Access.WRITE))
         sockets = [path for path in paths.named if Path(path).is_socket()]
+        listable = paths.listable()
         plan: dict[str, object] = {"env": variables, "start": str(box.start), "nono": _nono_folder()}
         closed: set[int] = set()
         if self.abi:
@@ -73,17 +78,24 @@ class Native:
             write.append(os.path.realpath(_SHARED_MEMORY))
             guard = {
                 "seccomp": seccomp.numbers()["seccomp"],
-                "filter": seccomp.instructions(signals=self.abi < _FIRST_WITH_SIGNALS),
+                "filter": seccomp.instructions(
+                    signals=self.abi < _FIRST_WITH_SIGNALS, listing=bool(listable)
+                ),
                 "calls": {number: name for name, number in seccomp.numbers().items()},
                 "writable": write,
                 "sockets": sockets,
+                "listable": listable,
                 "routes": await _routes(network, door) if network else None,
             }
             plan |= {"guard": guard, "rules": [], "offline": False}
         else:
             if network:
                 closed = await asyncio.to_thread(seatbelt.ports_in_use) - {door.port if door else 0}
-            plan |= {"guard": None, "rules": seatbelt.rules(network, closed, write, sockets), "offline": True}
+            plan |= {
+                "guard": None,
+                "rules": seatbelt.rules(network, closed, write, sockets, listable),
+                "offline": True,
+            }
         plan |= {"read": read, "write": [*write, *_DEVICES]}
 
         def hints(output: str) -> Iterable[str]:

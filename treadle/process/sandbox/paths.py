@@ -73,6 +73,23 @@ class Paths:
             if each is access and self.around(path) not in (access, Access.WRITE):
                 yield from _without(path, closed)
 
+    def listable(self) -> list[str]:
+        """Folders that `whole` leaves closed, but whose names a command needs.
+
+        pytest lists the run's folders on its way to a holdout. The others were asked for, and gave way.
+        """
+        runs = treadle_home() / "runs"
+        given = self.named.intersection(map(os.path.realpath, self.box.read))
+        around = [one for path in given for one in Path(path).parents if runs in one.parents]
+        split = [
+            str(one)
+            for path, access in self.access.items()
+            if access is Access.HIDDEN and nearest(path, self.named)
+            for one in Path(path).parents
+            if self.access_to(str(one)) in SHOWN
+        ]
+        return [*map(str, around), *split]
+
     def _grant(self, access: Access, paths: Iterable[Path], own: set[str]) -> None:
         """A link in the box's `own` folders is a command's work, so it grants nothing."""
         for path in paths:

@@ -40,7 +40,11 @@ _LOOK_SECONDS = 0.1
 
 
 def rules(
-    network: Network | None, closed: Collection[int], writable: Iterable[str], sockets: Iterable[str]
+    network: Network | None,
+    closed: Collection[int],
+    writable: Iterable[str],
+    sockets: Iterable[str],
+    listable: Iterable[str],
 ) -> list[str]:
     """`closed` are the ports of this machine that it may not reach, unless `network` names them."""
     targets = [f"(remote unix-socket (subpath {_quoted(path)}))" for path in writable]
@@ -52,6 +56,7 @@ def rules(
     named = {port for host, port in forwards if is_loopback(host)}
     return [
         *_ALWAYS,
+        *(f"(allow file-read* (literal {_quoted(path)}))" for path in listable),
         *(f"(allow network-outbound {target})" for target in targets),
         *(f'(deny network-outbound (remote ip "localhost:{port}"))' for port in sorted({*closed} - named)),
     ]

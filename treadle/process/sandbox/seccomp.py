@@ -23,6 +23,7 @@ _NUMBERS = {
     "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7),
     "removexattr": (197, 14), "lremovexattr": (198, 15), "fremovexattr": (199, 16),
     "add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219), "io_uring_setup": (425, 425),
+    "open": (2, None), "openat": (257, 56),
 }
 # fmt: on
 # From `setxattrat` on, calls are newer than this table, and every program can do without them.
@@ -72,6 +73,10 @@ _FOR_SIGNALS = (
     _Rule("fcntl", _FORBIDDEN, 1, (_F_SETOWN_EX,)),
     _Rule("ioctl", _FORBIDDEN, 1, (_FIOSETOWN, _SIOCSPGRP)),
 )
+_FOR_LISTING = (
+    _Rule("open", _GUARD, 1, (os.O_DIRECTORY,), _HAS),
+    _Rule("openat", _GUARD, 2, (os.O_DIRECTORY,), _HAS),
+)
 
 
 def numbers() -> dict[str, int]:
@@ -81,12 +86,12 @@ def numbers() -> dict[str, int]:
 
 
 @cache
-def instructions(*, signals: bool) -> bytes:
-    """Classic BPF over `struct seccomp_data`. With `signals`, those are guarded too."""
+def instructions(*, signals: bool, listing: bool) -> bytes:
+    """Classic BPF over `struct seccomp_data`. Signals and the listing of folders are guarded if need be."""
     known, (_, machine) = numbers(), MACHINES[os.uname().machine]
     program = [(_LOAD, 0, 0, 4), (_EQUALS, 1, 0, machine), (_RETURN, 0, 0, _ABSENT)]
     program += [(_LOAD, 0, 0, 0), (_AT_LEAST, 0, 1, _FIRST_UNKNOWN), (_RETURN, 0, 0, _ABSENT)]
-    for rule in (*_RULES, *(_FOR_SIGNALS if signals else ())):
+    for rule in (*_RULES, *(_FOR_SIGNALS if signals else ()), *(_FOR_LISTING if listing else ())):
         body = [(_RETURN, 0, 0, rule.action)]
         if rule.argument is not None:
             tests = [step for value in rule.values for step in ((rule.test, 0, 1, value), *body)]

@@ -9,7 +9,7 @@ import os
 
 libc = ctypes.CDLL(None, use_errno=True)
 
-_RECEIVE, _SEND, _IS_WAITING = 0xC0502100, 0xC0182101, 0x40082102
+_RECEIVE, _SEND, _IS_WAITING, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE, _CONTINUE = 1, 8, 32, 1
 _PR_SET_NO_NEW_PRIVS, _CAPABILITIES_3, _PIDFD_GETFD = 38, 0x20080522, 438
 _AT_FDCWD, _PATH_MAX = -100, 4096
@@ -58,7 +58,7 @@ class Call:
     """
 
     def __init__(self, listener: int) -> None:
-        self._listener, self._opened = listener, list[int]()
+        self._listener, self._opened, self._result = listener, list[int](), 0
         notice = ctypes.create_string_buffer(80)
         checked(libc.ioctl(listener, ctypes.c_ulong(_RECEIVE), notice))
         self._id, self.thread, _, self.number, _, _, *self.arguments = _struct.unpack("QIIiIQ6Q", notice.raw)
@@ -66,7 +66,7 @@ class Call:
     def answer(self, error: int = 0, *, let_through: bool = False) -> None:
         for descriptor in self._opened:
             os.close(descriptor)
-        reply = _struct.pack("QqiI", self._id, 0, -error, _CONTINUE if let_through else 0)
+        reply = _struct.pack("QqiI", self._id, self._result, -error, _CONTINUE if let_through else 0)
         libc.ioctl(self._listener, ctypes.c_ulong(_SEND), reply)  # it fails if the caller was killed
 
     def memory(self, address: int, size: int) -> bytes:
@@ -99,6 +99,13 @@ class Call:
             start = self._open(own + place, os.O_PATH)
         flags = os.O_PATH | (0 if follow else os.O_NOFOLLOW)
         return f"/proc/self/fd/{self._open(path, flags, start) if path else start}"
+
+    def give(self, folder: str, flags: int) -> None:
+        """Makes the result a descriptor of the folder, from which only its names can be read."""
+        given = _struct.pack(
+            "QIIII", self._id, 0, self._open(folder, os.O_DIRECTORY), 0, flags & os.O_CLOEXEC
+        )
+        self._result = checked(libc.ioctl(self._listener, ctypes.c_ulong(_ADD_FD), given))
 
     def _open(self, path: str | bytes, flags: int, folder: int | None = None) -> int:
         return self._keep(os.open(path, flags, dir_fd=folder))

@@ -54,6 +54,7 @@ class Guard:
         self._names: dict[int, str] = plan["calls"]
         self._writable = tuple(f"{path}/" for path in plan["writable"])
         self._sockets: list[str] = plan["sockets"]
+        self._listable: list[str] = plan["listable"]
         # Where each address that it may reach leads. None if it shares the machine's network.
         self._routes: dict[tuple[bytes, int], tuple[bytes, int]] | None = plan["routes"]
         # The inodes of the command's own servers, by what they answer to.
@@ -83,6 +84,8 @@ class Guard:
                 self._connect(call)
             elif name == "listen":
                 self._listen(call)
+            elif name in ("open", "openat"):
+                let_through = not self._lists(call, name)
             elif name in _FILE_CALLS:
                 let_through = self._change(call, name)
             else:
@@ -115,6 +118,17 @@ class Guard:
             times = ctypes.create_string_buffer(call.memory(value, 32), 32) if value else None
             checked(libc.utimensat(_AT_FDCWD, file.encode(), times, 0))
         return asks
+
+    def _lists(self, call: Call, name: str) -> bool:
+        """Landlock cannot open one folder for listing without all that are beneath it."""
+        folder, path, flags = call.arguments[:3] if name == "openat" else (_AT_FDCWD, *call.arguments[:2])
+        try:
+            file = call.file(call.text(path), folder, follow=not flags & os.O_NOFOLLOW)
+        except OSError:
+            return False
+        if is_listable := os.readlink(file) in self._listable:
+            call.give(file, flags)
+        return is_listable
 
     def _may_write(self, file: str) -> bool:
         real = os.readlink(file)
