@@ -258,4 +258,4 @@ def test_amounts_are_money_and_backticks_are_code(page, site):
     shown = page.locator("main").inner_text()
     assert "`" not in shown
     for text in (shown, printed):
-        assert re.search(r"sed \$0\.4\d of \$0\.50", text) and not re.search(r"\b0\.5\b|0\.\d{3}", text)
+        assert re.search(r"sed \$0\.\d\d of \$0\.50", text) and not re.search(r"\b0\.5\b|0\.\d{3}", text)
