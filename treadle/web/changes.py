@@ -142,6 +142,6 @@ async def draw(store: Store, diffs: Sequence[Diff], room: Room) -> None:
             patch = Patch(file.diff.path, patches[file.diff])
             for index in range(patch.pages):
                 file.pages.append(patch.page(index, coloured=colour > 0, longest=room.longest))
-                colour -= min(file.size, PAGE)
+                colour -= min(file.size, PAGE) + _LINES_AROUND_A_FILE
 
     await asyncio.to_thread(paint)
