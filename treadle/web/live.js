@@ -135,4 +135,4 @@ async function keepCurrent() {
 
 addEventListener("visibilitychange", () => document.hidden || refresh());
 restoreDrafts(document);
-setTimeout(keepCurrent, 500);
+if (served.size) setTimeout(keepCurrent, 500);
