@@ -47,6 +47,7 @@ def test_a_note_answers_what_blocked_the_agent_and_what_it_quotes():
     assert lines(status, [*events, resumed])["question"] == ["Which key?", "Tabs?", "Which port?"]
     noted = resumed.but(changes=("a note: The blue one.",))
     steered = ev.Intervention(action="steer", actor="ann", text="Tabs? Never.")
+    assert lines(status, [*events, steered])["question"] == ["Which key?", "Which port?"]
     assert lines(status, [*events, noted, steered])["question"] == ["Which port?"]
 
 

@@ -222,7 +222,7 @@ def _criteria(story: Story, events: Sequence[ev.Event]) -> list[Criterion]:
 
 
 def _open_questions(status: Status, events: Sequence[ev.Event]) -> list[Question]:
-    """A note answers the questions that it quotes, and those over which an agent gave up."""
+    """A note answers the questions that it quotes, or else those over which an agent gave up."""
     waiting: dict[str, Question] = {}
     ever: set[str] = set()
     for event in events:
@@ -239,8 +239,9 @@ def _open_questions(status: Status, events: Sequence[ev.Event]) -> list[Question
             case ev.LoopResumed():
                 notes = [change for change in event.changes if change.startswith(_A_NOTE)]
         for note in notes:
-            words = " ".join(note.split())
-            waiting = {gist: one for gist, one in waiting.items() if not (one.blocks or gist in words)}
+            quoted = {gist for gist in ever if gist in " ".join(note.split())}
+            answered = quoted or {gist for gist, one in waiting.items() if one.blocks}
+            waiting = {gist: one for gist, one in waiting.items() if gist not in answered}
     unlogged = [Question(text=text) for text in status.questions if _gist(text) not in ever]
     return sorted([*waiting.values(), *unlogged], key=lambda question: not question.blocks)
 
