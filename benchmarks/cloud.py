@@ -64,7 +64,7 @@ def _paused(machine):
 
 
 def billed(bench, server):
-    with FakeMessages(steps(*[bash(f"echo {n} >> count.txt; sleep 10") for n in range(12)])) as fake:
+    with FakeMessages(steps(*[bash(f"echo {n} >> count.txt; sleep 3") for n in range(20)])) as fake:
         _paused(server.machine("paused"))
         _paused(server.machine("quick"))
         full = _paused(server.machine("queued"))
@@ -93,7 +93,7 @@ def billed(bench, server):
     others = sum(count for kind, count in spent["queued"].items() if "Heartbeat" not in kind)
     yield row(f"each of {QUEUED} queued runs", others / QUEUED, 100)
     yield row("an outside agent, an iteration a minute", spent["outside"].total(), 1_000)
-    yield row("the built-in agent, a step every 10 s", spent["builtin"].total(), 1_000)
+    yield row("the built-in agent, a step every 3 s, 20 to an iteration", spent["builtin"].total(), 1_000)
     yield row("a paused run at the quick pace", spent["quick"].total())
 
 

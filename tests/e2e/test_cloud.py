@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import signal
 from datetime import timedelta
 
 import pytest
@@ -11,7 +12,7 @@ from temporalio.client import Client
 import treadle as api
 from tests.e2e.harness import count_reaches
 from tests.fakes.messages import FakeMessages, bash, say, steps
-from tests.support import wait_for
+from tests.support import git, wait_for
 
 OLD, NEW = (base64.b64encode(bytes([n]) * 32).decode() for n in (1, 2))
 KEYS = "TREADLE_ENCRYPTION_KEYS"
@@ -41,25 +42,39 @@ async def test_sealed_runs_wait_in_line_for_free_start_in_order_and_stop_at_once
         found = await client.get_workflow_handle(run.id).describe()
         return found.raw_description.pending_activities
 
-    async def history(run):
-        return (await client.get_workflow_handle(run.id).fetch_history()).events
+    async def history(name):
+        return (await client.get_workflow_handle(name).fetch_history()).events
 
-    with FakeMessages(steps(bash(f"echo {SECRET} >> count.txt"), say(SECRET))) as fake:
-        treadle.start_worker("--max-runs", "1", env={"ANTHROPIC_BASE_URL": fake.url})
+    with FakeMessages(
+        steps(bash("echo a >> count.txt"), bash(f"echo {SECRET} >> count.txt"), say(SECRET))
+    ) as fake:
+        env = {"ANTHROPIC_BASE_URL": fake.url}
+        worker = treadle.start_worker("--max-runs", "1", env=env | {"TREADLE_FAULT": "tool:ran@2"})
         wait_for(treadle.sleepers)
         [watch] = await pending(first)
         assert watch.activity_options.heartbeat_timeout.seconds == 60
         for run in runs[1:]:
             while await pending(run):
                 await asyncio.sleep(0.05)
-            assert not any(event.HasField("timer_started_event_attributes") for event in await history(run))
+            assert not any(
+                event.HasField("timer_started_event_attributes") for event in await history(run.id)
+            )
 
         await dropped.kill(SECRET)
         assert (await dropped.wait()).detail == SECRET
         await first.steer(SECRET)
         await client.get_workflow_handle(first.id).signal("kill", "Said in plain words.")
         assert (await first.wait()).detail == "Said in plain words."
-        assert (await second.wait()).reason == "accepted"
+
+        # It dies within a series of steps, and the next worker waits for no heartbeat.
+        assert worker.finish().code == -signal.SIGKILL
+        treadle.start_worker("--max-runs", "1", env=env)
+        assert (await asyncio.wait_for(second.wait(), 40)).reason == "accepted"
+        assert git(treadle.repo, "show", "treadle/z:count.txt") == f"a\n{SECRET}"
+        assert [request.step for request in fake.requests] == list(range(len(fake.requests)))
+        turn = await history("z/iteration-1")
+        names = [event.activity_task_scheduled_event_attributes.activity_type.name for event in turn]
+        assert list(filter(None, names)) == ["begin_iteration", "take_steps"]
         wait_for(treadle.sleepers)
         assert (await last.status()).started_at > (await second.status()).started_at
 
@@ -70,7 +85,7 @@ async def test_sealed_runs_wait_in_line_for_free_start_in_order_and_stop_at_once
     stored = b"".join(file.read_bytes() for file in (treadle.home / "server").glob("temporal.db*"))
     served = b"".join([run.raw_info.SerializeToString() async for run in client.list_workflows()])
     async for run in client.list_workflows():
-        served += b"".join(event.SerializeToString() for event in await history(run))
+        served += b"".join(event.SerializeToString() for event in await history(run.id))
     for seen in (stored, served):
         assert b"Said in plain words." in seen and b"z/iteration" in seen
         assert SECRET.encode() not in seen and str(treadle.repo).encode() not in seen

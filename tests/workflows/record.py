@@ -162,6 +162,13 @@ def lost_in_line(treadle):
         treadle("logs", treadle.id, "-f", "--json").halted("accepted", 0)
 
 
+def sparing(treadle):
+    """As `accepted`, on a server that may bill: the steps between the waits are taken in series."""
+    treadle.env["TEMPORAL_ADDRESS"] = treadle.json("server", "start")["address"]
+    treadle.temporal("operator", "namespace", "update", "-n", "default", "--data", "treadle-pace=sparing")
+    accepted(treadle)
+
+
 SCENARIOS = [
     accepted,
     killed,
@@ -175,6 +182,7 @@ SCENARIOS = [
     amended,
     queued,
     lost_in_line,
+    sparing,
 ]
 
 

@@ -58,6 +58,7 @@ def for_this_host(held: HeldRuns) -> list[Bound]:
         _bind(held, activities.BEGIN, turn.begin_iteration),
         _bind(held, activities.CALL_MODEL, turn.call_model),
         _bind(held, activities.CALL_TOOL, turn.call_tool),
+        _bind(held, activities.TAKE_STEPS, turn.take_steps),
         _bind(held, activities.RUN_AGENT, turn.run_agent),
         _bind(held, activities.PASS_DECISION, turn.pass_decision),
         _bind(held, activities.JOIN_TURN, open_turns.join_turn),

@@ -27,7 +27,15 @@ from treadle.protocol.activities import Begun, Done, StepCall, Turn
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import Intervention, IterStarted, Notice
 from treadle.protocol.handoff import Handoff
-from treadle.protocol.steps import LONGEST_BACK_OFF, ApprovalRequest, Decision, ModelStep, ToolStep
+from treadle.protocol.steps import (
+    LONGEST_BACK_OFF,
+    MOST_STEPS,
+    ApprovalRequest,
+    Decision,
+    ModelStep,
+    Stride,
+    ToolStep,
+)
 from treadle.protocol.value import Value
 from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
@@ -94,6 +102,22 @@ async def call_tool(folder: RunFolder, call: StepCall) -> ToolStep:
     if call.decision:
         _log(folder, call.decision)
     return await tools.call_tool(_session(folder, call), call.step, call.index, call.decision)
+
+
+async def take_steps(folder: RunFolder, call: StepCall) -> Stride:
+    """Many in one activity, where each is billed. After a crash, the journal says which was in hand."""
+    answered = len(steps_of(journal_of(folder, call.iteration, call.role, call.try_number)))
+    for step in range(max(call.step, answered - 1), MOST_STEPS):
+        answer = await call_model(folder, call.but(step=step))
+        if answer.retry_after is not None:
+            return Stride(step=step)
+        for index in range(len(answer.tool_calls)):
+            result = await call_tool(folder, call.but(step=step, index=index))
+            if result.approval or result.ending:
+                return Stride(step=step, answer=answer, index=index)
+        if answer.ending:
+            return Stride(step=step, answer=answer, index=len(answer.tool_calls))
+    return Stride(step=MOST_STEPS)
 
 
 async def pass_decision(folder: RunFolder, call: StepCall) -> Done:

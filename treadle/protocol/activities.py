@@ -14,7 +14,7 @@ from treadle.protocol.request import Resumption, RunRequest
 from treadle.protocol.spend import Spend
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import Iteration, OpenTurn, RunState
-from treadle.protocol.steps import Decision, ModelStep, ToolStep
+from treadle.protocol.steps import Decision, ModelStep, Stride, ToolStep
 from treadle.protocol.value import Value
 
 HALTED = "Halted"
@@ -186,6 +186,7 @@ CLOSE = Activity("close_run", WithState, Advanced)
 BEGIN = Activity("begin_iteration", Turn, Begun)
 CALL_MODEL = Activity("call_model", StepCall, ModelStep)
 CALL_TOOL = Activity("call_tool", StepCall, ToolStep)
+TAKE_STEPS = Activity("take_steps", StepCall, Stride)
 RUN_AGENT = Activity("run_agent", StepCall, Ending)
 PASS_DECISION = Activity("pass_decision", StepCall, Done)
 JOIN_TURN = Activity("join_turn", JoinTurn, Ending)

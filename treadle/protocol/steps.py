@@ -24,6 +24,16 @@ class ModelStep(Value):
     """With `tool_calls`, it takes effect once they have run."""
 
 
+class Stride(Value):
+    """Where a series of steps stopped: at the turn's end, or at a wait, which is the workflow's to keep."""
+
+    step: int
+    answer: ModelStep | None = None
+    """That step's, if it has one."""
+    index: int = 0
+    """The first of its tool calls that has not run."""
+
+
 class ShownCall(Value):
     """A tool call, as whoever decides on it sees it."""
 

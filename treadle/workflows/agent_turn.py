@@ -1,4 +1,4 @@
-"""One agent's turn, in a fresh context. Each step of the built-in agent is an activity of its own."""
+"""One agent's turn, in a fresh context. The built-in agent's steps are activities, each or in series."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +13,7 @@ from treadle.protocol.activities import (
     CALL_TOOL,
     PASS_DECISION,
     RUN_AGENT,
+    TAKE_STEPS,
     A,
     Activity,
     R,
@@ -21,7 +22,7 @@ from treadle.protocol.activities import (
 )
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.request import TURN_WORKFLOW
-from treadle.protocol.steps import LONGEST_BACK_OFF, MOST_STEPS, ApprovalRequest, Decision, ModelStep
+from treadle.protocol.steps import LONGEST_BACK_OFF, MOST_STEPS, ApprovalRequest, Decision, ModelStep, Stride
 from treadle.workflows.effects import perform
 
 MOST_EVENTS = 10_000
@@ -48,15 +49,17 @@ class AgentTurn:
         self._deadline = workflow.now() + timedelta(seconds=seconds)
         if not begun.builtin:
             return await self._run_outside(begun.agent)
-        for step in range(begun.step, MOST_STEPS):
-            answer = await self._call_model(step, begun.agent, begun.retries)
-            for index, label in enumerate(answer.tool_calls):
-                if ending := await self._call_tool(step, index, label):
+        step = begun.step
+        while (at := await self._stride(step, begun.agent)).step < MOST_STEPS:
+            answer = at.answer or await self._call_model(at.step, begun.agent, begun.retries)
+            for index, label in list(enumerate(answer.tool_calls))[at.index :]:
+                if ending := await self._call_tool(at.step, index, label):
                     return ending
             if answer.ending:
                 return answer.ending
             if workflow.info().get_current_history_length() > MOST_EVENTS:
                 break
+            step = at.step + 1
         return Ending(how=How.LIMIT, detail="The iteration reached its limit on steps.")
 
     @workflow.signal
@@ -88,6 +91,14 @@ class AgentTurn:
             if self._asked:
                 self._stopped = True
                 await workflow.wait_condition(workflow.all_handlers_finished)
+
+    async def _stride(self, step: int, model: str) -> Stride:
+        """Where activities are billed, one takes all the steps up to the next wait."""
+        if self._turn.state.host.sparing and workflow.patched("steps-in-series"):
+            return await self._perform(
+                TAKE_STEPS, self._call().but(step=step), f"From step {step + 1}: run {model}"
+            )
+        return Stride(step=step)
 
     async def _call_model(self, step: int, model: str, retries: int) -> ModelStep:
         retry = 0
