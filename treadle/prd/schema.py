@@ -218,7 +218,7 @@ class Sandbox(Section):
     short_for = "mode"
 
     mode: Annotated[Literal["auto", "required", "off"], ANY_CASE] = Field(
-        default="auto", description="`auto` warns where there is no sandbox; `required` refuses to run."
+        default="auto", description="`auto` warns where there is no bubblewrap; `required` refuses to run."
     )
     network: Hosts = Field(default=False, description="A list of hosts, or `true` for the machine's network.")
     setup_network: Hosts = Field(default=("*",), description="What `setup` may reach as well.")

@@ -19,6 +19,7 @@ import psutil
 from treadle.process.bash import sound_bash
 from treadle.process.capture import Excerpt
 from treadle.process.sandbox.box import Box
+from treadle.process.scripts.family import looker
 from treadle.process.spawn import Command, Finished, hint_for, spawn
 from treadle.process.supervise import Launch
 from treadle.process.watchdog import PYTHON, SCRIPTS
@@ -172,7 +173,8 @@ def _suspend_below(root: int, stopped: list[psutil.Process]) -> None:
     """Parents first, until none has forked meanwhile. `root` goes on, to end the rest if the worker dies."""
     seen: set[psutil.Process] = set()
     with contextlib.suppress(psutil.Error):
-        while new := [each for each in psutil.Process(root).children(recursive=True) if each not in seen]:
+        look = looker(psutil.Process(root))
+        while new := [each for each in look() if each not in seen]:
             seen.update(new)
             for process in new:
                 with contextlib.suppress(psutil.Error):

@@ -32,6 +32,11 @@ _ALWAYS = (
     "(allow ipc-posix-shm*)",
     "(allow system-socket)",
     '(allow file-read* file-write* (regex #"^/dev/ttys[0-9]+$") (subpath "/dev/fd"))',
+    # Another process's variables hold the keys.
+    "(deny process-info*)",
+    "(allow process-info* (target self) (target same-sandbox))",
+    "(allow process-info-listpids)",
+    '(deny sysctl-read (sysctl-name-prefix "kern.procargs"))',
     "(deny mach-lookup)",
     *(f'(allow mach-lookup (global-name "com.apple.{name}"))' for name in _SERVICES),
     "(allow network-bind network-inbound)",

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import psutil
 
@@ -72,3 +72,12 @@ class Family:
         with contextlib.suppress(psutil.Error, OSError):
             return bool(process.environ().get(MARKER) == self._marker)
         return False
+
+
+def looker(head: psutil.Process) -> Callable[[], list[psutil.Process]]:
+    """For use from outside. Each call gives what a command's first process has started, parents first."""
+    with contextlib.suppress(psutil.Error):
+        if marker := head.environ().get(MARKER):
+            older = (each for each in all_processes() if each.create_time() < head.create_time())
+            return Family(head.pid, marker, older).look
+    return lambda: head.children(recursive=True)

@@ -12,8 +12,7 @@ import time
 
 import psutil
 
-from . import MARKER
-from .family import Family, all_processes
+from .family import looker
 
 POLL_SECONDS = 0.05
 
@@ -88,8 +87,7 @@ def suspend_tree(root: int) -> list[psutil.Process]:
     seen: set[psutil.Process] = set()
     with contextlib.suppress(psutil.Error):
         top = psutil.Process(root)
-        family = family_of(top)
-        look = family.look if family else lambda: top.children(recursive=True)
+        look = looker(top)
         while new := [each for each in (top, *look()) if each not in seen]:
             seen.update(new)
             for process in new:
@@ -99,15 +97,6 @@ def suspend_tree(root: int) -> list[psutil.Process]:
                         process.suspend()
                         stopped.append(process)
     return stopped
-
-
-def family_of(reaper: psutil.Process) -> Family | None:
-    """Where its orphans are not its children."""
-    with contextlib.suppress(psutil.Error):
-        if marker := reaper.environ().get(MARKER):
-            older = (each for each in all_processes() if each.create_time() < reaper.create_time())
-            return Family(reaper.pid, marker, older)
-    return None
 
 
 def signal_groups(groups: list[int], number: signal.Signals) -> None:
