@@ -15,7 +15,7 @@ SIGN_INS = {"claude": ".claude/.credentials.json", "codex": ".codex/auth.json"}
         (["OPENAI"], [], ("openai", "key")),
         (["OPENAI"], ["claude"], ("claude-code", "login")),
         ([], ["codex"], ("codex", "login")),
-        (["OPENAI"], [], None),
+        ([], [], None),
     ],
 )
 def test_the_agent_is_the_first_that_this_machine_can_run(tmp_path, monkeypatch, keys, signed_in, expected):

@@ -49,7 +49,7 @@ def test_one_trace_survives_a_crash(treadle):
     spans = {span.span_id: span for span in collector.spans}
     kinds = Counter(span.name.split()[0] for span in spans.values())
     checks = len(treadle.events("acceptance_check"))
-    assert kinds == {"invoke_workflow": 1, "invoke_agent": 2, "chat": 4, "execute_tool": 2, "check": checks}
+    assert kinds == {"invoke_workflow": 1, "invoke_agent": 2, "chat": 6, "execute_tool": 2, "check": checks}
     assert len({span.trace_id for span in spans.values()}) == 1
     for span in spans.values():
         assert span.parent_span_id in spans or span.name == "invoke_workflow treadle"

@@ -101,7 +101,11 @@ async def _call_patiently(session: Session, call: StepCall) -> ModelStep:
 async def call_tool(folder: RunFolder, call: StepCall) -> ToolStep:
     if call.decision:
         _log(folder, call.decision)
-    return await tools.call_tool(_session(folder, call), call.step, call.index, call.decision)
+    session = _session(folder, call)
+    step = await tools.call_tool(session, call.step, call.index, call.decision)
+    if step.ending:
+        await end_servers([session.journal])
+    return step
 
 
 async def take_steps(folder: RunFolder, call: StepCall) -> Stride:

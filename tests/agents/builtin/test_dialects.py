@@ -32,7 +32,8 @@ NOTE = tool("handoff", status="done", summary="Mended.")
 async def test_it_thinks_calls_tools_survives_bad_calls_and_is_billed_exactly(serve, begin, api):
     script = steps(
         think("Look.") + say("Editing.") + bash("echo “three” >> app.py") + bash("cat app.py"),
-        tool("bash", raw_arguments="{command: touch ran}"),
+        tool("bash", raw_arguments='{"command": "\\ud800"}')
+        + tool("bash", raw_arguments="{command: touch ran}"),
         stopping(bash("touch ran"), "max_tokens"),
         stopping(think("Hm."), "max_tokens"),
         NOTE,

@@ -16,7 +16,9 @@ def wordy(request):
     """Some 10,000 tokens, which count once as output and once as input. It hands off when it is warned."""
     if "nearly out of" in request.last_text:
         return NOTE
-    return say("Done.") if "Noted" in request.last_result else say("word " * 8_000) + tool("none")
+    return (
+        say("Done.") if "Noted" in request.last_result else think("Hm.") + say("word " * 8_000) + tool("none")
+    )
 
 
 @pytest.mark.parametrize("api", ["messages", "chat"])
@@ -54,17 +56,28 @@ async def test_the_runs_cap_holds_though_every_call_misses_the_cache(serve, begi
 
 async def test_a_cut_doubles_the_room_and_three_in_a_row_end_the_turn(serve, begin):
     fake = serve(steps(CUT, tool("none"), CUT, CUT, CUT))
-    ending = await drive(await begin({"agent": {"context_tokens": "1M"}}))
+    ending = await drive(await begin())
     assert [request.max_tokens for request in fake.requests] == [32_000, 64_000, 64_000, 128_000, 128_000]
     assert (ending.how, "agent.effort" in ending.detail) == (How.ERRORED, True)
 
 
-async def test_a_limit_that_the_server_refuses_is_halved_at_no_cost(serve, begin):
-    too_much = http_error(400, message="Invalid max_tokens value, the valid range is [1, 8192]")
+@pytest.mark.parametrize(
+    ("message", "next_step"),
+    [
+        ("Invalid max_tokens value, the valid range is [1, 8192]", [8_000]),
+        (
+            "The maximum context length is 12000, and you requested 32000 in the completion",
+            [32_000, 16_000, 8_000],
+        ),
+    ],
+    ids=["for the model", "for the context"],
+)
+async def test_a_limit_that_the_server_refuses_is_halved_at_no_cost(serve, begin, message, next_step):
+    too_much = http_error(400, message=message)
     fake = serve(lambda request: too_much if request.max_tokens > 8_192 else steps(NOTE)(request), "chat")
     session = await begin({"agent": AGENTS["chat"]})
     assert (await drive(session)).how == How.FINISHED
-    assert [request.max_tokens for request in fake.requests] == [32_000, 16_000, 8_000, 8_000]
+    assert [request.max_tokens for request in fake.requests] == [32_000, 16_000, 8_000, *next_step]
     assert spend_of(session.journal).cost == fake.billed_cost
 
 

@@ -18,6 +18,7 @@ from treadle.agents.builtin.toolbox import label_of
 from treadle.agents.models.api import Reading, Unmeterable
 from treadle.agents.models.failures import Failure
 from treadle.agents.models.providers import provider_of
+from treadle.agents.models.token_bound import Size
 from treadle.agents.output_limit import learn_of_a_refusal, output_limit
 from treadle.agents.session import CutShort, Session
 from treadle.core.prices import model_of, rates_for
@@ -36,7 +37,7 @@ _CONTEXT_FULL = Ending(how=How.LIMIT, detail="The context is full.")
 _SHORTEST_ANSWER = 128
 _LEAST_OF_ANY_MODEL = 4_000
 _MOST_CUTS = 3
-_ABOUT_THE_LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens", re.IGNORECASE)
+_ABOUT_THE_LIMIT = re.compile(r"max_(completion_|output_|new_)?tokens|in the completion", re.IGNORECASE)
 _ABOUT_IMAGES = re.compile(r"image|vision|multi.?modal", re.IGNORECASE)
 
 
@@ -78,7 +79,8 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     agent, model, step = session.assignment.agent, session.model, len(steps)
     dialect, account = dialect_of(agent), Account(session, provider_of(agent))
     rates = account.worst_rates(model)
-    blind = any(_refused_images(session, sent) for sent in failures_at(session.journal, step))
+    failures = failures_at(session.journal, step)
+    blind = any(_refused_images(session, sent) for sent in failures)
     gone = await newly_gone(session, steps)
     guidance = notices.guidance(session, steps, servers_gone=bool(gone))
     request = request_for(session, steps, guidance, blind=blind)
@@ -88,7 +90,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     if warning:
         request = request_for(session, steps, notice, blind=blind)
         size = size_of_request(dialect, request, steps)
-    room = min(output_limit(session.folder, model), agent.context_tokens - size.estimate)
+    room = _room(session, size, failures)
     if session.seconds_left <= 0:
         raise CutShort(OUT_OF_TIME)
     if room < _SHORTEST_ANSWER:
@@ -134,9 +136,9 @@ def _conclude(session: Session, sent: SentCall) -> ModelStep:
     event = model_call(session, provider, session.model, sent.usage, cost, sent.duration_s)
     if isinstance(outcome, Failure):
         emit(session.folder, key, event.but(error=outcome.cause))
-        if too_much := _asked_too_much(outcome, sent.reservation.max_output):
+        if _asked_too_much(sent, How.PROVIDER_FAILED):
             learn_of_a_refusal(session.folder, session.model, sent.reservation.max_output)
-        if too_much or _refused_images(session, sent):
+        if _asked_too_much(sent, How.PROVIDER_FAILED, How.LIMIT) or _refused_images(session, sent):
             return ModelStep(retry_after=0, failure=outcome.cause)
         retry_after = None if outcome.ending else outcome.retry_after
         return ModelStep(retry_after=retry_after, failure=outcome.cause, ending=outcome.ending)
@@ -154,9 +156,21 @@ def _hour_cache(request: Request) -> bool:
     return request.long_cache and (request.agent.traits.provider == "anthropic" or "claude" in request.model)
 
 
-def _asked_too_much(failure: Failure, limit: int) -> bool:
-    refused = failure.ending is not None and failure.ending.how is How.PROVIDER_FAILED
-    return refused and limit >= 2 * _LEAST_OF_ANY_MODEL and bool(_ABOUT_THE_LIMIT.search(failure.cause))
+def _room(session: Session, size: Size, failures: Sequence[SentCall]) -> int:
+    """For the answer. Some servers refuse a limit that does not fit beside the input, as they count it."""
+    context = session.assignment.agent.context_tokens
+    fits = max(context - size.bound, (context - size.estimate) // 2)
+    halved = [sent.reservation.max_output // 2 for sent in failures if _asked_too_much(sent, How.LIMIT)]
+    return min(output_limit(session.folder, session.model), fits, *halved)
+
+
+def _asked_too_much(sent: SentCall, *endings: How) -> bool:
+    """For the model, which fails the call, or for what is left of its context, which is a limit."""
+    failure = sent.outcome
+    if not (isinstance(failure, Failure) and failure.ending and failure.ending.how in endings):
+        return False
+    is_high = sent.reservation.max_output >= 2 * _LEAST_OF_ANY_MODEL
+    return is_high and bool(_ABOUT_THE_LIMIT.search(failure.cause))
 
 
 def _refused_images(session: Session, sent: SentCall) -> bool:

@@ -96,18 +96,20 @@ def size_of_request(dialect: Dialect, request: Request, steps: Sequence[Answered
         dialect.api.demand(dialect.body(replace(request, exchanges=exchanges))).input
         for exchanges in (bare[:since], bare)
     )
-    # We hold thinking summed up, or sealed. It comes back whole as input, and was billed as output.
-    thinking = sum(
-        one.sent.usage.output if one.sent.usage else one.sent.reservation.max_output
-        for one in steps[since:]
-        if any(map(_is_thinking, one.answer.blocks))
-    )
+    # We hold thinking summed up, or sealed. It comes back whole as input, and was billed as output. So were
+    # the words beside it, whose bytes then count only towards the bound.
+    thinking = beside = 0
+    for one, exchange, without in zip(steps[since:], request.exchanges[since:], bare[since:], strict=True):
+        if any(map(_is_thinking, exchange.said)):
+            thinking += one.sent.usage.output if one.sent.usage else one.sent.reservation.max_output
+            beside += sum(map(_bytes_in, without.said))
     images = sum(len(result.images) for one in request.exchanges[since:] for _, result in one.results)
     text = size_of(wanted, (earlier, usage) if usage else None)
     return replace(
         text,
         tokens=text.tokens + thinking + images * _TYPICAL_IMAGE_TOKENS,
-        unlikely=images * (dialect.api.image_tokens - _TYPICAL_IMAGE_TOKENS),
+        bytes=text.bytes - beside,
+        unlikely=beside + images * (dialect.api.image_tokens - _TYPICAL_IMAGE_TOKENS),
     )
 
 
@@ -134,6 +136,17 @@ def _bare(exchange: Exchange) -> Exchange:
         said=tuple(block for block in exchange.said if not _is_thinking(block)),
         results=tuple((call, result.but(images=())) for call, result in exchange.results),
     )
+
+
+def _bytes_in(block: Block) -> int:
+    words = (
+        block.input.values()
+        if isinstance(block, ToolUse)
+        else [block.text]
+        if isinstance(block, Text)
+        else []
+    )
+    return sum(len(one) for one in words if isinstance(one, str))
 
 
 def _is_thinking(block: Block) -> bool:

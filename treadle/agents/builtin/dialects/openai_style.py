@@ -51,7 +51,10 @@ def tool_use(call_id: str | None, name: str, arguments: str, echo: Json) -> Tool
     """Nothing holds a model to JSON here, and some servers give a call no id."""
     call = ToolUse(id=call_id or f"call_{uuid.uuid4().hex[:24]}", name=name, input={}, echo=echo)
     try:
-        return ToolUse.model_validate({**dict(call), "input": json.loads(arguments or "{}", strict=False)})
+        given = json.loads(arguments or "{}", strict=False)
+        # Python also reads NaN and half a character, which no server would take back.
+        json.dumps(given, ensure_ascii=False, allow_nan=False).encode()
+        return ToolUse.model_validate({**dict(call), "input": given})
     except (ValueError, RecursionError):
         return call.but(garbled=arguments)
 
