@@ -1,5 +1,7 @@
 """What a resume needs in order to get anywhere: room under the caps, and the means to run the agent."""
 
+import math
+
 from treadle.client.follow_ups import branch_has_moved
 from treadle.client.means import require_means
 from treadle.client.readying import with_outlook
@@ -41,7 +43,9 @@ class SpentCap(Value):
 
     @property
     def floor(self) -> str:
-        return money(self.must_pass) if self.reason is Reason.COST_CAP else number(self.must_pass)
+        if self.reason is Reason.COST_CAP:
+            return money(self.must_pass)
+        return number(math.ceil(round(self.must_pass * 100, 6)) / 100)
 
 
 class AtCap(TreadleError):
