@@ -216,7 +216,10 @@ def test_the_reference_has_every_event_and_field():
 
 def test_the_manual_names_every_variable_of_treadles_and_no_other():
     source = "".join(path.read_text() for path in (ROOT / "treadle").rglob("*.py"))
-    elsewhere = "".join((ROOT / name).read_text() for name in ("docker-compose.yml", "tests/test_live.py", "tests/web/looking.py"))
+    elsewhere = "".join(
+        (ROOT / name).read_text()
+        for name in ("docker-compose.yml", "tests/test_live.py", "tests/web/looking.py")
+    )
     used, shown = (set(re.findall(r"TREADLE_[A-Z_]+", text)) for text in (source, "".join(PAGES.values())))
 
     assert used <= shown <= used | set(re.findall(r"TREADLE_[A-Z_]+", elsewhere))

@@ -47,7 +47,7 @@ def test_a_run_is_taken_from_its_plan_to_a_ready_branch_without_a_terminal(site,
     page.goto(treadle.page)
     for text in (planned["title"], planned["description"], "Prices are whole numbers."):
         expect(page.locator("#plan")).to_contain_text(text)
-    offers(page, "Approve the plan", DISMISS)
+    offers(page, DISMISS, "Approve the plan")
     look(page, "plan")
     file = treadle.folder / "plan.yaml"
     written = file.read_text()
@@ -57,7 +57,7 @@ def test_a_run_is_taken_from_its_plan_to_a_ready_branch_without_a_terminal(site,
     file.write_text(written)
     press(page, "Approve the plan")
 
-    offers(page, "Resume", "Add as a task", DISMISS)
+    offers(page, DISMISS, "Resume", "Add as a task")
     look(page, "blocked")
     press(page, DISMISS)
     press(page, "Answer and resume")
@@ -138,7 +138,7 @@ def test_two_lanes_are_watched_and_controlled_from_a_phone(site, page):
     north = cards.filter(has_text="Do north")
     request = {"request": north.locator("[name=request]").input_value()}
     north.get_by_role("button", name="Approve").dblclick(delay=50)
-    expect(page.get_by_role("status")).to_have_text("Approved.")
+    expect(page.locator(".sent.shown")).to_have_text("Approved.")
     assert site.ask("POST", f"{treadle.page}/approve", data=request, headers=site.bearer).status_code == 303
     expect(cards).to_have_count(1)
     expect(page.get_by_role("alert")).to_have_count(0)

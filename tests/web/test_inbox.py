@@ -53,7 +53,7 @@ def test_runs_that_need_a_person_come_first_until_they_are_dealt_with_or_dismiss
     look(page, "inbox-filtered")
 
     page.get_by_role("link", name=capped.id, exact=True).click()
-    offers(page, "Raise the cap and resume", "Add as a task", DISMISS)
+    offers(page, DISMISS, "Raise the cap and resume", "Add as a task")
     look(page, "at-a-cap")
     before, cap = capped.events(), page.get_by_label("New cap on cost")
     assert site.ask("POST", f"{capped.page}/resume", headers=site.bearer).status_code == 409
