@@ -68,6 +68,7 @@ def test_a_run_is_taken_from_its_plan_to_a_ready_branch_without_a_terminal(site,
     halts(treadle, 3, "needs_review")
     assert 'To "To how much?": To 2, <i>flat</i>.' in prompt(treadle, 3)
     expect(page.locator("#changed-tests")).to_contain_text(PATH)
+    expect(page.locator("#review")).to_contain_text("1 changed test to approve")
     # A new halt is in the inbox again, and a resume would only halt on the same test.
     offers(page, DISMISS)
     look(page, "changed-test")
