@@ -36,15 +36,19 @@ def spent(folder):
     return lambda iteration=1: spend_of(Journal(folder.iteration(iteration)))
 
 
+def reserve(meter, *call, **options):
+    return meter.reserve(meter.quote(*call, **options))
+
+
 def test_a_reservation_stands_at_its_worst_case_until_it_is_settled(meter, spent):
-    reservation = meter().reserve(RATES, 100, 50)
+    reservation = reserve(meter(), RATES, 100, 50)
     assert spent() == Spend(tokens=150, cost=700, estimated=True)
     assert meter().settle(reservation, Usage(input=10, output=2, cache_read=40)) == 30
     assert spent() == Spend(tokens=12, cache_read=40, cost=30)
 
 
 def test_a_settled_call_is_never_charged_again_or_given_back(meter, spent):
-    reservation = meter().reserve(RATES, 100, 50)
+    reservation = reserve(meter(), RATES, 100, 50)
     meter().settle(reservation, Usage(input=10))
     assert meter().settle(reservation, Usage(input=99)) == 10
     meter().release(reservation)
@@ -53,19 +57,19 @@ def test_a_settled_call_is_never_charged_again_or_given_back(meter, spent):
 
 
 def test_a_refused_call_costs_nothing(meter, spent):
-    meter().release(meter().reserve(RATES, 100, 50))
+    meter().release(reserve(meter(), RATES, 100, 50))
     assert spent() == Spend()
 
 
 @pytest.mark.parametrize(("seen", "cost"), [(None, 700), (Usage(input=10, output=1), 510)])
 def test_a_call_of_unknown_fate_stays_charged_for_all_its_output(meter, spent, seen, cost):
-    meter().abandon(meter().reserve(RATES, 100, 50), seen)
+    meter().abandon(reserve(meter(), RATES, 100, 50), seen)
     assert (spent().cost, spent().cost_status) == (cost, "estimated")
 
 
 @pytest.mark.parametrize(("left", "granted"), [({"tokens": 130}, 30), ({"cost": Decimal("409.99")}, 20)])
 def test_the_output_limit_is_lowered_to_what_is_left(meter, left, granted):
-    assert meter(**left).reserve(RATES, 100, 500).max_output == granted
+    assert reserve(meter(**left), RATES, 100, 500).max_output == granted
 
 
 @pytest.mark.parametrize(
@@ -73,26 +77,26 @@ def test_the_output_limit_is_lowered_to_what_is_left(meter, left, granted):
 )
 def test_a_call_that_cannot_get_its_least_output_is_refused_and_not_charged(meter, spent, left, short_of):
     with pytest.raises(OutOfAllowance) as refusal:
-        meter(**left).reserve(RATES, 100, 500, min_output=16)
+        reserve(meter(**left), RATES, 100, 500, min_output=16)
     assert refusal.value.short_of == short_of
     assert spent() == Spend()
 
 
 def test_a_free_model_is_held_by_tokens_alone(meter):
-    assert meter(tokens=300, cost=0).reserve(FREE, 100, 500).max_output == 200
+    assert reserve(meter(tokens=300, cost=0), FREE, 100, 500).max_output == 200
 
 
 def test_an_unpriced_model_is_refused_under_a_cost_cap_and_otherwise_has_no_cost(meter, spent):
     with pytest.raises(TreadleError, match="no known price"):
-        meter().reserve(None, 100, 50)
-    assert meter().settle(meter(cost=None).reserve(None, 100, 50), Usage(input=5)) is None
+        reserve(meter(), None, 100, 50)
+    assert meter().settle(reserve(meter(cost=None), None, 100, 50), Usage(input=5)) is None
     assert (spent().tokens, spent().cost_usd) == (5, None)
 
 
 def test_nothing_is_reserved_after_a_stop(meter, folder):
     request_stop(folder, Halt(reason="killed"))
     with pytest.raises(Stopped):
-        meter().reserve(RATES, 1, 1)
+        reserve(meter(), RATES, 1, 1)
 
 
 def test_a_reported_call_replaces_its_estimate_and_can_use_the_allowance_up(meter, spent):
@@ -117,7 +121,7 @@ def test_a_provider_that_bills_all_it_can_never_passes_the_allowance(meter, spen
     for length, wanted, fate in calls:
         current = meter(tokens, cost, iteration)
         try:
-            reservation = current.reserve(RATES, length, wanted)
+            reservation = reserve(current, RATES, length, wanted)
         except OutOfAllowance:
             assert (
                 spent(iteration).tokens + length >= tokens or spent(iteration).cost + 2 * length + 10 > cost

@@ -19,7 +19,7 @@ from pathlib import Path
 from temporalio.client import Client
 
 from tests.e2e.harness import COUNTING_AGENT, Treadle, count_reaches
-from tests.fakes.messages import FakeMessages, bash, http_error, steps
+from tests.fakes.messages import FakeMessages, bash, greedy, http_error, steps
 from tests.support import clean_environment, git, wait_for
 from treadle.protocol.status import IN_LINE_KEY
 
@@ -169,6 +169,24 @@ def sparing(treadle):
     accepted(treadle)
 
 
+def pooled(treadle):
+    """Two triggered runs wait for a pool. One is killed. A raise lets the other in, which spends it."""
+    treadle.project(agent={"kind": "anthropic"}, checks=["false"], budget={"pool": "nightly"})
+    treadle("pool", "set", "nightly", "--per-day", "0")
+    with FakeMessages(
+        lambda request: greedy() if request.step > 20 else bash(f"echo {request.step}")
+    ) as fake:
+        treadle.start_worker(env={"ANTHROPIC_BASE_URL": fake.url})
+        for name in ("dropped", treadle.id):
+            request = json.dumps({"prd": str(treadle.repo / "prd.md"), "triggered": True})
+            start = ("--type", "AutonomousAgentLoop", "-t", "treadle", "-w", name, "-i", request)
+            treadle.temporal("workflow", "start", *start)
+        wait_for(lambda: treadle.status()["shortfall"])
+        treadle("kill", "dropped")
+        treadle("pool", "set", "nightly", "--per-day", "0.5")
+        assert treadle("logs", treadle.id, "-f", "--json").halted("cost_cap", 0)["shortfall"]
+
+
 SCENARIOS = [
     accepted,
     killed,
@@ -183,6 +201,7 @@ SCENARIOS = [
     queued,
     lost_in_line,
     sparing,
+    pooled,
 ]
 
 

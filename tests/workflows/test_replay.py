@@ -12,6 +12,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 from tests.workflows.record import HISTORIES
 from treadle.host.worker import RUNNER, WORKFLOWS
 from treadle.workflows import clock
+from treadle.workflows.pool import StandingPool
 
 RECORDINGS = sorted(HISTORIES.glob("*.json.gz"))
 
@@ -25,7 +26,10 @@ def histories_in(path):
 async def test_a_recorded_run_replays(path):
     # Debug mode only lifts the two-second limit on a step, which a busy machine can pass.
     replayer = Replayer(
-        workflows=WORKFLOWS, workflow_runner=RUNNER, data_converter=pydantic_data_converter, debug_mode=True
+        workflows=[*WORKFLOWS, StandingPool],
+        workflow_runner=RUNNER,
+        data_converter=pydantic_data_converter,
+        debug_mode=True,
     )
     for history in histories_in(path):
         assert (await replayer.replay_workflow(history, raise_on_replay_failure=False)).replay_failure is None

@@ -76,6 +76,8 @@ def caps_of(prd: Prd) -> Caps:
 def recapped(ledger: Ledger, caps: Caps) -> Ledger:
     """A remainder that could not pay for a call still cannot, and finding that out takes an iteration."""
     old, fresh = ledger.caps, ledger.under(caps)
+    if ledger.exhausted == "pool":
+        return fresh
     more_money = caps.cost is None or caps.cost > (old.cost or 0)
     raised = more_money if ledger.exhausted == "cost" else caps.tokens > old.tokens
     return fresh if raised else fresh.but(exhausted=ledger.exhausted)

@@ -5,9 +5,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 
+from treadle.activities.admission import leave_pool
 from treadle.activities.digest import digest
 from treadle.activities.earlier_drops import with_earlier_drops
 from treadle.activities.held_runs import HeldRuns
+from treadle.activities.pools import Pools
 from treadle.activities.wrap_up import refs_of, wrap_up
 from treadle.checks.histories import flakes_among
 from treadle.core.preparation import evidence_for
@@ -37,10 +39,11 @@ _MOST_FLAKES = 20
 _MOST_EVIDENCE = 12
 
 
-async def close_run(held: HeldRuns, folder: RunFolder, call: WithState) -> Advanced:
+async def close_run(held: HeldRuns, pools: Pools, folder: RunFolder, call: WithState) -> Advanced:
     """Whatever fails here, the workflow still learns the halt and the whole spend."""
     state = call.state.but(clock=call.state.clock.stopped(datetime.now(UTC)))
     try:
+        state = await leave_pool(pools, folder, state)
         return await _close(folder, state)
     except Exception as error:
         if not isinstance(error, TreadleError | OSError):

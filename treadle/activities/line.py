@@ -90,7 +90,7 @@ async def _place_of(run: WorkflowExecution) -> _Place | None:
     except MissingKey as error:
         warn_once(f"The run {run.id} is left to other workers. {error}")
         return None
-    if status and status.queue and not awaits_call:
+    if status and (status.queue or status.shortfall) and not awaits_call:
         return None
     return _Place((status and status.iter and status.started_at) or run.start_time, run.id, awaits_call)
 

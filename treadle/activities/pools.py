@@ -1,12 +1,51 @@
 """Reaching a pool's workflow."""
 
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal, cast
 
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from treadle.errors import TreadleError
 from treadle.protocol.pool import ACCOUNT_KEY, Pool, pool_id
+
+Update = Literal["borrow", "repay", "set_limit", "admit", "leave"]
+_REFUSALS = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
+_AGAIN_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Pools:
+    client: Client
+    serve: Callable[[str], None]
+    """Has this process poll for a pool's workflow."""
+
+    async def update(self, name: str, update: Update, argument: object) -> Pool:
+        """It outlasts an outage of the server, so the caller sets the time limit."""
+        self.serve(name)
+        handle = self.client.get_workflow_handle(pool_id(name))
+        while True:
+            try:
+                return cast(Pool, await handle.execute_update(update, argument, result_type=Pool))
+            except WorkflowUpdateRPCTimeoutOrCancelledError:
+                # The SDK turns our own cancellation into this too.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from None
+            except RPCError as error:
+                if error.status in _REFUSALS:
+                    raise TreadleError(f"Temporal refused an update of the pool {name}: {error}") from None
+            await asyncio.sleep(_AGAIN_SECONDS)
+            await self.account(name)
+
+    async def account(self, name: str) -> Pool:
+        while True:
+            try:
+                return await require_account(self.client, name)
+            except RPCError:
+                await asyncio.sleep(_AGAIN_SECONDS)
 
 
 async def last_account(client: Client, name: str) -> tuple[Pool | None, bool]:

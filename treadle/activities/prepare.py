@@ -2,11 +2,14 @@
 
 import asyncio
 
+from temporalio import activity
+
 from treadle.activities.confirmation import confirm
 from treadle.activities.digest import digest
 from treadle.activities.new_base import catch_up
 from treadle.activities.next_handoff import failing_on_the_branch
 from treadle.activities.planning import PLAN_WAITS, report_plan
+from treadle.activities.pools import require_account
 from treadle.activities.task_file import changes_nothing
 from treadle.agents.preflight import describe_agent, preflight
 from treadle.checks.lacking import with_hint
@@ -49,6 +52,8 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     raise_if_stopped(folder)
     # Checking an accepted run again takes no agent, and so no key, unless something is found to mend.
     only_checks = state.standing.accepted or state.ready.wanted is not None
+    if frozen.prd.budget.pool and not only_checks:
+        await require_account(activity.client(), frozen.prd.budget.pool)
     await _warn(folder, frozen, is_new=is_new, with_agents=not only_checks)
 
     base = state.base_commit

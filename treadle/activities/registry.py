@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from treadle.activities import (
+    admission,
     amendment,
     claim,
     close,
@@ -25,6 +26,7 @@ from treadle.activities import (
 )
 from treadle.activities.heartbeat import keep_beating
 from treadle.activities.held_runs import HeldRuns, refusal
+from treadle.activities.pools import Pools
 from treadle.errors import TreadleError
 from treadle.git.remote import DeliveryFailed
 from treadle.protocol import activities
@@ -39,14 +41,15 @@ from treadle.storage.stop_marker import Stopped, obey_kill_files
 Bound = Callable[..., Awaitable[Any]]
 
 
-def for_any_host(held: HeldRuns) -> list[Bound]:
+def for_any_host(held: HeldRuns, pools: Pools) -> list[Bound]:
     return [
+        _bind(held, activities.ADMIT, partial(admission.admit_run, pools), Reason.SETUP_FAILED),
         _bind(held, activities.CLAIM, partial(claim.claim_run, held), Reason.SETUP_FAILED),
         _bind(held, activities.VOLUNTEER, partial(watch.volunteer, held)),
     ]
 
 
-def for_this_host(held: HeldRuns) -> list[Bound]:
+def for_this_host(held: HeldRuns, pools: Pools) -> list[Bound]:
     return [
         _bind(held, activities.WATCH, partial(watch.watch_run, held)),
         _bind(held, activities.RELEASE, partial(watch.release_run, held)),
@@ -56,17 +59,17 @@ def for_this_host(held: HeldRuns) -> list[Bound]:
         _bind(held, activities.RECORD, record.record_event),
         _bind(held, activities.STOP, watch.stop_run),
         _bind(held, activities.BEGIN, turn.begin_iteration),
-        _bind(held, activities.CALL_MODEL, turn.call_model),
+        _bind(held, activities.CALL_MODEL, partial(turn.call_model, pools)),
         _bind(held, activities.CALL_TOOL, turn.call_tool),
-        _bind(held, activities.TAKE_STEPS, turn.take_steps),
-        _bind(held, activities.RUN_AGENT, turn.run_agent),
+        _bind(held, activities.TAKE_STEPS, partial(turn.take_steps, pools)),
+        _bind(held, activities.RUN_AGENT, partial(turn.run_agent, pools)),
         _bind(held, activities.PASS_DECISION, turn.pass_decision),
         _bind(held, activities.JOIN_TURN, open_turns.join_turn),
         _bind(held, activities.COLLECT, evaluate.collect_work),
         _bind(held, activities.EVALUATE, evaluate.evaluate_iteration),
         _bind(held, activities.DELIVER, deliver.deliver_iteration),
         _bind(held, activities.LAND, deliver.land_in_one_step),
-        _bind(held, activities.CLOSE, partial(close.close_run, held)),
+        _bind(held, activities.CLOSE, partial(close.close_run, held, pools)),
     ]
 
 
@@ -95,7 +98,7 @@ def _bind(
             if recovering := held.recovering.get(argument.run_id):
                 await asyncio.wait([recovering])
             folder = RunFolder.of(argument.run_id)
-            if call is not activities.CLAIM and folder.prd.exists():
+            if call not in (activities.ADMIT, activities.CLAIM) and folder.prd.exists():
                 obey_kill_files(folder)
             fault_point(f"{call.name}:started")
             result = await effect(folder, argument)

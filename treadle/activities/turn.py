@@ -9,7 +9,9 @@ from temporalio.service import RPCError
 
 from treadle.activities.briefing import brief
 from treadle.activities.crashed_work import keep_crashed_work, offer_crashed_work
+from treadle.activities.loans import lending
 from treadle.activities.outages import seconds_left_before_the_outage, wait_out
+from treadle.activities.pools import Pools
 from treadle.activities.starts import role_for, start_of
 from treadle.activities.work import Start, copy_of, journal_for, work_of
 from treadle.agents.approvals import Approvals, hand_over
@@ -18,7 +20,7 @@ from treadle.agents.builtin.record import steps_of
 from treadle.agents.builtin.servers import end_servers
 from treadle.agents.outside.runner import run_outside
 from treadle.agents.preflight import describe_agent
-from treadle.agents.session import Session
+from treadle.agents.session import Lender, Session
 from treadle.agents.snapshots import keep_snapshot, mend
 from treadle.core.assignment import Assignment
 from treadle.core.ladder import can_climb
@@ -77,9 +79,10 @@ async def begin_iteration(folder: RunFolder, turn: Turn) -> Begun:
     )
 
 
-async def call_model(folder: RunFolder, call: StepCall) -> ModelStep:
-    session = _session(folder, call)
-    step = await _call_patiently(session, call)
+async def call_model(pools: Pools, folder: RunFolder, call: StepCall) -> ModelStep:
+    async with lending(pools, folder) as lender:
+        session = _session(folder, call, lender)
+        step = await _call_patiently(session, call)
     if step.ending:
         await end_servers([session.journal])
     return step
@@ -108,11 +111,11 @@ async def call_tool(folder: RunFolder, call: StepCall) -> ToolStep:
     return step
 
 
-async def take_steps(folder: RunFolder, call: StepCall) -> Stride:
+async def take_steps(pools: Pools, folder: RunFolder, call: StepCall) -> Stride:
     """Many in one activity, where each is billed. After a crash, the journal says which was in hand."""
     answered = len(steps_of(journal_of(folder, call.iteration, call.role, call.try_number)))
     for step in range(max(call.step, answered - 1), MOST_STEPS):
-        answer = await call_model(folder, call.but(step=step))
+        answer = await call_model(pools, folder, call.but(step=step))
         if answer.retry_after is not None:
             return Stride(step=step)
         for index in range(len(answer.tool_calls)):
@@ -132,9 +135,12 @@ async def pass_decision(folder: RunFolder, call: StepCall) -> Done:
     return Done()
 
 
-async def run_agent(folder: RunFolder, call: StepCall) -> Ending:
+async def run_agent(pools: Pools, folder: RunFolder, call: StepCall) -> Ending:
     journal = journal_of(folder, call.iteration, call.role, call.try_number)
-    ending = await journal.once(f"agent/{call.round}", Ending, lambda: _run_from_the_start(folder, call))
+    async with lending(pools, folder) as lender:
+        ending = await journal.once(
+            f"agent/{call.round}", Ending, lambda: _run_from_the_start(folder, call, lender)
+        )
     if ending.how is How.USAGE_LIMIT:
         until = f" until {ending.until:%Y-%m-%d %H:%M} UTC" if ending.until else ""
         notice = Notice(level="info", text=f"The agent's usage limit is reached. Sleeping{until}.")
@@ -204,9 +210,9 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     )
 
 
-async def _run_from_the_start(folder: RunFolder, call: StepCall) -> Ending:
+async def _run_from_the_start(folder: RunFolder, call: StepCall, lender: Lender) -> Ending:
     """An outside agent cannot go on from where a crash left it, so its files and its time start over."""
-    session, key = _session(folder, call), f"round/{call.round}"
+    session, key = _session(folder, call, lender), f"round/{call.round}"
     start = session.journal.require("start", Start)
     if crashed := session.journal.get(key, _Round):
         # A run that was killed meanwhile commits what the crashed attempt had done.
@@ -222,7 +228,7 @@ async def _run_from_the_start(folder: RunFolder, call: StepCall) -> Ending:
         session.journal.put(key, crashed.but(running=True))
         now = datetime.now(UTC)
         session = _session(
-            folder, call.but(deadline=now + timedelta(seconds=crashed.seconds), started_at=now)
+            folder, call.but(deadline=now + timedelta(seconds=crashed.seconds), started_at=now), lender
         )
     else:
         if await mend(folder, session.journal, session.copy):
@@ -232,7 +238,7 @@ async def _run_from_the_start(folder: RunFolder, call: StepCall) -> Ending:
     return wait_out(session, call.round, await run_outside(session))
 
 
-def _session(folder: RunFolder, call: StepCall) -> Session:
+def _session(folder: RunFolder, call: StepCall, lender: Lender | None = None) -> Session:
     journal = journal_of(folder, call.iteration, call.role, call.try_number)
     assignment = journal.require("assignment", Assignment)
     return Session(
@@ -244,5 +250,6 @@ def _session(folder: RunFolder, call: StepCall) -> Session:
         meter=Meter(folder, journal, assignment.allowance),
         deadline=call.deadline,
         started_at=call.started_at,
+        lender=lender,
         approvals=Approvals(journal, _signal_the_turn),
     )

@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from urllib.parse import urlsplit
 
 from treadle.agents.models.api import Json, Reading
@@ -37,9 +38,13 @@ class Account:
         )
         return Rates(tiers=tuple(tiers)) if tiers else None
 
-    def reserve(self, model: str, size: Size, most: int, least: int, *, hour_cache: bool) -> Reservation:
+    async def reserve(
+        self, model: str, size: Size, most: int, least: int, *, hour_cache: bool
+    ) -> Reservation:
         """For an answer of `most` tokens, or as many as there is room for."""
-        return self.session.meter.reserve(
+        session = self.session
+        quoted = partial(
+            session.meter.quote,
             self.worst_rates(model),
             size.bound,
             most,
@@ -48,6 +53,9 @@ class Account:
             input_estimate=size.estimate,
             repeated=size.repeated,
         )
+        if session.lender:
+            return await session.lender.reserve(session, quoted, least)
+        return session.meter.reserve(quoted())
 
     def at_default_tier(self, request: Json) -> Json:
         """Another server may refuse the field, so it is asked only once it has served at `priority`."""

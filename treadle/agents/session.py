@@ -1,7 +1,9 @@
 """Everything an agent needs during one iteration."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Protocol
 
 from treadle.agents.approvals import Approvals
 from treadle.core.assignment import Assignment
@@ -16,7 +18,7 @@ from treadle.protocol.handoff import Handoff
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.journal import Journal
-from treadle.storage.meter import Meter
+from treadle.storage.meter import Meter, Quote, Reservation
 from treadle.storage.slow_commands import commands_are_slow
 
 
@@ -35,6 +37,16 @@ class _Said(Value):
     text: str
 
 
+class Lender(Protocol):
+    """Stands between a quote and its reservation, for a run that has a pool."""
+
+    async def reserve(
+        self, session: "Session", quoted: Callable[[], Quote], min_output: int
+    ) -> Reservation: ...
+
+    async def repay(self, reservation: Reservation) -> None: ...
+
+
 @dataclass(frozen=True)
 class Session:
     folder: RunFolder
@@ -46,6 +58,7 @@ class Session:
     deadline: datetime
     """When the iteration's time is up, but for suspensions since `started_at`."""
     started_at: datetime | None = None
+    lender: Lender | None = None
     approvals: Approvals | None = None
     """For an outside agent. The built-in one waits between its steps."""
 

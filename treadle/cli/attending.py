@@ -17,7 +17,7 @@ from treadle.client.follow_ups import following_up, is_settled
 from treadle.client.intake import Intake
 from treadle.client.kill_switch import local_actor, stop_here
 from treadle.client.means import require_means
-from treadle.client.resuming import AtCap, require_means_here, require_room
+from treadle.client.resuming import AtCap, PoolSpent, require_means_here, require_room, require_the_new_pool
 from treadle.host.ownership import private_queue, worker_log
 from treadle.prd.loader import load_prd, pack, with_caps
 from treadle.prd.schema import Budget
@@ -46,6 +46,7 @@ def run(
         from treadle.client.detach import host_in_background
 
         await control.require_free_id(intake.run_id)
+        await _require_its_pool(control, intake)
 
         async def begin() -> None:
             await control.start(intake.request(packed=packed), intake.first_status(queue))
@@ -61,6 +62,7 @@ def run(
 
 def submit(intake: Intake, *, as_json: bool) -> int:
     async def go(control: "Control") -> int:
+        await _require_its_pool(control, intake)
         await control.start(intake.request(packed=True), intake.first_status(""))
         if not await control.has_pollers():
             print("warning: No worker is polling. Start one with `treadle worker`.", file=sys.stderr)
@@ -94,14 +96,15 @@ def resume(
             if detach:
                 await control.resume(run_id, resumption.actor, resumption)
                 return _print_id(run_id, as_json=as_json)
+            await require_the_new_pool(control.client, resumption)
             # An amendment is kept even at a cap, since the halt that follows is seen here.
             if not resumption.amends:
-                await require_room(status, resumption)
-        except AtCap as refusal:
+                await require_room(control.client, status, resumption)
+        except (AtCap, PoolSpent) as refusal:
             if not detach:
                 await _repeat_the_halt(control, run_id, as_json=as_json)
             print(f"error: {refusal}", file=sys.stderr)
-            return EXIT_CODES[refusal.caps[0].reason]
+            return EXIT_CODES[refusal.caps[0].reason if isinstance(refusal, AtCap) else Reason.COST_CAP]
         queue = await control.queue_to_resume_on(run_id)
         await require_means_here(status, resumption, queue)
         cap_here(folder, resumption)
@@ -154,6 +157,13 @@ def dry_run(intake: Intake, *, as_json: bool) -> int:
     elif halt:
         print(f"\nA run would halt at once ({halt.reason}). {plain(halt.detail)}")
     return EXIT_CODES[halt.reason] if halt else 0
+
+
+async def _require_its_pool(control: "Control", intake: Intake) -> None:
+    from treadle.client.pools import require_pool
+
+    if intake.loaded.prd.budget.pool:
+        await require_pool(control.client, intake.loaded.prd)
 
 
 async def _attend(

@@ -19,8 +19,8 @@ from treadle.reporting.phrases import (
     cut_notice,
     duration,
     money,
+    nearly_spent,
     number,
-    used_of,
     wish,
 )
 
@@ -80,7 +80,7 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             kept = f" They are kept in {event.ref}." if event.ref else ""
             return _warning(f"Dropped changes to {described(event.drops, 10)}.{kept}")
         case e.BudgetWarning():
-            return _warning(f"The run has used {used_of(event)} ({event.cap}).")
+            return _warning(f"The {nearly_spent(event)}.")
         case e.ApprovalRequested():
             answers = [f"treadle {verb} {event.loop_id} {event.request}" for verb in ("approve", "deny")]
             waiting = _warning(f"Waiting for approval to {wish(event)}:")

@@ -9,7 +9,20 @@ from typing import Annotated
 
 import typer
 
-from treadle.cli import check, clean, dashboard, do, doctor, init, inspecting, run, server, steering, worker
+from treadle.cli import (
+    check,
+    clean,
+    dashboard,
+    do,
+    doctor,
+    init,
+    inspecting,
+    pool,
+    run,
+    server,
+    steering,
+    worker,
+)
 from treadle.cli.options import Command
 from treadle.errors import TreadleError
 
@@ -32,6 +45,7 @@ _COMMANDS: list[Command] = [
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
 app.command(hidden=True)(worker.host)
+app.add_typer(pool.app, name="pool")
 app.add_typer(server.app, name="server")
 
 

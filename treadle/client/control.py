@@ -21,7 +21,7 @@ from treadle.client.follow_ups import is_settled, with_the_edited_plan
 from treadle.client.inbox import needs_a_person
 from treadle.client.kill_switch import stop_here
 from treadle.client.readying import Outlooks
-from treadle.client.resuming import require_means_here, require_room
+from treadle.client.resuming import require_means_here, require_room, require_the_new_pool
 from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
 from treadle.core.plan import TaskLine
@@ -246,7 +246,8 @@ class Control:
         """Go on in the background. A resume that is refused leaves the run as it was."""
         resumption = resumption or Resumption(actor=actor)
         status, queue = await self.status(run_id), await self.queue_to_resume_on(run_id)
-        await require_room(status, resumption)
+        await require_the_new_pool(self.client, resumption)
+        await require_room(self.client, status, resumption)
         await require_means_here(status, resumption, queue)
         cap_here(RunFolder.of(run_id), resumption)
         restarted = await self.reopen(run_id, resumption, queue)
@@ -281,7 +282,7 @@ class Control:
         first = status.but(
             state="running", reason=None, detail="", acceptance_passed=False, shown_at=None, test_changes=()
         )
-        first = first.but(readying=status.readying or resumption.ready is not None)
+        first = first.but(shortfall=None, readying=status.readying or resumption.ready is not None)
         await self.start(request, first.but(queue="" if queue == host_queue() else queue))
         return True
 

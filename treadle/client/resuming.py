@@ -1,7 +1,11 @@
 """What a resume needs in order to get anywhere: room under the caps, and the means to run the agent."""
 
 import math
+from datetime import UTC, datetime
 
+from temporalio.client import Client
+
+from treadle.activities.pools import require_account
 from treadle.client.follow_ups import branch_has_moved
 from treadle.client.means import require_means
 from treadle.client.readying import with_outlook
@@ -15,6 +19,7 @@ from treadle.protocol.request import Resumption
 from treadle.protocol.status import Status, Whereabouts
 from treadle.protocol.value import Value
 from treadle.reporting.phrases import money, number
+from treadle.reporting.pools import why_short
 from treadle.storage.checkpoint import load_checkpoint
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
@@ -55,6 +60,10 @@ class AtCap(TreadleError):
         super().__init__(f"The run {run_id} would halt again at once, so it was left as it is. Give {flags}.")
 
 
+class PoolSpent(TreadleError):
+    pass
+
+
 def spent_caps(status: Status, changes: CapChanges) -> list[SpentCap]:
     """Those under which a halted run could start no iteration, even with these changes."""
     given = changes.model_dump(exclude_none=True)
@@ -66,7 +75,7 @@ def spent_caps(status: Status, changes: CapChanges) -> list[SpentCap]:
         Reason.ITERATION_CAP: status.iter,
     }.items():
         name = CAP_OF[reason]
-        old, halted_at_it = getattr(status, name), status.reason is reason
+        old, halted_at_it = getattr(status, name), status.reason is reason and not status.shortfall
         cap = getattr(budget, name) if name in given else old
         # A run halts short of a cap that cannot pay for one more call.
         must_pass = max(used, old or 0) if halted_at_it else used
@@ -75,11 +84,25 @@ def spent_caps(status: Status, changes: CapChanges) -> list[SpentCap]:
     return spent
 
 
-async def require_room(status: Status, resumption: Resumption) -> None:
+async def require_room(client: Client, status: Status, resumption: Resumption) -> None:
     """Raises where nothing but another halt at a cap could come of it."""
     caps = spent_caps(status, resumption.caps) if status.state == "halted" else []
     if caps and not await _may_get_on_unaided(status, resumption):
         raise AtCap(status.loop_id, caps)
+    short = status.shortfall if status.state == "halted" else None
+    if short and not resumption.caps.pool:
+        pool, now = await require_account(client, short.pool), datetime.now(UTC)
+        if not (pool.may_soon_have(short.needs, now) or await _may_get_on_unaided(status, resumption)):
+            why = why_short(pool, pool.shortfall(short.needs, now), now)
+            raise PoolSpent(
+                f"The run {status.loop_id} would halt again at once, so it was left as it is. {why}"
+            )
+
+
+async def require_the_new_pool(client: Client, resumption: Resumption) -> None:
+    budget = unpack(resumption.packed_prd).prd.budget if resumption.packed_prd else Budget()
+    if name := with_caps(budget, **resumption.caps.model_dump(exclude_none=True)).pool:
+        await require_account(client, name)
 
 
 async def require_means_here(status: Status, resumption: Resumption, queue: str) -> None:

@@ -9,7 +9,6 @@ from functools import partial
 
 from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from treadle.activities import registry
 from treadle.activities.held_runs import HeldRuns
@@ -21,7 +20,9 @@ from treadle.host.awake import keep_awake
 from treadle.host.connect import is_sparing
 from treadle.host.namespace import ensure_search_attributes
 from treadle.host.ownership import host_queue, is_attended, own
+from treadle.host.pools import serving_pools
 from treadle.host.recovery import honour_pending_kill, identity_on, record_the_loss, release_dead_work
+from treadle.host.runner import RUNNER
 from treadle.process.suspensions import suspensions
 from treadle.process.watchdog import after_suspension
 from treadle.protocol.pace import QUICK
@@ -36,8 +37,6 @@ from treadle.workflows.agent_turn import AgentTurn
 from treadle.workflows.lifecycle import AutonomousAgentLoop
 
 WORKFLOWS = [AutonomousAgentLoop, AgentTurn]
-# The workflows keep no state in modules, so importing them anew for each would only cost time.
-RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("treadle", "pydantic"))
 
 # Runs are limited, never activities: a kill must always find a slot.
 _ACTIVITY_SLOTS = 10_000
@@ -61,6 +60,8 @@ async def hosting(
         searchable = await ensure_search_attributes(client)
         stands_in = only is not None and queue == host_queue()
         held = HeldRuns(queue, searchable, max_runs, await is_sparing(client))
+        # Before the effects, which repay their loans as they end.
+        pools = await stack.enter_async_context(serving_pools(client))
         stack.push_async_callback(held.effects.cancel_all)
         suspensions()  # from now on
         if stands_in:
@@ -78,7 +79,7 @@ async def hosting(
                     await record_the_loss(client, run_id)
                 held.recovering[run_id] = asyncio.create_task(honour_pending_kill(client, run_id))
                 stack.callback(held.recovering[run_id].cancel)
-        roaming, local = registry.for_any_host(held), registry.for_this_host(held)
+        roaming, local = registry.for_any_host(held, pools), registry.for_this_host(held, pools)
         worker = partial(_worker, client, identity_on(client, queue))
         await stack.enter_async_context(worker(queue, [*roaming, *local]))
         if queue == host_queue():

@@ -10,6 +10,7 @@ from treadle.protocol.ending import Ending
 from treadle.protocol.events import BudgetWarning, Intervention, Notice
 from treadle.protocol.halts import Halt
 from treadle.protocol.keys import RoleName
+from treadle.protocol.pool import Shortfall
 from treadle.protocol.request import Resumption, RunRequest
 from treadle.protocol.spend import Spend
 from treadle.protocol.standing import Standing
@@ -37,6 +38,18 @@ class Claim(SeeksHost):
     request: RunRequest
     execution: str
     shared: bool
+
+
+class Admit(ForRun):
+    request: RunRequest
+
+
+class Admission(Value):
+    shortfall: Shortfall | None = None
+    """None once the run is let in."""
+    why: str = ""
+    not_before: datetime | None = None
+    """None where room may come at any moment."""
 
 
 class WithState(ForRun):
@@ -173,6 +186,7 @@ class Activity(Generic[A, R]):
     result: type[R]
 
 
+ADMIT = Activity("admit_run", Admit, Admission)
 CLAIM = Activity("claim_run", Claim, Advanced)
 VOLUNTEER = Activity("volunteer", SeeksHost, Volunteer)
 WATCH = Activity("watch_run", Watch, News)

@@ -257,7 +257,8 @@ class IterCompleted(BaseEvent):
 
 class BudgetWarning(BaseEvent):
     event: Literal["budget_warning"] = "budget_warning"
-    cap: Literal["max_iterations", "max_tokens_total", "max_cost_usd", "max_wall_clock_hours"]
+    cap: Literal["max_iterations", "max_tokens_total", "max_cost_usd", "max_wall_clock_hours", "pool"]
+    pool: str | None = None
     used: float
     limit: float
     cost_usd: float | None = None

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from treadle.protocol.ledger import Caps, Ledger
+from treadle.protocol.pool import Shortfall
 from treadle.protocol.standing import Standing
 from treadle.protocol.value import Value
 
@@ -54,6 +55,8 @@ class Halt(Value):
     reason: Reason
     detail: str = ""
     actor: str | None = None
+    shortfall: Shortfall | None = None
+    """With the `cost_cap` of a spent pool, once the run has closed."""
 
 
 def next_halt(standing: Standing, ledger: Ledger, iteration: int, elapsed: float) -> Halt | None:
@@ -95,6 +98,7 @@ def next_halt(standing: Standing, ledger: Ledger, iteration: int, elapsed: float
             ledger.out_of == "cost",
             f"What is left of max_cost_usd (${cost}) cannot pay for another model call{beside}.",
         ),
+        (Reason.COST_CAP, ledger.out_of == "pool", "Its pool cannot pay for another model call."),
         (
             Reason.TOKEN_CAP,
             ledger.out_of == "tokens",

@@ -101,7 +101,7 @@ class Ledger(Value):
     def held_back_by_a_cap(self, iteration: int, short_of: Resource | None) -> bool:
         """Whether a refused call was the run's caps at work, and not the limit on one iteration."""
         allowance = self.allowances[iteration]
-        if iteration in self.outdated:
+        if iteration in self.outdated or short_of == "pool":
             return short_of is not None
         # What other lanes hold to spare mostly comes back, so none being free does not mean that it is gone.
         alone = len(self.allowances) == 1 or not self.caps.spare_tokens
@@ -116,6 +116,8 @@ class Ledger(Value):
         settled = self.but(spent=self.spent + spend, allowances=others)
         if iteration in self.outdated:
             return settled.but(outdated=tuple(number for number in self.outdated if number != iteration))
+        if "pool" in (short_of, self.exhausted):
+            return settled.but(exhausted="pool")
         if short_of is None or not self.held_back_by_a_cap(iteration, short_of):
             return settled
         left = self.free.tokens if short_of == "tokens" else self.free.cost

@@ -134,7 +134,7 @@ class Pool(Value):
             return self
         pool = self.but(loans={key: one for key, one in self.loans.items() if key != repayment.id})
         if repayment.cost:
-            pool = pool._charged(now if repayment.certain else loan.due, repayment.cost)
+            pool = pool._charged(now if repayment.certain else max(now, loan.due), repayment.cost)
         if pool.warned_by is None and pool.used(now) >= pool.per_day * Decimal(str(WARN_AT)) > 0:
             return pool.but(warned_by=repayment.id)
         return pool

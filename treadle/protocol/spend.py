@@ -6,7 +6,7 @@ from typing import Literal
 from treadle.protocol.value import Value
 
 CostStatus = Literal["exact", "estimated", "unpriced"]
-Resource = Literal["tokens", "cost"]
+Resource = Literal["tokens", "cost", "pool"]
 
 
 class Usage(Value):

@@ -172,6 +172,7 @@ class RunState(Value):
             state="halted" if self.halt else "running",
             reason=self.halt.reason if self.halt else None,
             detail=self.halt.detail if self.halt else "",
+            shortfall=self.halt.shortfall if self.halt else None,
             goal=self.goal,
             iter=self.iteration,
             tokens_used=spent.tokens,

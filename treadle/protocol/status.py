@@ -5,6 +5,7 @@ from typing import Literal
 
 from treadle.protocol.changed_tests import ChangedTest
 from treadle.protocol.halts import Reason
+from treadle.protocol.pool import Shortfall
 from treadle.protocol.spend import CostStatus
 from treadle.protocol.standing import CheckMark
 from treadle.protocol.steps import ApprovalRequest
@@ -55,6 +56,8 @@ class Status(Value):
     reason: Reason | None = None
     detail: str = ""
     """Why it halted, or what it is doing or waiting for."""
+    shortfall: Shortfall | None = None
+    """Where that is a spent pool."""
     suspended: bool = False
     """An orphan whose worker is only stopped, as by Ctrl-Z."""
     pausing: bool = False

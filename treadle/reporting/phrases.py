@@ -54,6 +54,7 @@ _UNFINISHED: dict[State, Headline] = {
     "orphaned": Headline(text="Lost its worker", tone="bad", command=_RESUME),
     "halted": Headline(text="Halted", tone="plain", command=_RESUME),
 }
+_POOL_SPENT = Headline(text="Pool spent", tone="warn", command=_RESUME)
 _SUSPENDED = Headline(text="Suspended", tone="warn")
 _APPROVAL = Headline(text="Needs approval", tone="warn", command="treadle approve {id} {request}")
 
@@ -61,6 +62,8 @@ _APPROVAL = Headline(text="Needs approval", tone="warn", command="treadle approv
 def headline_of(status: Status) -> Headline:
     if status.reason is Reason.NEEDS_REVIEW and any(not change.answer for change in status.test_changes):
         return HALTS[status.reason].but(command="treadle approve {id}")
+    if status.reason is Reason.COST_CAP and status.shortfall:
+        return _POOL_SPENT
     if status.state == "halted" and status.reason:
         return HALTS[status.reason]
     if status.approvals and status.state in ("running", "waiting"):
@@ -195,8 +198,15 @@ def used_of(warning: BudgetWarning) -> str:
         "max_iterations": f"{number(used)} of {number(limit)} iterations",
         "max_tokens_total": f"{compact(used)} of {compact(limit)} tokens",
         "max_cost_usd": f"{money(used)} of {money(limit)}",
+        "pool": f"{money(used)} of {money(limit)}",
         "max_wall_clock_hours": f"{duration(used * 3600)} of {duration(limit * 3600)}",
     }[warning.cap]
+
+
+def nearly_spent(warning: BudgetWarning) -> str:
+    if warning.cap == "pool":
+        return f"pool {warning.pool} has used {used_of(warning)} in the last 24 hours"
+    return f"run has used {used_of(warning)} ({warning.cap})"
 
 
 def how_it_went(check: AcceptanceCheck) -> str:

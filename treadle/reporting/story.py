@@ -13,7 +13,7 @@ from treadle.protocol.steps import ShownCall
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.reporting.iterations import IterationRow, iterations_of, mended
-from treadle.reporting.phrases import HALTS, Tone, as_code, how_it_went, used_of, wish
+from treadle.reporting.phrases import HALTS, Tone, as_code, how_it_went, nearly_spent, used_of, wish
 from treadle.reporting.tasks import TaskRow, tasks_of
 
 RESULTS: dict[str, tuple[str, Tone]] = {
@@ -282,7 +282,7 @@ def _happening(event: ev.Event) -> Happening | None:
         case ev.LoopResumed():
             text = _with(f"Resumed by {event.actor}", "; ".join(event.changes))
         case ev.BudgetWarning():
-            text, tone = f"Used {used_of(event)}", "warn"
+            text, tone = f"The {nearly_spent(event)}" if event.pool else f"Used {used_of(event)}", "warn"
         case ev.Notice():
             text, tone = event.text, "warn" if event.level == "warning" else "plain"
         case ev.LoopHalt() if event.reason:

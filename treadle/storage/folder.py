@@ -70,6 +70,8 @@ class RunFolder:
     checkpoint = _within("checkpoint.json")
     ceiling = _within("ceiling.json")
     """The budget, once it has changed under open iterations."""
+    loans = _within("loans")
+    """One file for each loan that its pool has not had back."""
     test_record = _within("tests.json")
     censuses = _within("census")
     """Of the base commit."""

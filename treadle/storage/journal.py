@@ -84,13 +84,13 @@ class Journal:
 
 def journal_of(folder: RunFolder, iteration: int, role: RoleName = "work", try_number: int = 1) -> Journal:
     """A turn's journal, kept in memory while it is in use so that no step reads it all again."""
-    return _recent(folder.iteration(iteration, role, try_number))
+    return journal_at(folder.iteration(iteration, role, try_number))
 
 
 def journals_of(folder: RunFolder, iteration: int) -> list[Journal]:
     """Those of every role and try."""
     firsts = dict.fromkeys(folder.iteration(iteration, role) for role in get_args(RoleName))
-    return [_recent(path) for first in firsts for path in (first, *sorted(first.glob("*-try*")))]
+    return [journal_at(path) for first in firsts for path in (first, *sorted(first.glob("*-try*")))]
 
 
-_recent = lru_cache(maxsize=128)(Journal)
+journal_at = lru_cache(maxsize=128)(Journal)

@@ -26,6 +26,7 @@ class OutOfAllowance(Exception):
     def __init__(self, short_of: Resource | None) -> None:
         wanted = "few tokens" if short_of == "tokens" else "little money"
         short = f"The iteration's allowance has too {wanted} left for another call."
+        short = "The pool has too little left for another call." if short_of == "pool" else short
         super().__init__(short if short_of else "The iteration reached max_tokens_per_iteration.")
         self.short_of = short_of
 
@@ -42,6 +43,28 @@ class Reservation(Value):
     rates: Rates | None
     repeated: int = 0
     """The tokens of input that an earlier call has sent too."""
+    loan: str | None = None
+    """From the run's pool."""
+
+
+class Quote(Value):
+    """A call's worst case, in which all of its input misses the cache."""
+
+    rates: Rates | None
+    input_bound: int
+    input_cost: Decimal
+    per_output: Decimal
+    max_output: int
+    repeated: int
+    spared: int
+
+    def cost(self, output: int) -> Decimal:
+        return self.input_cost + min(output, self.max_output) * self.per_output
+
+    def within(self, amount: Decimal) -> "Quote":
+        if self.cost(self.max_output) <= amount:
+            return self
+        return self.but(max_output=int((amount - self.input_cost) // self.per_output))
 
 
 class Meter:
@@ -74,7 +97,7 @@ class Meter:
         """Of the iteration's limit."""
         return sum(charge.tokens - charge.spared for charge in self._journal.all(_PREFIX, _Charge).values())
 
-    def reserve(
+    def quote(
         self,
         rates: Rates | None,
         input_bound: int,
@@ -84,8 +107,8 @@ class Meter:
         hour_cache: bool = False,
         input_estimate: int | None = None,
         repeated: int = 0,
-    ) -> Reservation:
-        """Charge a call's worst case, in which all of its input misses the cache.
+    ) -> Quote:
+        """As much of a call as the allowance has room for.
 
         `hour_cache`: it may write to the dearer, one-hour cache. `repeated`: so much input was sent before.
         """
@@ -95,8 +118,7 @@ class Meter:
             raise TreadleError(
                 "The model has no known price, so max_cost_usd cannot be held. Give agent.prices in the PRD."
             )
-        charges = self._journal.all(_PREFIX, Spend)
-        spent = sum(charges.values(), Spend())
+        spent = spend_of(self._journal)
         free = (Decimal(0), Decimal(0))
         per_input, per_output = rates.dearest(input_bound, hour_cache=hour_cache) if rates else free
 
@@ -117,16 +139,32 @@ class Meter:
             if output < min(min_output, max_output):
                 raise OutOfAllowance(resource)
 
-        granted = min(max_output, *room.values())
+        return Quote(
+            rates=rates,
+            input_bound=input_bound,
+            input_cost=input_bound * per_input,
+            per_output=per_output,
+            max_output=min(max_output, *room.values()),
+            repeated=repeated,
+            spared=input_bound - new_input,
+        )
+
+    def reserve(self, quote: Quote, loan: str | None = None) -> Reservation:
+        """Charge the worst case. The quote must be fresh."""
+        raise_if_stopped(self._folder)
         reservation = Reservation(
-            id=f"{_PREFIX}{len(charges)}", max_output=granted, rates=rates, repeated=repeated
+            id=f"{_PREFIX}{loan or len(self._journal.all(_PREFIX, Spend))}",
+            max_output=quote.max_output,
+            rates=quote.rates,
+            repeated=quote.repeated,
+            loan=loan,
         )
         worst = _Charge(
-            tokens=input_bound + granted,
-            cost=input_bound * per_input + granted * per_output,
+            tokens=quote.input_bound + quote.max_output,
+            cost=quote.cost(quote.max_output),
             estimated=True,
-            unpriced=rates is None,
-            spared=input_bound - new_input,
+            unpriced=quote.rates is None,
+            spared=quote.spared,
         )
         fault_point("reserve:before")
         self._journal.put(reservation.id, worst)
@@ -187,6 +225,11 @@ class Meter:
 def spend_of(journal: Journal) -> Spend:
     """All that an iteration has spent, with open reservations at their worst case."""
     return sum(journal.all(_PREFIX, Spend).values(), Spend())
+
+
+def spend_on(journal: Journal, loan: str) -> Spend:
+    """Nothing, where the loan's call was never reserved."""
+    return journal.get(f"{_PREFIX}{loan}", Spend) or Spend()
 
 
 def settled_spend_of(journal: Journal) -> Spend:

@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from treadle.client.control import Control, Outage, explaining_outages
 from treadle.client.offers import offers_for
+from treadle.client.pools import pool_lines
 from treadle.errors import TreadleError
 from treadle.host.connect import ui_url
 from treadle.protocol.halts import Reason
@@ -127,6 +128,7 @@ class Dashboard:
         more = not view.all and len(runs) >= _RECENT_RUNS
         older = await self._control.overlooked(view.labels, [run.loop_id for run in runs]) if more else ()
         values = {"overview": Overview(runs, older), "view": view, "more": more, "temporal": ui_url()}
+        values["pools"] = await pool_lines(self._control.client)
         return await asyncio.to_thread(
             _page, request, "overview.html", 200, form_token=self._guard.form_token, **values
         )

@@ -75,6 +75,10 @@ class Controls:
     def room_at(self, queue: str) -> None:
         self._run.called_by = self._run.called_by or queue
 
+    @workflow.signal
+    def pool_changed(self) -> None:
+        self._run.pool_changed = True
+
     @workflow.query
     def pending_halt(self) -> Halt | None:
         """A worker that takes the run over asks this before it does anything."""

@@ -11,6 +11,7 @@ from treadle.protocol.activities import CLOSE, ID_IN_USE, RELEASE
 from treadle.protocol.halts import Reason
 from treadle.protocol.request import WORKFLOW, RunRequest, read_request
 from treadle.protocol.status import MEMO_KEY, Status
+from treadle.workflows.admission import wait_for_room
 from treadle.workflows.amendments import apply_amendments, bind_caps
 from treadle.workflows.clock import keep_time
 from treadle.workflows.controls import Controls, enforce_halt, pass_on_decisions, record_the_rest
@@ -59,7 +60,9 @@ class AutonomousAgentLoop(Controls):
 
 async def _host_the_loop(run: Run) -> None:
     try:
-        await claim(run)
+        await wait_for_room(run)
+        if not (run.halt and run.shortfall):
+            await claim(run)
     except FailureError as error:
         cause = cause_of(error)
         if isinstance(cause, ApplicationError) and cause.type == ID_IN_USE:

@@ -10,6 +10,7 @@ from temporalio.exceptions import FailureError
 from treadle.protocol.activities import PREPARE, A, Activity, Landed, R, WithState
 from treadle.protocol.ending import Ending
 from treadle.protocol.halts import Halt
+from treadle.protocol.pool import Shortfall
 from treadle.protocol.request import Resumption, RunRequest
 from treadle.protocol.spend import Spend
 from treadle.protocol.state import OpenTurn, RunState, lanes_held
@@ -43,6 +44,9 @@ class Run:
         self.in_line = False
         self.called_by: str | None = None
         """The queue of a host that has room."""
+        self.shortfall: Shortfall | None = None
+        self.waits_because = ""
+        self.pool_changed = False
         self.claimed = self.prepared = self.closed = False
         self.draining = self.released = self.host_lost = self.landings_held = False
         self._tasks: set[asyncio.Task[None]] = set()

@@ -47,8 +47,9 @@ def _without_a_host(run: Run) -> Status:
     else:
         last = workflow.memo_value(MEMO_KEY, Status(loop_id=run.state.run_id), type_hint=Status)
     if run.closed and run.halt:
-        return last.but(state="halted", reason=run.halt.reason, detail=run.halt.detail)
-    return last.but(state="waiting", detail="Waiting for a worker.")
+        return last.but(state="halted", reason=run.halt.reason, detail=run.halt.detail, shortfall=None)
+    detail = run.waits_because or "Waiting for a worker."
+    return last.but(state="waiting", detail=detail, shortfall=run.shortfall)
 
 
 async def keep_showing(run: Run) -> None:

@@ -98,7 +98,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
 
     doing = Step(iter=session.assignment.iteration, text=f"asking {model} (step {step + 1})")
     emit(session.folder, f"{session.key}/{call_key(step, number)}/step", doing)
-    reservation = account.reserve(model, size, room, _SHORTEST_ANSWER, hour_cache=_hour_cache(request))
+    reservation = await account.reserve(model, size, room, _SHORTEST_ANSWER, hour_cache=_hour_cache(request))
     body = account.at_default_tier(dialect.body(replace(request, max_output=reservation.max_output)))
 
     reading, started = Reading(), time.monotonic()

@@ -17,7 +17,7 @@ from treadle.agents.models.messages import Messages
 from treadle.agents.models.openai import ChatCompletions, Responses
 from treadle.agents.models.upstream import Upstream
 from treadle.agents.pricing import rates_of
-from treadle.agents.session import Session
+from treadle.agents.session import CutShort, Session
 from treadle.core.prices import served_name
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import Notice
@@ -86,6 +86,8 @@ class Relay:
             emit(self._session.folder, key, Notice(text=f"The gateway refused a call. {ending.detail}"))
         except OutOfAllowance as short:
             ending = Ending(how=How.ALLOWANCE, detail=str(short), short_of=short.short_of)
+        except CutShort as cut:
+            ending = cut.ending
         except Stopped:
             ending = Ending(how=How.STOPPED, detail="The run has halted.")
         except Exception as error:

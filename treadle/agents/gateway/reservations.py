@@ -34,21 +34,23 @@ class Reservations:
         finally:
             self._in_flight -= 1
             self._one_ended.set()
+            if account.session.lender:
+                await account.session.lender.repay(reservation)
 
     async def _when_it_fits(self, account: Account, demand: Demand) -> Reservation:
         model, most = demand.input.model, _output_for(account.session, demand)
 
-        def reserve(least: int) -> Reservation:
+        async def reserve(least: int) -> Reservation:
             # Only now: a call that ended meanwhile may have given a count, or shown a dearer price.
             size = least_size_of(demand.input, self.counts)
-            return account.reserve(model, size, most, least, hour_cache=demand.hour_cache)
+            return await account.reserve(model, size, most, least, hour_cache=demand.hour_cache)
 
         while self._in_flight:
-            with suppress(OutOfAllowance):
-                return reserve(most)
             self._one_ended.clear()
+            with suppress(OutOfAllowance):
+                return await reserve(most)
             await self._one_ended.wait()
-        return reserve(demand.min_output)
+        return await reserve(demand.min_output)
 
 
 def _output_for(session: Session, demand: Demand) -> int:

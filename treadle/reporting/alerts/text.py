@@ -13,8 +13,8 @@ from treadle.reporting.phrases import (
     duration,
     headline_of,
     money,
+    nearly_spent,
     next_command,
-    used_of,
     wish,
 )
 
@@ -95,9 +95,11 @@ def _nearly_spent(warning: e.BudgetWarning, about: About, cost: float | None) ->
         "max_tokens_total": "token",
         "max_cost_usd": "cost",
         "max_wall_clock_hours": "time",
+        "pool": "pool's",
     }[warning.cap]
+    halts = "Its runs halt" if warning.pool else "It halts"
     lines = [
-        f"Why: the run has used {used_of(warning)} ({warning.cap}). It halts at the cap.",
+        f"Why: the {nearly_spent(warning)}. {halts} at the cap.",
         f"Cost: {money(cost)} so far",
         *_about(about),
     ]
