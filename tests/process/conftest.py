@@ -22,7 +22,7 @@ def failing_bubblewrap(tmp_path_factory):
 
 @pytest.fixture(params=["bubblewrap", "native"])
 async def level(request, environment, monkeypatch, failing_bubblewrap):
-    """Also `abi-4`, for Landlock as Linux 6.8 has it; `off`; and `marker`, which is `off` as on macOS."""
+    """Also `off`; `marker`, which is `off` as on macOS; and `abi-4`, Landlock as in Docker on Linux 6.8."""
     name = request.param
     if name in ("bubblewrap", "abi-4") and sys.platform != "linux":
         pytest.skip(f"{name} is Linux's")
@@ -37,5 +37,5 @@ async def level(request, environment, monkeypatch, failing_bubblewrap):
     if not found or isinstance(found, Native) == (name == "bubblewrap"):
         missing(await levels.sandbox_warning(Sandbox()))
     if name == "abi-4":
-        monkeypatch.setattr(levels, "_tried", {**levels._tried, "native": Native(abi=4)})
+        monkeypatch.setattr(levels, "_tried", {**levels._tried, "native": Native(abi=4, makes_sockets=True)})
     return name

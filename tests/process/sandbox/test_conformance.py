@@ -21,6 +21,7 @@ from treadle.process.sandbox.paths import Access, Paths
 
 pytestmark = pytest.mark.usefixtures("level")
 ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="Seatbelt does not keep this")
+ON_EACH_KERNEL = at("bubblewrap", "native", "abi-4")
 PREAMBLE = """
 import os, socket
 def works(call, *given):
@@ -105,6 +106,7 @@ def temporal_ports(shared_server):
     return [each.laddr.port for each in server.net_connections("tcp") if each.status == psutil.CONN_LISTEN]
 
 
+@ON_EACH_KERNEL
 async def test_no_port_of_the_temporal_server_is_reached_while_a_server_of_its_own_is(folder, temporal_ports):
     assert len(temporal_ports) > 2
     said = await python(
@@ -122,6 +124,7 @@ async def test_no_port_of_the_temporal_server_is_reached_while_a_server_of_its_o
 
 
 @ON_LINUX
+@ON_EACH_KERNEL
 async def test_a_server_outside_is_not_taken_for_its_own(folder):
     """Not by its port on another address, nor by a port given up, nor by connecting as it sends."""
     box, outside, heard = box_in(folder), socket.socket(), []
@@ -151,6 +154,7 @@ async def test_a_server_outside_is_not_taken_for_its_own(folder):
 
 
 @ON_LINUX
+@ON_EACH_KERNEL
 async def test_its_own_unix_sockets_are_reached_and_others_are_not(folder, tmp_path_factory):
     path, abstract = str(tmp_path_factory.mktemp("s") / "s"), f"\0{os.urandom(8).hex()}"
     with socket.create_server(path, family=socket.AF_UNIX), socket.socket(socket.AF_UNIX) as other:
@@ -170,7 +174,7 @@ async def test_its_own_unix_sockets_are_reached_and_others_are_not(folder, tmp_p
 
 
 @ON_LINUX
-@at("bubblewrap", "native", "abi-4")
+@ON_EACH_KERNEL
 async def test_a_process_outside_can_be_neither_read_nor_signalled_while_its_own_can(folder, level):
     keys = {"ANTHROPIC_API_KEY": DUMMY_KEY}
     with subprocess.Popen([need("cat")], stdin=subprocess.PIPE, env=keys, process_group=0) as worker:
@@ -197,6 +201,35 @@ async def test_a_process_outside_can_be_neither_read_nor_signalled_while_its_own
     assert said[:-1] == ["False"] * 7 + ["True"] * 2
     # A newer kernel's Landlock would have said otherwise: it was the guard that refused.
     assert level != "abi-4" or said[-1] == "ProcessLookupError"
+
+
+@ON_EACH_KERNEL
+async def test_its_own_sockets_behave_as_anywhere(folder):
+    said = await python(
+        box_in(folder),
+        """
+        import select
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = probe.getsockname()
+        server, first = socket.socket(), socket.socket()
+        first.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client = first.dup()
+        first.close()
+        server.bind(address)
+        server.listen()
+        server.listen(5)
+        client.setblocking(False)
+        client.connect_ex(address)
+        select.select([], [client], [])
+        print(bool(client.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)), not client.get_inheritable())
+        client.close()
+        print(server.accept()[0].recv(1) == b"")
+        server.close()
+        print(not works(socket.create_connection, address))
+        """,
+    )
+    assert said == ["True"] * 4
 
 
 async def test_a_terminal_and_shared_memory_can_be_made(folder):

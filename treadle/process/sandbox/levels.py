@@ -13,7 +13,7 @@ from treadle.prd.schema import Sandbox
 from treadle.process.install import find_program
 from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.bubblewrap import ISOLATION, Bubblewrap
-from treadle.process.sandbox.native import Native, landlock_version
+from treadle.process.sandbox.native import Native, landlock_version, may_take_descriptors
 from treadle.process.sandbox.resources import Resources
 from treadle.process.sandbox.seccomp import MACHINES
 from treadle.process.supervise import Launch, run_own, supervise
@@ -135,7 +135,7 @@ def landlock_of(abi: int) -> Native | str:
         return "Landlock is not available: it takes Linux 6.2 on x86-64 or arm64, and must be turned on."
     if abi < _OLDEST_LANDLOCK:
         return f"Landlock is too old here (ABI {abi}): before Linux 6.2 it lets a command empty any file."
-    return Native(abi)
+    return Native(abi, makes_sockets=not may_take_descriptors())
 
 
 async def fault_of(level: Native) -> str | None:
@@ -164,5 +164,4 @@ async def fault_of(level: Native) -> str | None:
     if code == 0:
         return None
     said = one_line(output.decode(errors="replace").strip().rpartition("\n")[2], 300)
-    remedy = " In Docker it needs `--cap-add SYS_PTRACE`." if level.abi and "not permitted" in said else ""
-    return f"{level.name} fails its trial here ({said or 'no answer'}).{remedy}"
+    return f"{level.name} fails its trial here ({said or 'no answer'})."

@@ -5,13 +5,13 @@ Neither has a mount or a network of its own. A command works at its real paths, 
 
 import asyncio
 import contextlib
+import errno
 import importlib.util
 import ipaddress
 import marshal
 import os
 import shutil
 import socket
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +45,8 @@ _RESOLVE_SECONDS = 5
 class Native:
     abi: int | None
     """Landlock's version. None for Seatbelt."""
+    makes_sockets: bool = False
+    """The guard must, since it may not take a command's."""
 
     @property
     def name(self) -> str:
@@ -79,12 +81,13 @@ class Native:
             guard = {
                 "seccomp": seccomp.numbers()["seccomp"],
                 "filter": seccomp.instructions(
-                    signals=self.abi < _FIRST_WITH_SIGNALS, listing=bool(listable)
+                    signals=self.abi < _FIRST_WITH_SIGNALS, listing=bool(listable), sockets=self.makes_sockets
                 ),
                 "calls": {number: name for name, number in seccomp.numbers().items()},
                 "writable": write,
                 "sockets": sockets,
                 "listable": listable,
+                "makes_sockets": self.makes_sockets,
                 "routes": await _routes(network, door) if network else None,
             }
             plan |= {"guard": guard, "rules": [], "offline": False}
@@ -118,11 +121,20 @@ class Native:
 
 def landlock_version() -> int:
     """0 where the kernel has none, or has it turned off."""
+    create_ruleset, ask_for_the_version = 444, 1
+    return max(0, _system_call(create_ruleset, 0, 0, ask_for_the_version))
+
+
+def may_take_descriptors() -> bool:
+    """Docker's default profile refuses `pidfd_getfd`. Where it is allowed, it finds fault with these."""
+    return _system_call(438, -1, -1, 0) == -errno.EBADF
+
+
+def _system_call(*numbers: int) -> int:
     import ctypes
 
-    create_ruleset, ask_for_the_version = 444, 1
-    call = map(ctypes.c_long, (create_ruleset, 0, 0, ask_for_the_version))
-    return max(0, int(ctypes.CDLL(None).syscall(*call))) if sys.platform == "linux" else 0
+    result = int(ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, numbers)))
+    return result if result >= 0 else -ctypes.get_errno()
 
 
 def _nono_folder() -> str:

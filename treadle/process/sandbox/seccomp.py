@@ -12,7 +12,7 @@ MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 # fmt: off
 _NUMBERS = {
     "seccomp": (317, 277), "prctl": (157, 167), "prlimit64": (302, 261), "fcntl": (72, 25), "ioctl": (16, 29),
-    "socket": (41, 198), "connect": (42, 203), "listen": (50, 201),
+    "socket": (41, 198), "connect": (42, 203), "listen": (50, 201), "bind": (49, 200),
     "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
     "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "pidfd_send_signal": (424, 424),
     "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240),
@@ -34,6 +34,7 @@ _ALLOW, _GUARD, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _ABSENT, _FORBIDDEN, _UNSUPPORTED = (_FAIL | code for code in (errno.ENOSYS, errno.EPERM, errno.ENOTSUP))
 _AF_NETLINK, _MSG_FASTOPEN, _PR_SET_DUMPABLE, _F_SETOWN, _F_SETOWN_EX = 16, 0x20000000, 4, 8, 15
 _TIOCSTI, _FIOSETOWN, _SIOCSPGRP = 0x5412, 0x8901, 0x8902
+_FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, _AF_NETLINK)
 
 
 class _Rule(NamedTuple):
@@ -48,7 +49,7 @@ class _Rule(NamedTuple):
 
 _RULES = (
     _Rule("connect listen", _GUARD),
-    _Rule("socket", _ALLOW, 0, (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, _AF_NETLINK)),
+    _Rule("socket", _ALLOW, 0, _FAMILIES),
     _Rule("socket", _FAIL | errno.EAFNOSUPPORT),
     # Each of these could connect with no call of `connect`.
     _Rule("sendto sendmmsg", _UNSUPPORTED, 3, (_MSG_FASTOPEN,), _HAS),
@@ -73,6 +74,7 @@ _FOR_SIGNALS = (
     _Rule("fcntl", _FORBIDDEN, 1, (_F_SETOWN_EX,)),
     _Rule("ioctl", _FORBIDDEN, 1, (_FIOSETOWN, _SIOCSPGRP)),
 )
+_FOR_SOCKETS = (_Rule("socket", _GUARD, 0, _FAMILIES), _Rule("bind", _GUARD))
 _FOR_LISTING = (
     _Rule("open", _GUARD, 1, (os.O_DIRECTORY,), _HAS),
     _Rule("openat", _GUARD, 2, (os.O_DIRECTORY,), _HAS),
@@ -86,12 +88,12 @@ def numbers() -> dict[str, int]:
 
 
 @cache
-def instructions(*, signals: bool, listing: bool) -> bytes:
-    """Classic BPF over `struct seccomp_data`. Signals and the listing of folders are guarded if need be."""
+def instructions(*, signals: bool, listing: bool, sockets: bool) -> bytes:
+    """Classic BPF over `struct seccomp_data`. Each option guards more calls, which makes them slower."""
     known, (_, machine) = numbers(), MACHINES[os.uname().machine]
     program = [(_LOAD, 0, 0, 4), (_EQUALS, 1, 0, machine), (_RETURN, 0, 0, _ABSENT)]
     program += [(_LOAD, 0, 0, 0), (_AT_LEAST, 0, 1, _FIRST_UNKNOWN), (_RETURN, 0, 0, _ABSENT)]
-    for rule in (*_RULES, *(_FOR_SIGNALS if signals else ()), *(_FOR_LISTING if listing else ())):
+    for rule in _FOR_SOCKETS * sockets + _RULES + _FOR_SIGNALS * signals + _FOR_LISTING * listing:
         body = [(_RETURN, 0, 0, rule.action)]
         if rule.argument is not None:
             tests = [step for value in rule.values for step in ((rule.test, 0, 1, value), *body)]

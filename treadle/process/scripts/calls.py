@@ -84,9 +84,9 @@ class Call:
         """The guard's own descriptor of the same open file. It is closed with the answer."""
         with open(f"/proc/{self.thread}/status", "rb") as status:
             process = os.pidfd_open(int(status.read().partition(b"\nTgid:")[2].split()[0]))
-        self._keep(process)
+        self.keep(process)
         asked = map(ctypes.c_long, (_PIDFD_GETFD, process, signed(number), 0))
-        return self._keep(checked(libc.syscall(*asked)))
+        return self.keep(checked(libc.syscall(*asked)))
 
     def file(self, path: bytes, folder: int = _AT_FDCWD, *, follow: bool = True) -> str:
         """A name for what the caller means, which leads to the same file until the answer."""
@@ -100,17 +100,17 @@ class Call:
         flags = os.O_PATH | (0 if follow else os.O_NOFOLLOW)
         return f"/proc/self/fd/{self._open(path, flags, start) if path else start}"
 
-    def give(self, folder: str, flags: int) -> None:
-        """Makes the result a descriptor of the folder, from which only its names can be read."""
-        given = _struct.pack(
-            "QIIII", self._id, 0, self._open(folder, os.O_DIRECTORY), 0, flags & os.O_CLOEXEC
-        )
+    def give(self, descriptor: int, flags: int) -> int:
+        """Makes the result the caller's own descriptor of the same open file."""
+        given = _struct.pack("QIIII", self._id, 0, descriptor, 0, flags & os.O_CLOEXEC)
         self._result = checked(libc.ioctl(self._listener, ctypes.c_ulong(_ADD_FD), given))
+        return self._result
 
     def _open(self, path: str | bytes, flags: int, folder: int | None = None) -> int:
-        return self._keep(os.open(path, flags, dir_fd=folder))
+        return self.keep(os.open(path, flags, dir_fd=folder))
 
-    def _keep(self, descriptor: int) -> int:
+    def keep(self, descriptor: int) -> int:
+        """Until the answer."""
         self._opened.append(descriptor)
         # Else the thread has ended, and its number may be another's.
         checked(libc.ioctl(self._listener, ctypes.c_ulong(_IS_WAITING), _struct.pack("Q", self._id)))

@@ -16,6 +16,7 @@ import sys
 
 from .calls import Call, checked, libc, refusal, signed, take_over
 from .reaper import descendants, parent_of
+from .sockets import MadeSockets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Guard:
         self._writable = tuple(f"{path}/" for path in plan["writable"])
         self._sockets: list[str] = plan["sockets"]
         self._listable: list[str] = plan["listable"]
+        self._made = MadeSockets() if plan["makes_sockets"] else None
         # Where each address that it may reach leads. None if it shares the machine's network.
         self._routes: dict[tuple[bytes, int], tuple[bytes, int]] | None = plan["routes"]
         # The inodes of the command's own servers, by what they answer to.
@@ -83,7 +85,12 @@ class Guard:
             if name == "connect":
                 self._connect(call)
             elif name == "listen":
-                self._listen(call)
+                let_through = not self._listen(call)
+            elif name == "socket" and self._made:
+                self._made.make(call)
+            elif name == "bind" and self._made:
+                self._made.sweep()
+                let_through = True
             elif name in ("open", "openat"):
                 let_through = not self._lists(call, name)
             elif name in _FILE_CALLS:
@@ -127,15 +134,20 @@ class Guard:
         except OSError:
             return False
         if is_listable := os.readlink(file) in self._listable:
-            call.give(file, flags)
+            call.give(call.keep(os.open(file, os.O_DIRECTORY)), flags)
         return is_listable
 
     def _may_write(self, file: str) -> bool:
         real = os.readlink(file)
         return f"{real}/".startswith(self._writable) or real[0] != "/" or not os.stat(file).st_nlink
 
-    def _listen(self, call: Call) -> None:
-        descriptor = call.descriptor(call.arguments[0])
+    def _socket_of(self, call: Call) -> int | None:
+        return self._made.find(call) if self._made else call.descriptor(call.arguments[0])
+
+    def _listen(self, call: Call) -> bool:
+        """False for a socket that has been here before."""
+        if (descriptor := self._socket_of(call)) is None:
+            return False
         server = _socket.socket(fileno=descriptor)
         try:
             if server.family != _socket.AF_UNIX and self._routes is not None:
@@ -146,9 +158,13 @@ class Guard:
                 self._servers.setdefault(name, set()).add(os.fstat(descriptor).st_ino)
         finally:
             server.detach()
+        if self._made:
+            self._made.release(descriptor)
+        return True
 
     def _connect(self, call: Call) -> None:
-        descriptor = call.descriptor(call.arguments[0])
+        if (descriptor := self._socket_of(call)) is None:
+            raise refusal(errno.EISCONN)
         address = call.memory(call.arguments[1], min(signed(call.arguments[2]), 128))
         client = _socket.socket(fileno=descriptor)
         family, kind = client.family, client.type
@@ -159,7 +175,11 @@ class Guard:
             address = address[:2] + self._unix_target(call, address[2:])
         elif family != _socket.AF_NETLINK and kind != _socket.SOCK_DGRAM:
             address = self._tcp_target(family, address)
-        checked(libc.connect(descriptor, address, len(address)))
+        error = ctypes.get_errno() if libc.connect(descriptor, address, len(address)) else 0
+        if self._made and error in (0, errno.EINPROGRESS) and kind != _socket.SOCK_DGRAM:
+            self._made.release(descriptor)
+        if error:
+            raise refusal(error)
 
     def _unix_target(self, call: Call, name: bytes) -> bytes:
         if name[:1] == b"\0":  # an abstract one
