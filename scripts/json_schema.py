@@ -71,6 +71,11 @@ def _forms(annotation: Any, field: FieldInfo, sections: dict[str, Schema]) -> li
     if origin is tuple:
         one = _forms(arguments[0], field, sections)
         return [{"type": "array", "items": _any_of(one)}, *one]
+    if origin is dict:
+        return [
+            {"type": "object", "additionalProperties": _any_of(_forms(arguments[1], field, sections))},
+            _NULL,
+        ]
     if origin is Annotated:
         return _forms(arguments[0], field, sections)
     if arguments:

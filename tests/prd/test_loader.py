@@ -112,7 +112,7 @@ def test_yamls_other_traps_do_not_reach_the_user(tmp_path):
         ("budget:\n  parallel: 2", 5, "`parallel`, at the top level?"),
         ("drift: {zzz: 1}", 4, "The keys here are: tolerance, patience."),
         ("review:\n  max_rounds: 1\n  modle: x", 6, "Did you mean `model`?"),
-        ("review:\n  max_rounds: 1\n  kind: gemini", 6, "'codex' or 'command', not 'gemini'"),
+        ("review:\n  max_rounds: 1\n  kind: gemini", 6, "'command' or 'acp', not 'gemini'"),
         ("tasks:\n  - One\n  - titel: Two", 6, "`tasks[2].titel`. Did you mean `title`?"),
         ("budget:\n  max_iterations: -3", 5, "`budget.max_iterations`: must be positive"),
         ("budget:\n  max_cost_usd: -$3", 5, "`budget.max_cost_usd`: must not be negative"),

@@ -11,14 +11,20 @@ from scripts.json_schema import json_schema
 from tests.prd.writing import BASE, load, load_text
 from tests.support import ROOT
 from treadle.prd.problems import key_paths
-from treadle.prd.schema import Agent, Criterion, Prd, Task
+from treadle.prd.schema import Agent, Criterion, McpServer, Prd, Task
 
 MANUAL = {name: (ROOT / "docs" / name).read_text() for name in ("prd.md", "guide.md")}
 EDITOR = jsonschema.Draft202012Validator(json_schema())
 SHOWN = [block for page in MANUAL.values() for block in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)]
 EXAMPLES = [path.read_text() for path in sorted((ROOT / "prds").glob("*.md"))]
 # Where each heading of the key reference is found in a PRD.
-TABLES = {"The top level": Prd, "A criterion": Criterion, "An agent": Agent, "A task": Task}
+TABLES = {
+    "The top level": Prd,
+    "A criterion": Criterion,
+    "An agent": Agent,
+    "An MCP server": McpServer,
+    "A task": Task,
+}
 
 
 def whole(text):
@@ -71,7 +77,7 @@ def table(heading):
 
 @pytest.mark.parametrize(("heading", "model"), TABLES.items())
 def test_the_reference_has_every_key_and_no_other(heading, model):
-    stops = {"acceptance_criteria", "agent", "agents", "tasks"}
+    stops = {"acceptance_criteria", "agent", "agents", "mcp", "tasks"}
     paths = [path for path in key_paths(model) if stops.isdisjoint(path[:-1])]
     leaves = {".".join(path) for path in paths if not any(other[:-1] == path for other in paths)}
     assert set(table(heading)) == leaves
@@ -87,6 +93,7 @@ def test_the_reference_has_every_key_and_no_other(heading, model):
         ),
         ("A criterion", Criterion, {"run": "x"}),
         ("An agent", Agent, {}),
+        ("An MCP server", McpServer, {"command": "x"}),
         ("A task", Task, {"title": "x"}),
     ],
 )

@@ -16,18 +16,23 @@ from treadle.activities.starts import role_for, start_of
 from treadle.activities.work import Start, copy_of, journal_for, work_of
 from treadle.agents.approvals import Approvals, hand_over
 from treadle.agents.builtin import model, tools
+from treadle.agents.builtin.mcp.listing import tools_of
 from treadle.agents.builtin.record import steps_of
 from treadle.agents.builtin.servers import end_servers
 from treadle.agents.outside.runner import run_outside
 from treadle.agents.preflight import describe_agent
 from treadle.agents.session import Lender, Session
 from treadle.agents.snapshots import keep_snapshot, mend
-from treadle.core.assignment import Assignment
+from treadle.core.assignment import Assignment, McpTool
 from treadle.core.ladder import can_climb
-from treadle.prompts.roles import ROLES
+from treadle.errors import TreadleError
+from treadle.prd.schema import Agent
+from treadle.process.sandbox.box import Box
+from treadle.prompts.roles import ROLES, Role
 from treadle.protocol.activities import Begun, Done, StepCall, Turn
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import Intervention, IterStarted, Notice
+from treadle.protocol.halts import Halt, Reason
 from treadle.protocol.handoff import Handoff
 from treadle.protocol.steps import (
     LONGEST_BACK_OFF,
@@ -44,7 +49,7 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.journal import Journal, journal_of
 from treadle.storage.meter import Meter
-from treadle.storage.stop_marker import raise_if_stopped
+from treadle.storage.stop_marker import Stopped, raise_if_stopped
 
 _AMENDED = Ending(how=How.LIMIT, detail="The PRD was amended before the turn began.")
 _ONLY_A_REVIEW = Handoff(status="done", summary="No new work: the task only waited for its review.")
@@ -196,6 +201,7 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     prompt = await brief(
         folder, loaded, state, role, iteration.task, commit, start.conflicts, failed_setup, work, start.tree
     )
+    prompt = prompt.but(mcp_tools=await _mcp_tools(folder, copy.box, agent, role))
     return Assignment(
         iteration=iteration.number,
         role=name,
@@ -208,6 +214,15 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
         if not role.judges_the_work and can_climb(prd, state.standing, iteration.task)
         else agent.patience,
     )
+
+
+async def _mcp_tools(folder: RunFolder, box: Box, agent: Agent, role: Role) -> tuple[McpTool, ...]:
+    """A tool's effects cannot be thrown away, so a role that changes nothing gets only those that read."""
+    try:
+        tools = await tools_of(folder, box, agent.mcp)
+    except TreadleError as error:
+        raise Stopped(Halt(reason=Reason.SETUP_FAILED, detail=str(error))) from None
+    return tuple(tool for tool in tools if tool.read_only or role.writes != "nothing")
 
 
 async def _run_from_the_start(folder: RunFolder, call: StepCall, lender: Lender) -> Ending:

@@ -108,14 +108,9 @@ def agents_to_run(prd: Prd) -> dict[Agent, str]:
 
 
 def need_access(agent: Agent, where: str) -> None:
-    # Every process masks a variable by its name alone, whether or not it has read this PRD.
-    if agent.key_env and not names_a_secret(agent.key_env):
-        raise TreadleError(
-            f"Under {where}, `key_env` must name a variable that treadle masks. Use a name that ends in "
-            "_KEY or _TOKEN, such as OPENROUTER_API_KEY."
-        )
-    if (name := agent.key_env) and not os.environ.get(name, "").strip():
-        raise TreadleError(f"{name} is not set. It is the `key_env` under {where}. Run `export {name}=…`.")
+    _need_key(agent.key_env, where)
+    for server, settings in agent.mcp.items():
+        _need_key(settings.key_env, f"the MCP server {server}")
     if cloud := CLOUDS.get(agent.provider):
         cloud.need_library()
         cloud.settings()
@@ -131,4 +126,17 @@ def need_access(agent: Agent, where: str) -> None:
         raise TreadleError(
             f"{name} is not set. It holds the API key for {where}. Run `export {name}=…`, or use a "
             f"subscription with {kind}`auth: login`."
+        )
+
+
+def _need_key(variable: str | None, where: str) -> None:
+    # Every process masks a variable by its name alone, whether or not it has read this PRD.
+    if variable and not names_a_secret(variable):
+        raise TreadleError(
+            f"Under {where}, `key_env` must name a variable that treadle masks. Use a name that ends in "
+            "_KEY or _TOKEN, such as OPENROUTER_API_KEY."
+        )
+    if variable and not os.environ.get(variable, "").strip():
+        raise TreadleError(
+            f"{variable} is not set. It is the `key_env` under {where}. Run `export {variable}=…`."
         )

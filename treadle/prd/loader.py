@@ -12,9 +12,9 @@ from treadle.errors import TreadleError
 from treadle.prd.added_tasks import task_from
 from treadle.prd.criteria import resolved_criteria
 from treadle.prd.front_matter import split_prd
-from treadle.prd.nodes import Node
+from treadle.prd.nodes import Node, snake_case
 from treadle.prd.problems import KeyPath, dotted, explain, validated
-from treadle.prd.schema import Agent, Budget, LoadedPrd, Prd, Task
+from treadle.prd.schema import Agent, Budget, LoadedPrd, McpServer, Policy, Prd, Task
 from treadle.prd.source import MIB, Mistake, beside, mistakes_in, read_source
 from treadle.prd.task_files.formats import load_task_file
 from treadle.prd.task_graph import linked, refuse_too_many, with_ids
@@ -56,6 +56,7 @@ def prd_from(root: Node, body: str, file: Path, name: str) -> LoadedPrd:
     if prd.test_first and not (tasks or prd.plan):
         tasks = tuple(with_ids([task_from(prd.goal)]))
     prd = prd.but(acceptance_criteria=criteria, tasks=tasks)
+    prd = prd.but(policy=_with_server_names(prd))
     for where, problem in _contradictions(prd):
         raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
     warnings += tuple(_surprises(prd))
@@ -95,6 +96,22 @@ def tasks_in_place(listed: Sequence[Task], root: Node, folder: Path) -> tuple[Ta
     return linked(tasks, [node.line for node in nodes])
 
 
+def _with_server_names(prd: Prd) -> Policy:
+    """A server's name is a key, so it was respelt. A rule must match however it spells that name."""
+    servers = {name for _, agent in agents_of(prd) for name in agent.mcp}
+
+    def respelt(rule: str) -> str:
+        match rule.split():
+            case ["mcp", server, *rest] if snake_case(server) in servers:
+                return " ".join(["mcp", snake_case(server), *rest])
+        return rule
+
+    rules = {
+        action: tuple(map(respelt, getattr(prd.policy, action))) for action in ("allow", "confirm", "deny")
+    }
+    return prd.policy.but(**rules)
+
+
 def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
     for where, agent in agents_of(prd):
         if agent.traits.runs_command and not agent.command:
@@ -128,6 +145,14 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
                 (*where, "key_env"),
                 "an agent's key stays out of the sandbox. Take it out of `sandbox.env`.",
             )
+        if agent.mcp and not agent.traits.builtin:
+            yield (
+                (*where, "mcp"),
+                f"only the built-in agent takes these. Set them up in {agent.kind}'s own settings.",
+            )
+        for name, server in agent.mcp.items():
+            for keys, problem in _contradictions_of_server(prd, name, server):
+                yield (*where, "mcp", name, *keys), problem
     for key, hosts in ("network", prd.sandbox.network), ("setup_network", prd.sandbox.setup_network):
         for index, host in enumerate(() if isinstance(hosts, bool) else hosts):
             if not _HOST.fullmatch(host):
@@ -142,6 +167,23 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
     for index, variable in enumerate(prd.sandbox.env):
         if not _VARIABLE.fullmatch(variable):
             yield ("sandbox", "env", index), _NAME_ALONE
+
+
+def _contradictions_of_server(prd: Prd, name: str, server: McpServer) -> Iterator[tuple[KeyPath, str]]:
+    if not re.fullmatch(r"\w{1,30}", name, re.ASCII):
+        yield (), "name a server with up to 30 letters, digits and dashes."
+    if bool(server.command) == bool(server.url):
+        yield (), "give a `command` for a local server, or a `url` for a remote one."
+    if server.url and not server.url.lower().startswith(("http://", "https://")):
+        yield ("url",), "must start with http:// or https://."
+    if not re.fullmatch(r"[\w-]+", server.key_header, re.ASCII):
+        yield ("key_header",), "give a header's name alone, such as X-Api-Key."
+    if server.key_env and server.command:
+        yield ("key_env",), "only a remote server gets a key. A local one has the variables of `sandbox.env`."
+    if server.key_env and not _VARIABLE.fullmatch(server.key_env):
+        yield ("key_env",), _NAME_ALONE
+    if server.key_env in prd.sandbox.env:
+        yield ("key_env",), "a server's key stays out of the sandbox. Take it out of `sandbox.env`."
 
 
 def _surprises(prd: Prd) -> Iterator[str]:

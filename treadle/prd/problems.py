@@ -37,6 +37,7 @@ _PHRASES = {
     "too_long": "must be at most {max_length} characters long",
     "string_type": "must be text, not {value}",
     "model_type": "must be keys with values, not {value}",
+    "dict_type": "must be keys with values, not {value}",
     "int_type": "must be a number, not {value}",
     "float_type": "must be a number, not {value}",
     "decimal_type": "must be a number, not {value}",

@@ -144,6 +144,30 @@ class Prices(Section):
     cache_read: MoneyOrNone = Field(default=None, ge=0, description="The same for tokens read from cache.")
 
 
+class McpServer(Section):
+    short_for = "command"
+
+    command: Annotated[Script | None, EMPTY_IS_NONE] = Field(
+        default=None, description="The shell command of a local server. It runs in the sandbox."
+    )
+    args: Annotated[tuple[str, ...], ONE_OR_MANY] = Field(default=(), description="Further arguments for it.")
+    url: OptionalText = Field(default=None, description="The address of a remote server.")
+    key_env: OptionalText = Field(default=None, description="The name of the variable that holds its key.")
+    key_header: Text = Field(
+        default="Authorization", description="The header for the key. The default one says `Bearer` first."
+    )
+    tools: Texts = Field(default=(), description="The tools to offer. By default, all.")
+    timeout: Seconds = Field(default=120, gt=0, description="The time that its start, or one call, may take.")
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(keys.get("args"), str):
+            keys = {**keys, "args": shlex.split(keys["args"])}
+        if str(keys.get("command")).lower().startswith(("http://", "https://")):
+            return {"url": keys["command"], **keys, "command": None}
+        return keys
+
+
 class Agent(Section):
     short_for = "kind"
 
@@ -187,6 +211,12 @@ class Agent(Section):
     api: Annotated[Literal["chat", "responses"] | None, ANY_CASE, EMPTY_IS_NONE] = Field(
         default=None, description="For `kind: openai`. By default, `responses` for OpenAI's own models."
     )
+    mcp: Annotated[dict[str, McpServer], BeforeValidator(lambda servers: servers or {})] = Field(
+        default={}, description="MCP servers, by name, whose tools the built-in agent gets."
+    )
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.model, self.command))
 
     @classmethod
     def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:

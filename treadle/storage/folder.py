@@ -76,6 +76,8 @@ class RunFolder:
     censuses = _within("census")
     """Of the base commit."""
     conflicts = _within("conflicts.json")
+    mcp_tools = _within("mcp")
+    """A journal of what each MCP server offered."""
     stop_marker = _within("stop.json")
     plan = _within("plan.yaml")
     """For a person to edit, while the plan waits."""

@@ -1,9 +1,10 @@
 """What each of the built-in agent's calls passes: a known tool, valid input, then the policy gate."""
 
+import json
 from dataclasses import dataclass
 
 from treadle.agents.builtin.record import Answer, ToolResult, ToolUse
-from treadle.agents.builtin.toolbox import Bash, Editor, InvalidCall, Setup, Tool, parse
+from treadle.agents.builtin.toolbox import Bash, Editor, InvalidCall, McpCall, Setup, Tool, parse
 from treadle.agents.gate import Clearance, Held, Wish, judge, shown_path
 from treadle.agents.session import Session
 from treadle.protocol.steps import Decision
@@ -24,7 +25,7 @@ def admit(
             raise InvalidCall("The output limit cut this call off. Do it in smaller pieces.")
         if call.garbled:
             raise InvalidCall("The arguments were not a valid JSON object.")
-        tool = parse(call)
+        tool = parse(call, session.assignment.prompt.mcp_tools)
         if isinstance(tool, Setup) and not session.assignment.prompt.offers_setup:
             raise InvalidCall("There is no tool 'setup' here.")
     except InvalidCall as fault:
@@ -47,6 +48,10 @@ def wish_of(tool: Tool) -> Wish:
             return Wish("editor", f"view {shown_path(tool.path)}", views=(tool.path,))
         case Editor():
             return Wish("editor", _edit(tool), edits=(tool.path,))
+        case McpCall():
+            words = ("mcp", tool.tool.server, tool.tool.tool)
+            arguments = json.dumps(tool.arguments, indent=1, ensure_ascii=False)
+            return Wish("other", f"{' '.join(words)} {arguments}", words=words)
     # No rule is about treadle's own tools.
     return Wish("other", "")
 

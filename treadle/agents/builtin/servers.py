@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from treadle.agents.builtin.mcp.connections import disconnect
 from treadle.agents.builtin.record import AnsweredStep
 from treadle.agents.session import Session
 from treadle.process.resident import Resident
@@ -32,6 +33,7 @@ def new_resident(session: Session) -> Resident:
 
 async def end_servers(journals: Iterable[Journal]) -> None:
     for journal in journals:
+        await disconnect(journal)
         if resident := _residents.get(journal.directory):
             await resident.end()
             _residents.pop(journal.directory, None)

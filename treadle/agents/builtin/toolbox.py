@@ -6,20 +6,21 @@ them, and their size in tokens is bounded by their size in bytes.
 
 import inspect
 import json
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, JsonValue, ValidationError, model_validator
 from pydantic.json_schema import GenerateJsonSchema
 
 from treadle.agents.builtin.record import ToolUse
 from treadle.agents.outside.handoff_file import tidied
-from treadle.core.assignment import Prompt
+from treadle.core.assignment import McpTool, Prompt
 from treadle.prompts.roles import ROLES
 from treadle.protocol.handoff import AskedChange, Choice, Handoff, Lesson, PlannedTask
 from treadle.protocol.text import one_line, plain
 from treadle.protocol.value import Value
-from treadle.storage.secrets import redact
+from treadle.storage.secrets import redact, safe_line
 
 
 class Bash(Value):
@@ -92,7 +93,14 @@ class Setup(Value):
     stay; ignored files and your own git commits do not."""
 
 
-Tool = Bash | Editor | HandoffTool | Setup
+class McpCall(Value):
+    """Its server checks the arguments."""
+
+    tool: McpTool
+    arguments: dict[str, JsonValue]
+
+
+Tool = Bash | Editor | HandoffTool | Setup | McpCall
 _TOOLS: dict[str, type[Tool]] = {"bash": Bash, "str_replace_based_edit_tool": Editor, "handoff": HandoffTool}
 
 
@@ -100,11 +108,14 @@ class InvalidCall(Exception):
     """Its text tells the model what to mend."""
 
 
-def parse(call: ToolUse) -> Tool:
+def parse(call: ToolUse, mcp_tools: Sequence[McpTool] = ()) -> Tool:
+    if offered := next((tool for tool in mcp_tools if tool.name == call.name), None):
+        return McpCall(tool=offered, arguments=call.input)
     if call.name == "setup":
         return Setup()
     if call.name not in _TOOLS:
-        raise InvalidCall(f"There is no tool {one_line(call.name)!r}. The tools are {', '.join(_TOOLS)}.")
+        names = ", ".join([*_TOOLS, *(tool.name for tool in mcp_tools)])
+        raise InvalidCall(f"There is no tool {one_line(call.name)!r}. The tools are {names}.")
     try:
         return _TOOLS[call.name].model_validate(call.input)
     except ValidationError as error:
@@ -114,6 +125,10 @@ def parse(call: ToolUse) -> Tool:
 
 def label_of(call: ToolUse) -> str:
     """The call in one redacted line."""
+    if call.name.startswith("mcp__"):
+        return safe_line(
+            f"{call.name.replace('__', ' ', 2)} {json.dumps(call.input, ensure_ascii=False)}", 120
+        )
     try:
         tool = parse(call)
     except InvalidCall:
@@ -168,4 +183,6 @@ def _definition(name: str, tool: type[Tool], answers: tuple[str, ...]) -> dict[s
 
 def definitions_for(prompt: Prompt) -> list[dict[str, Any]]:
     tools = _TOOLS | ({"setup": Setup} if prompt.offers_setup else {})
-    return [_definition(name, tool, prompt.answers) for name, tool in tools.items()]
+    return [_definition(name, tool, prompt.answers) for name, tool in tools.items()] + [
+        tool.definition for tool in prompt.mcp_tools
+    ]

@@ -1,14 +1,16 @@
 """One tool call, once in effect: one that a crash interrupted has its files rolled back, and runs again."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from treadle.agents.builtin.commands import run_command
 from treadle.agents.builtin.drops import drops_in
 from treadle.agents.builtin.gate import Admitted, admit
+from treadle.agents.builtin.mcp_tool import call_mcp
 from treadle.agents.builtin.record import ToolResult, ToolUse, answer_to, result_key
 from treadle.agents.builtin.setup_tool import run_setup
 from treadle.agents.builtin.snapshots import ensure_copy, once_in_effect
-from treadle.agents.builtin.toolbox import Editor, HandoffTool, Setup, label_of
+from treadle.agents.builtin.toolbox import Bash, Editor, HandoffTool, McpCall, Setup, label_of
 from treadle.agents.gate import Held, request_approval, request_id
 from treadle.agents.session import Session
 from treadle.protocol.ending import OUT_OF_TIME
@@ -61,13 +63,25 @@ async def _carry_out(
         return ToolResult(text="Noted. End your turn now, unless you have more to do.")
     doing = Step(iter=session.assignment.iteration, text=label_of(call))
     emit(session.folder, f"{session.key}/{key}/step", doing)
-    tool = admission.tool
-    run = partial(run_setup, session) if isinstance(tool, Setup) else partial(run_command, session, tool, key)
-    if isinstance(admission.tool, Editor) and admission.tool.command == "view":
-        await ensure_copy(session)
-        result = await run()
-    else:
-        result = await once_in_effect(session, key, run)
-        result = result.but(drops=await drops_in(session, result.tree))
+    result = await _run(session, key, admission.tool)
     clearance = admission.clearance
     return result.but(gate=clearance.gate, rule=clearance.rule, actor=clearance.actor)
+
+
+async def _run(session: Session, key: str, tool: Bash | Editor | Setup | McpCall) -> ToolResult:
+    run: Callable[[], Awaitable[ToolResult]]
+    if isinstance(tool, McpCall):
+        run = partial(call_mcp, session, tool.tool, tool.arguments, key)
+        if session.assignment.agent.mcp[tool.tool.server].url:
+            return await run()
+    else:
+        run = (
+            partial(run_setup, session)
+            if isinstance(tool, Setup)
+            else partial(run_command, session, tool, key)
+        )
+    if isinstance(tool, Editor) and tool.command == "view":
+        await ensure_copy(session)
+        return await run()
+    result = await once_in_effect(session, key, run)
+    return result.but(drops=await drops_in(session, result.tree))
