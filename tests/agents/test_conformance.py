@@ -87,6 +87,7 @@ def test_it_plays_every_role_of_a_run_through_a_kill_and_a_crash(treadle, provid
         wait_for(lambda: condition() or running.process.poll() is not None, 150)
         assert condition(), running.finish().halt
 
+    reached(lambda: len(treadle.events("iter_started")) == 3)
     if ruled:
         reached(lambda: treadle.events("approval_requested"))
         wait_for(lambda: treadle("approve", treadle.id).code == 0)
