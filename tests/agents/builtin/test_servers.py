@@ -42,7 +42,8 @@ async def test_a_server_is_there_for_the_next_calls_and_ends_with_the_turn(serve
 
     session.journal.put("assignment", session.assignment)
     last = StepCall(run_id="test-run", iteration=1, role="work", step=3, deadline=session.deadline)
-    assert (await turn.call_model(session.folder, last)).ending.how == How.FINISHED
+    no_pools = None
+    assert (await turn.call_model(no_pools, session.folder, last)).ending.how == How.FINISHED
 
     assert not alive_in(session.copy.root)
     found, viewed = fake.requests[2].results

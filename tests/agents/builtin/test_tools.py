@@ -103,7 +103,9 @@ async def test_a_call_to_confirm_waits_for_its_own_decision(serve, begin, approv
     request = (await call_tool(session, 0, 0, None)).approval
     assert (request.id, request.label, request.timeout) == ("1.1.1", "$ touch ran", 60)
     for_another = Decision(request="1.9.1", approved=True, actor="ops")
-    assert (await call_tool(session, 0, 0, for_another)).approval == request
+    assert (await call_tool(session, 0, 0, for_another)).approval.but(
+        expires_at=request.expires_at
+    ) == request
     assert not (session.copy.root / "ran").exists()
 
     await call_tool(session, 0, 0, Decision(request=request.id, approved=approved, actor="ops"))
