@@ -24,7 +24,7 @@ _OLDEST_LANDLOCK = 3
 _TRIAL_SECONDS = 60
 _LIMITS = {
     "Landlock": "commands can see which files and processes exist, send UDP, and use your terminals and "
-    "/dev/shm. Their servers take this machine's ports, and they have $TMPDIR in place of /tmp.",
+    "shared memory. Their servers take this machine's ports, and they have $TMPDIR in place of /tmp.",
     "Seatbelt": "commands can see which files exist, look up host names, and reach a server on localhost "
     "that is another user's or starts after they do. They have $TMPDIR in place of /tmp.",
 }
