@@ -10,7 +10,7 @@ import pytest
 
 from tests.e2e.harness import count_reaches
 from tests.e2e.scripted import BUILT_IN
-from tests.fakes.messages import FakeMessages, greedy
+from tests.fakes.messages import FakeMessages, bash, greedy, steps
 from tests.support import wait_for
 from treadle.client.pools import read_pool, require_pool
 from treadle.errors import TreadleError
@@ -61,15 +61,20 @@ def test_the_wall_holds_through_crashes_a_raised_cap_and_the_end_of_the_pools_wo
 
     treadle.temporal("workflow", "terminate", "-w", f"pool:{name}")
     assert "was ended" in treadle.resume().err
-    treadle("pool", "set", name, "--per-day", "0.5")
-    assert account(treadle, name).items() >= {"spent_usd": pool["spent_usd"], "room_usd": 0}.items()
+    treadle("pool", "set", name, "--per-day", "2")
+    assert account(treadle, name)["spent_usd"] == pool["spent_usd"]
+    with FakeMessages(steps(bash("seq 2 > count.txt"))) as fake:
+        halt = treadle.resume(env={"ANTHROPIC_BASE_URL": fake.url}).halted("accepted", 0)
+    assert halt["shortfall"] is None
 
 
 @pytest.mark.long
 def test_triggered_runs_wait_without_a_host_and_then_race_for_a_sealed_pool(treadle_alone):
     treadle = treadle_alone
     treadle.env["TREADLE_ENCRYPTION_KEYS"] = base64.b64encode(bytes(32)).decode()
-    treadle.project({"count.txt": "", "caller.py": CALLER}, agent=CALLING, budget={"pool": "nightly"})
+    # The reviewer does the spending.
+    keys = {"checks": [count_reaches(1)], "review": {"command": CALLING}, "budget": {"pool": "nightly"}}
+    treadle.project({"count.txt": "", "caller.py": CALLER}, **keys)
     treadle.prd("free.md", checks=[count_reaches(1)])
     treadle("pool", "set", "nightly", "--per-day", "0")
 

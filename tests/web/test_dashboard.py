@@ -56,6 +56,11 @@ def test_it_listens_on_loopback_and_links_to_temporal(site):
     assert site.token not in page.text
 
 
+def test_the_front_page_shows_each_pool(site):
+    site.treadle("pool", "set", site.treadle.id, "--per-day", "12.5")
+    wait_for(lambda: "$0.00 of $12.50" in site.ask("GET", "/", headers=site.bearer).text)
+
+
 def test_a_label_selects_runs(site):
     assert site.page[1:] in site.ask("GET", f"/?label=of={site.treadle.id}", headers=site.bearer).text
     assert "No runs with that label" in site.ask("GET", "/?label=other", headers=site.bearer).text

@@ -81,8 +81,12 @@ class PoolLender:
             debt.unlink(missing_ok=True)
             journal_of(self._folder, 0).put(REFUSED, Shortfall(pool=name, needs=ask.least))
             raise OutOfAllowance("pool")
-        # Quoted again, since the run's own cap may have been lowered during the wait.
-        reservation = session.meter.reserve(quoted().within(amount), ask.id)
+        try:
+            # Quoted again, since the run's own cap may have been lowered during the wait.
+            reservation = session.meter.reserve(quoted().within(amount), ask.id)
+        except OutOfAllowance:
+            _in_use.discard(ask.id)
+            raise
         # A process that settles a debt renames it before it reads the journal, so one of us sees the other.
         if not debt.exists():
             session.meter.release(reservation)

@@ -36,6 +36,11 @@ def test_a_budget_warning_is_in_the_units_of_its_cap(cap, used, limit, amounts):
     assert "Cost: $8.00 so far" in body
 
 
+def test_a_pools_warning_names_the_pool():
+    title, body = alert_for(BudgetWarning(cap="pool", pool="nightly", used=8, limit=10))
+    assert "80% of the pool's" in title and "pool nightly has used $8.00 of $10.00" in body
+
+
 def test_a_waiting_approval_counts_the_cost_of_the_unfinished_iteration():
     request = ApprovalRequested(iter=2, request="2-0", label="git push", rule="git push*", timeout_s=3600)
     _, body = alert_for(*h.iteration(), h.model_call(2), request)

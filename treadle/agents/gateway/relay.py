@@ -105,10 +105,11 @@ class Relay:
             raise NotForwarded(f"{variable} is not set where treadle runs.")
         # In a thread, since the first look-up loads the price table.
         rates = await asyncio.to_thread(rates_of, agent, model)
-        if rates is None and self._session.meter.allowance.cost is not None:
+        pool = self._session.prd.budget.pool
+        if rates is None and (pool or self._session.meter.allowance.cost is not None):
             raise NotForwarded(
                 f"The model {model} has no known price. Run `treadle doctor --refresh-prices`, give "
-                "agent.prices, or set max_cost_usd to null."
+                f"agent.prices, or {'run without the pool' if pool else 'set max_cost_usd to null'}."
             )
         account = Account(self._session, api.provider)
         async with self._reservations.reserved(account, demand) as reservation:
