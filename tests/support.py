@@ -51,6 +51,11 @@ def missing(reason):
     (pytest.fail if IN_CI else pytest.skip)(reason)
 
 
+def need_nono():
+    if sys.version_info >= (3, 15):
+        pytest.skip("nono-py, which applies Landlock and Seatbelt, has no build for this Python")
+
+
 def need(program):
     return shutil.which(program, path=_PATH) or missing(f"{program} is not installed")
 

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from tests.demo.support import run_demo
 from tests.fakes.messages import FakeMessages, say
-from tests.support import FAILING_BUBBLEWRAP, ROOT, git, write_files
+from tests.support import FAILING_BUBBLEWRAP, ROOT, git, need_nono, write_files
 from treadle.storage.folder import home
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -83,6 +83,7 @@ def installed(wheel, tmp_path):
 def test_the_demo_is_accepted_from_the_wheel_without_bubblewrap_and_leaves_a_key_unused(
     installed, tmp_path, monkeypatch
 ):
+    need_nono()
     write_files(tmp_path / "failing", FAILING_BUBBLEWRAP)
     monkeypatch.setenv("PATH", f"{tmp_path / 'failing'}:{os.environ['PATH']}")
     with FakeMessages(lambda request: say("Nobody asked.")) as fake:

@@ -19,6 +19,9 @@ jobs:
       matrix:
         os: [ubuntu-24.04, macos-15]
         python: ["3.11", "3.15"]
+        # Past 3.14 there is no Seatbelt, and a Mac has no other sandbox.
+        exclude: [{os: macos-15, python: "3.15"}]
+        include: [{os: macos-15, python: "3.14"}]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import FAILING_BUBBLEWRAP, missing, write_files
+from tests.support import FAILING_BUBBLEWRAP, missing, need_nono, write_files
 from treadle.prd.schema import Sandbox
 from treadle.process.sandbox import levels, reaped
 from treadle.process.sandbox.native import Native
@@ -31,6 +31,7 @@ async def level(request, environment, monkeypatch, failing_bubblewrap):
     if name in ("off", "marker"):
         return name
     if name != "bubblewrap":
+        need_nono()
         monkeypatch.setenv("PATH", f"{failing_bubblewrap}:{os.environ['PATH']}")
         monkeypatch.setattr(levels, "_tried", _tried_without_bubblewrap)
     found = await levels.level_of(Sandbox())

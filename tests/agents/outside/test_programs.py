@@ -13,7 +13,7 @@ import pytest
 from tests.agents.seen import events, passages
 from tests.fakes.messages import bash, cut_stream, error_before_content, greedy, http_error, say, steps, tool
 from tests.fakes.openai import plan_used_up
-from tests.support import DUMMY_KEY, need
+from tests.support import DUMMY_KEY, need, need_nono
 from treadle.agents.kinds import KINDS
 from treadle.agents.outside.products import product_of
 from treadle.agents.outside.runner import run_outside
@@ -87,6 +87,7 @@ async def test_it_works_as_an_ordinary_user_and_its_steps_are_on_record(start, k
 
 @both
 async def test_it_works_under_the_systems_own_sandbox(start, kind, monkeypatch, tmp_path):
+    need_nono()
     monkeypatch.setenv("TREADLE_SANDBOX", "native")
     script = steps(bash(f"cat > inside <<END\nmade\nEND\ntouch $TMPDIR/own {tmp_path}/outside"))
     session, fake = await start(kind, script)

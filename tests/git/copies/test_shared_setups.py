@@ -11,7 +11,7 @@ import pytest
 from tests.checking import Run, prd_with
 from tests.process.boxes import run
 from tests.runs import frozen_folder
-from tests.support import missing
+from tests.support import missing, need_nono
 from treadle.activities.confirmation import confirm
 from treadle.client.cleaning import Cleaned, _free_copies
 from treadle.git.copies.shared_setups import SharedSetups
@@ -255,6 +255,7 @@ async def test_a_crash_leaves_no_half_made_setup(copies, fault, setups):
 async def test_under_the_systems_own_sandbox_each_copy_is_set_up_from_the_bases_downloads(
     folder, tmp_path, monkeypatch
 ):
+    need_nono()
     monkeypatch.setenv("TREADLE_SANDBOX", "native")
     copies = Copies(folder, tmp_path, None)
     await copies.start(setup=SETUP.replace("~/.cache", "~/.cache/pip"))

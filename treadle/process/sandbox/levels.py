@@ -13,7 +13,7 @@ from treadle.prd.schema import Sandbox
 from treadle.process.install import find_program
 from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.bubblewrap import ISOLATION, Bubblewrap
-from treadle.process.sandbox.native import Native, landlock_version, may_take_descriptors
+from treadle.process.sandbox.native import Native, landlock_version, may_take_descriptors, nono_folder
 from treadle.process.sandbox.resources import Resources
 from treadle.process.sandbox.seccomp import MACHINES
 from treadle.process.supervise import Launch, run_own, supervise
@@ -140,6 +140,8 @@ def landlock_of(abi: int) -> Native | str:
 
 async def fault_of(level: Native) -> str | None:
     """A sandbox counts only once it is seen to hold, on this machine."""
+    if not nono_folder():
+        return f"{level.name} needs nono-py, which has no build past Python 3.14: install treadle with that."
     output = bytearray()
     try:
         with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as server:

@@ -73,7 +73,7 @@ class Native:
         read, write = (list(paths.whole(access)) for access in (Access.READ, Access.WRITE))
         sockets = [path for path in paths.named if Path(path).is_socket()]
         listable = paths.listable()
-        plan: dict[str, object] = {"env": variables, "start": str(box.start), "nono": _nono_folder()}
+        plan: dict[str, object] = {"env": variables, "start": str(box.start), "nono": nono_folder()}
         closed: set[int] = set()
         if self.abi:
             read += _ABOUT_THE_MACHINE
@@ -137,9 +137,9 @@ def _system_call(*numbers: int) -> int:
     return result if result >= 0 else -ctypes.get_errno()
 
 
-def _nono_folder() -> str:
+def nono_folder() -> str | None:
     spec = importlib.util.find_spec("nono_py")
-    return str(Path(spec.origin).parent) if spec and spec.origin else os.devnull
+    return str(Path(spec.origin).parent) if spec and spec.origin else None
 
 
 Address = tuple[bytes, int]
