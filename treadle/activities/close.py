@@ -1,5 +1,6 @@
 """Ending a run: keep the work in hand, deliver it, and say why the run halted."""
 
+import asyncio
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -23,11 +24,13 @@ from treadle.protocol.events import Intervention, LoopHalt, Notice
 from treadle.protocol.halts import EXIT_CODES, Halt, Reason
 from treadle.protocol.preparation import Evidence
 from treadle.protocol.ready import ReadyRequest, short_name
+from treadle.protocol.schedule import is_a_quiet_firing
 from treadle.protocol.state import RunState
 from treadle.protocol.status import Whereabouts
 from treadle.protocol.tasks import is_closed
 from treadle.reporting.pull_request import open_for_the_ready_branch, open_pull_request
 from treadle.storage.checkpoint import open_iterations, save_checkpoint
+from treadle.storage.deep_folders import remove
 from treadle.storage.event_log import emit
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
@@ -112,6 +115,11 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
     state = state.but(logged=logged)
     with suppress(OSError):
         save_checkpoint(folder, state)
+    if is_a_quiet_firing(halt):
+        # A clone and a set-up every hour would fill the disk, and nothing in them is the run's own.
+        with suppress(OSError):
+            for path in (folder.store / "created.json", folder.store, folder.copies):
+                await asyncio.to_thread(remove, path)
     return Advanced(state=state, events=events)
 
 

@@ -28,6 +28,7 @@ from treadle.git.store import Store
 from treadle.process.sandbox.levels import sandbox_warning
 from treadle.protocol.activities import Advanced, WithState
 from treadle.protocol.events import Baseline, LoopStarted, Notice
+from treadle.protocol.schedule import is_scheduled
 from treadle.protocol.standing import FINISH, Standing
 from treadle.protocol.state import RunState
 from treadle.protocol.tasks import is_closed
@@ -77,7 +78,8 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
         state = state.but(standing=_shown_first(folder, state.standing))
     if only_checks and state.next_halt(0) is None:
         await _warn(folder, frozen, is_new=False, with_agents=True)
-    if state.published and is_new:
+    is_quiet = is_scheduled(state.labels) and state.standing.already_passing
+    if state.published and is_new and not is_quiet:
         await take_lease(folder, state)
     if not state.standing.already_passing:
         state = state.delivered()

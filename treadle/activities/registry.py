@@ -18,6 +18,7 @@ from treadle.activities import (
     close,
     deliver,
     evaluate,
+    firing,
     open_turns,
     prepare,
     record,
@@ -29,7 +30,7 @@ from treadle.activities.held_runs import HeldRuns, refusal
 from treadle.activities.pools import Pools
 from treadle.errors import TreadleError
 from treadle.git.remote import DeliveryFailed
-from treadle.protocol import activities
+from treadle.protocol import activities, schedule
 from treadle.protocol.activities import HALTED, A, Activity, R
 from treadle.protocol.halts import Halt, Reason
 from treadle.protocol.text import plain, shorten
@@ -39,6 +40,7 @@ from treadle.storage.secrets import redact
 from treadle.storage.stop_marker import Stopped, obey_kill_files
 
 Bound = Callable[..., Awaitable[Any]]
+_WITHOUT_THE_RUN = (activities.ADMIT, activities.CLAIM, schedule.PAUSE_SCHEDULE, schedule.ALERT_OF_PAUSE)
 
 
 def for_any_host(held: HeldRuns, pools: Pools) -> list[Bound]:
@@ -46,6 +48,9 @@ def for_any_host(held: HeldRuns, pools: Pools) -> list[Bound]:
         _bind(held, activities.ADMIT, partial(admission.admit_run, pools), Reason.SETUP_FAILED),
         _bind(held, activities.CLAIM, partial(claim.claim_run, held), Reason.SETUP_FAILED),
         _bind(held, activities.VOLUNTEER, partial(watch.volunteer, held)),
+        _bind(held, schedule.MAY_FIRE, firing.may_fire),
+        _bind(held, schedule.PAUSE_SCHEDULE, firing.pause_schedule),
+        _bind(held, schedule.ALERT_OF_PAUSE, firing.alert_of_pause),
     ]
 
 
@@ -98,7 +103,7 @@ def _bind(
             if recovering := held.recovering.get(argument.run_id):
                 await asyncio.wait([recovering])
             folder = RunFolder.of(argument.run_id)
-            if call not in (activities.ADMIT, activities.CLAIM) and folder.prd.exists():
+            if call not in _WITHOUT_THE_RUN and folder.prd.exists():
                 obey_kill_files(folder)
             fault_point(f"{call.name}:started")
             result = await effect(folder, argument)

@@ -19,6 +19,7 @@ from treadle.cli import (
     inspecting,
     pool,
     run,
+    schedule,
     server,
     steering,
     worker,
@@ -46,6 +47,7 @@ for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
 app.command(hidden=True)(worker.host)
 app.add_typer(pool.app, name="pool")
+app.add_typer(schedule.app, name="schedule")
 app.add_typer(server.app, name="server")
 
 

@@ -34,9 +34,10 @@ from treadle.storage.checkpoint import load_checkpoint
 from treadle.storage.event_log import listeners
 from treadle.storage.folder import RunFolder
 from treadle.workflows.agent_turn import AgentTurn
+from treadle.workflows.firing import ScheduleFiring
 from treadle.workflows.lifecycle import AutonomousAgentLoop
 
-WORKFLOWS = [AutonomousAgentLoop, AgentTurn]
+WORKFLOWS = [AutonomousAgentLoop, AgentTurn, ScheduleFiring]
 
 # Runs are limited, never activities: a kill must always find a slot.
 _ACTIVITY_SLOTS = 10_000

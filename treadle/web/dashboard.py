@@ -20,8 +20,11 @@ from treadle.host.connect import ui_url
 from treadle.protocol.halts import Reason
 from treadle.reporting.dashboard_access import run_to_stop
 from treadle.reporting.story import tell
+from treadle.triggers.schedules.reading import schedule_lines
+from treadle.triggers.schedules.triggering import Deliveries
 from treadle.web.actions import CONFIRMATIONS, act
 from treadle.web.charts import charts_of
+from treadle.web.deliveries import deliver
 from treadle.web.evidence import Evidence, Page
 from treadle.web.guard import HEADERS, Guard
 from treadle.web.overview import Overview, View
@@ -37,6 +40,7 @@ class Dashboard:
     def __init__(self, control: Control, guard: Guard) -> None:
         self._control, self._guard = control, guard
         self._evidence = Evidence(control)
+        self._deliveries = Deliveries(control.client)
 
     def app(self) -> Starlette:
         routes = [
@@ -56,6 +60,7 @@ class Dashboard:
             # A GET only shows a button, so that a chat app's preview stops nothing.
             self._route("GET", "/stop/{ticket}/confirm", self._stop),
             self._route("POST", "/stop/{ticket}/confirm", self._stop),
+            Route("/schedules/{name}/trigger", partial(deliver, self._deliveries), methods=["POST"]),
         ]
         return Starlette(routes=routes)
 
@@ -129,6 +134,7 @@ class Dashboard:
         older = await self._control.overlooked(view.labels, [run.loop_id for run in runs]) if more else ()
         values = {"overview": Overview(runs, older), "view": view, "more": more, "temporal": ui_url()}
         values["pools"] = await pool_lines(self._control.client)
+        values["schedules"] = await schedule_lines(self._control.client)
         return await asyncio.to_thread(
             _page, request, "overview.html", 200, form_token=self._guard.form_token, **values
         )

@@ -4,6 +4,7 @@ It reads run ids from standard input, and sends each run's alerts to each channe
 them. When its input closes, it goes on until all are delivered or stale.
 """
 
+import asyncio
 import logging
 import sys
 import threading
@@ -32,6 +33,7 @@ from treadle.storage.frozen import frozen_run
 from treadle.storage.secrets import redact
 
 LONGEST_WAIT_SECONDS = 60
+_TRIES_NOW = 11  # some five minutes
 _NOTIFY_TYPES = {"good": "success", "bad": "failure", "warn": "warning", "live": "info", "plain": "info"}
 
 log = logging.getLogger("treadle.alerts")
@@ -56,14 +58,17 @@ class Channel:
             log.warning("Could not send %r through %s. Trying again.", alert.title, self._name)
             time.sleep(min(0.5 * 2**attempt, LONGEST_WAIT_SECONDS))
 
+    def send(self, run_id: str, alert: Alert) -> bool:
+        body = alert.body(_links(run_id, alert), self._service[0].body_maxlen)
+        return bool(self._service.notify(body, alert.title, _NOTIFY_TYPES[alert.tone], body_format="text"))
+
     def _send_once(self, folder: RunFolder, alert: Alert) -> bool:
         journal, key = receipts(folder), f"sent/{self._id}/{alert.time.isoformat()}"
         # The sender of a worker that crashed may still be at work.
         with self._in_use, FileLock(journal.directory / f"{self._id}.lock"):
             if journal.get(key, Stamp):
                 return True
-            body = alert.body(_links(folder.run_id, alert), self._service[0].body_maxlen)
-            if not self._service.notify(body, alert.title, _NOTIFY_TYPES[alert.tone], body_format="text"):
+            if not self.send(folder.run_id, alert):
                 return False
             with FileLock(journal.directory / "journal.lock"):
                 journal.put(key, Stamp(time=datetime.now(UTC)))
@@ -115,6 +120,19 @@ def open_channels() -> tuple[list[Channel], list[str]]:
             )
     logging.disable(logging.NOTSET)
     return usable, complaints
+
+
+async def send_now(run_id: str, alert: Alert) -> None:
+    """For an alert that is in no run's log. The caller sees to it that a crash does not lose it."""
+
+    async def through(channel: Channel) -> None:
+        for attempt in range(_TRIES_NOW):
+            if await asyncio.to_thread(channel.send, run_id, alert):
+                return
+            await asyncio.sleep(min(0.5 * 2**attempt, LONGEST_WAIT_SECONDS))
+        log.error("Gave up on %r.", alert.title)
+
+    await asyncio.gather(*map(through, open_channels()[0]))
 
 
 def main() -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from treadle.protocol import events as e
+from treadle.protocol.schedule import FAILURES_THAT_PAUSE, Failing, is_a_quiet_firing
 from treadle.protocol.text import counted, one_line
 from treadle.protocol.value import Value
 from treadle.reporting.phrases import (
@@ -53,7 +54,7 @@ def alerts_of(events: Iterable[e.Event], about: About) -> Iterator[Alert]:
             case e.IterCompleted():
                 total = event.cumulative_cost_usd
                 cost = None if total is None else max(total, cost or 0)
-            case e.LoopHalt():
+            case e.LoopHalt() if not is_a_quiet_firing(event):
                 yield _halted(event, about)
             case e.BudgetWarning():
                 yield _nearly_spent(event, about, cost if event.cost_usd is None else event.cost_usd)
@@ -125,6 +126,18 @@ def _waiting(request: e.ApprovalRequested, about: About, cost: float | None) -> 
 
     start = request.cut_to(min(_MOST_OF_A_COMMAND, len("\n".join(request.lines[:_MOST_LINES]))))
     return alert(start, start.lines).but(brief=alert(request.but(whole=False), []).lines)
+
+
+def schedule_paused(last: Failing, time: datetime) -> Alert:
+    lines = (
+        f"Why: {FAILURES_THAT_PAUSE} firings in a row failed.",
+        f"Last run: {last.run_id}, {last.reason}. {_quiet(last.detail)}".strip(),
+        *_about(About(goal=last.goal, contact=last.contact)),
+        f"Next: treadle schedule unpause {last.name}",
+    )
+    return Alert(
+        time=time, title=f"treadle schedule {last.name}: Paused", lines=lines, tone="bad", halted=True
+    )
 
 
 def _about(about: About) -> list[str]:
