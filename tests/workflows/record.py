@@ -187,6 +187,25 @@ def pooled(treadle):
         assert treadle("logs", treadle.id, "-f", "--json").halted("cost_cap", 0)["shortfall"]
 
 
+def scheduled(treadle):
+    """Firings that find nothing to do, mend the base, and fail until they pause it; then one more."""
+    treadle.project({"count.txt": "1\n"}, checks=[count_reaches(1)]).start_worker()
+    treadle("schedule", "add", "nightly", "prd.md", "--no-pool")
+
+    def fire():
+        [before] = treadle.json("schedule", "list")
+        treadle.temporal("schedule", "trigger", "-s", "schedule:nightly")
+        wait_for(lambda: treadle.json("schedule", "list")[0]["firings"] > before["firings"])
+        return wait_for(lambda: not (now := treadle.json("schedule", "list")[0])["firing"] and now)
+
+    assert fire()["last_reason"] == "already_passing"
+    (treadle.repo / "count.txt").write_text("")
+    git(treadle.repo, "commit", "-qam", "Break it")
+    assert fire()["last_reason"] == "accepted"
+    git(treadle.repo, "branch", "-m", "renamed")
+    assert [fire()["paused"] for _ in range(4)] == [False, False, True, True]
+
+
 SCENARIOS = [
     accepted,
     killed,
@@ -202,6 +221,7 @@ SCENARIOS = [
     lost_in_line,
     sparing,
     pooled,
+    scheduled,
 ]
 
 

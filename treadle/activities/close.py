@@ -45,6 +45,8 @@ _MOST_EVIDENCE = 12
 async def close_run(held: HeldRuns, pools: Pools, folder: RunFolder, call: WithState) -> Advanced:
     """Whatever fails here, the workflow still learns the halt and the whole spend."""
     state = call.state.but(clock=call.state.clock.stopped(datetime.now(UTC)))
+    if state.halt and is_a_quiet_firing(state.status(datetime.now(UTC))):
+        state = state.but(halt=state.halt.but(detail="The checks pass, so there is nothing to do."))
     try:
         state = await leave_pool(pools, folder, state)
         return await _close(folder, state)
@@ -177,7 +179,7 @@ def _evidence(folder: RunFolder, state: RunState) -> tuple[Evidence, ...]:
 
 async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:
     halt = _bare_halt_event(state)
-    if state.standing.head:
+    if state.standing.head and not is_a_quiet_firing(halt):
         halt = halt.but(diff=await Store(folder).diff_stat(state.base_commit, state.standing.head))
     flaky = flakes_among(folder, frozen_run(folder).criteria)[:_MOST_FLAKES]
     return halt.but(flaky=flaky, evidence=_evidence(folder, state))
