@@ -23,6 +23,7 @@ NAMES = (
     *("task_check", "lanes", "uneven", "many_runs", "many_tasks", "flakes", "chaos", "long_run", "projects"),
     "cloud",
     "pool",
+    "triggers",
 )
 
 
