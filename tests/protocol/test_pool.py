@@ -134,3 +134,14 @@ def test_the_account_stays_small_however_many_calls_are_made():
     for minute in range(0, 2000, 5):
         pool = spend(pool, str(minute), Decimal("0.01234567"), NOON + timedelta(minutes=minute))
     assert len(pool.model_dump_json()) < 5_000
+
+
+def test_charges_that_are_kept_as_one_count_until_the_last_is_a_day_old():
+    last = NOON + timedelta(minutes=14)
+    pool = spend(spend(pool_of(10), "a", 1, NOON), "b", 9, last)
+    assert [pool.at(last + WINDOW - timedelta(seconds=early)).room for early in (1, 0)] == [0, 10]
+
+
+def test_a_call_whose_end_was_not_seen_counts_from_when_it_must_have_ended():
+    pool = pool_of(10).lend(ask("a", 10), NOON).settle(Repayment(id="a", cost=10, certain=False), NOON)
+    assert [pool.at(NOON + hours * HOUR).room for hours in (24.9, 25)] == [0, 10]
