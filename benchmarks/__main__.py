@@ -22,6 +22,7 @@ NAMES = (
     *("baselines", "step", "iteration", "startup", "cache", "gateway", "repository", "kill", "recovery"),
     *("task_check", "lanes", "uneven", "many_runs", "many_tasks", "flakes", "chaos", "long_run", "projects"),
     "cloud",
+    "labels",
     "pool",
     "triggers",
 )

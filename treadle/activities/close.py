@@ -92,7 +92,7 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
                 readied = await _make_ready(folder, state, wanted)
                 if (wanted.pull_request or delivers_one) and readied.ready.commit != state.base_commit:
                     opening = open_for_the_ready_branch(
-                        folder, await _halt_event(folder, readied), readied.ready
+                        folder, await _halt_event(folder, readied), readied.ready, closes=wanted.closes
                     )
                     pull_request = await unless_stopped(folder, opening)
                 if state.published:

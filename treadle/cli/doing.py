@@ -46,7 +46,7 @@ def intake_for(
     keys = {**keys, "goal": goal, "test_first": True}
     loaded = prd_for(here, keys, task_file and task_file.resolve(), agent_at_hand)
     if quoted:
-        loaded = loaded.but(body=f"{loaded.body}\n\n{redact(quoted.quoted)}".strip())
+        loaded = quoted.added_to(loaded)
     return asyncio.run(Intake.of(loaded, caps, run_id=run_id, labels=labels))
 
 

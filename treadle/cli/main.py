@@ -22,6 +22,7 @@ from treadle.cli import (
     schedule,
     server,
     steering,
+    watch,
     worker,
 )
 from treadle.cli.options import Command
@@ -39,6 +40,7 @@ app = typer.Typer(
 _COMMANDS: list[Command] = [
     *(do.command(waits=False), do.command(waits=True)),
     *(run.demo, init.init, check.check, run.run, run.resume, run.ready, run.submit, worker.worker),
+    watch.watch,
     *(inspecting.list_, inspecting.status, inspecting.logs, inspecting.report, dashboard.dashboard),
     *(steering.kill, steering.pause, steering.steer, steering.approve, steering.deny),
     *(clean.clean, doctor.doctor),

@@ -1,9 +1,7 @@
 """What `do` needs from this machine: an agent that can run here, and a GitHub issue's text."""
 
 import os
-import re
 import shutil
-import unicodedata
 from pathlib import Path
 from subprocess import TimeoutExpired
 
@@ -13,11 +11,13 @@ from treadle.agents.kinds import KINDS
 from treadle.agents.preflight import can_run
 from treadle.errors import TreadleError
 from treadle.git.command import complaint
-from treadle.prd.schema import Agent
+from treadle.prd.schema import Agent, LoadedPrd
 from treadle.process.supervise import run_own
+from treadle.prompts.as_shown import as_shown, line_as_shown
 from treadle.prompts.layout import fenced
-from treadle.protocol.text import one_line, plain
+from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
+from treadle.storage.secrets import redact
 
 _GH_SECONDS = 60
 _LONGEST_ISSUE = 100_000
@@ -52,12 +52,15 @@ class Issue(Value):
 
     @property
     def goal(self) -> str:
-        return f"Resolve issue #{self.number}: {one_line(_as_shown(self.title))}"
+        return f"Resolve issue #{self.number}: {one_line(line_as_shown(self.title))}"
 
     @property
     def quoted(self) -> str:
-        text = _as_shown(f"{self.title}\n\n{self.body or ''}")
+        text = f"{line_as_shown(self.title)}\n\n{as_shown(self.body or '')}"
         return f"{_QUOTED.format(number=self.number)}\n{fenced(text)}"
+
+    def added_to(self, loaded: LoadedPrd) -> LoadedPrd:
+        return loaded.but(body=f"{loaded.body}\n\n{redact(self.quoted)}".strip())
 
 
 async def read_issue(number: int, here: Path) -> Issue:
@@ -81,9 +84,3 @@ async def read_issue(number: int, here: Path) -> Issue:
             f"Issue {number} has over {_LONGEST_ISSUE:,} characters. Give its gist as the text."
         )
     return issue
-
-
-def _as_shown(text: str) -> str:
-    """The user has read the page, which shows neither comments nor invisible characters."""
-    text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", plain(text.replace("\r\n", "\n")))
-    return "".join(character for character in text if unicodedata.category(character) != "Cf")

@@ -21,20 +21,25 @@ _ITERATIONS_A_TASK = 3
 
 
 def prd_for(
-    here: Path, keys: dict[str, Any], task_file: Path | None, pick_agent: Callable[[], dict[str, str]]
+    here: Path,
+    keys: dict[str, Any],
+    task_file: Path | None,
+    pick_agent: Callable[[], dict[str, str]],
+    *,
+    tree: Path | None = None,
 ) -> LoadedPrd:
-    """`keys` outrank the file's, and hold the goal."""
+    """`keys` outrank the file's, and hold the goal. `tree` is another checkout, to read in its place."""
     if (top := root_of(here.resolve())) is None:
         raise TreadleError(f"{here} is not in a git repository. Run `git init` there, and commit your files.")
     file = top / SETTINGS
     tasks = load_task_file(task_file, top).tasks if task_file else ()
     with mistakes_in(SETTINGS):
-        root, body = _settings(file), ""
+        root, body = _settings((tree or top) / SETTINGS), ""
         defaults: dict[str, Any] = {"review": {"of": "claimed"}}
         defaults |= {} if root.get("agent") else {"agent": pick_agent()}
         if not root.get("acceptance_criteria"):
             workdir = root.get("workdir")
-            starter = find_starter(top / workdir.text if workdir else here)
+            starter = find_starter((tree or top) / workdir.text if workdir else tree or here)
             defaults |= starter.prd_keys(purposes_in(tasks))
             body = WRITE_A_TEST_SCRIPT if starter.from_scratch else ""
         iterations = max(Budget().max_iterations, _ITERATIONS_A_TASK * sum(not task.done for task in tasks))

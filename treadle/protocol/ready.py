@@ -17,6 +17,8 @@ class ReadyRequest(Value):
     """A ref or a commit. The default is the run's base branch."""
     squash: bool = False
     pull_request: bool = False
+    closes: int | None = None
+    """The issue that merging the pull request closes."""
     author: Author | None = None
     sign: bool = False
 

@@ -10,6 +10,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2039\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_TAGS = re.compile("[\U000e0000-\U000e0fff]")
 _MAY_BE_UNSEEN = re.compile(r"[^\t\n -~]|[ \t]$", re.MULTILINE)
 
 
@@ -21,6 +22,12 @@ def visible(text: str) -> str:
         return f"\u2039U+{ord(found[0]):04X}\u203a" if unseen else found[0]
 
     return _MAY_BE_UNSEEN.sub(code, text)
+
+
+def seen(text: str) -> str:
+    """Without the characters that take up no room on a page, in which other text can be spelt."""
+    unseen = (char for char in set(text) if unicodedata.category(char) == "Cf" or _BLANK.match(char))
+    return _TAGS.sub("", text.translate({ord(char): None for char in unseen if char != "\u2039"}))
 
 
 def plain(text: str) -> str:

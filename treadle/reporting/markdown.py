@@ -53,7 +53,7 @@ def render_markdown(
     return text
 
 
-def _text(text: str, limit: int = 300) -> str:
+def inert(text: str, limit: int = 300) -> str:
     """One line that Markdown shows as it is, in a paragraph, a list or a table."""
     inert = _LIVE.sub("\N{ZERO WIDTH SPACE}", one_line(text, limit))
     return _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", inert))
@@ -61,12 +61,12 @@ def _text(text: str, limit: int = 300) -> str:
 
 def _blocks(story: Story, rows: int) -> Iterator[str]:
     status, attention = story.status, attention_of(story)
-    yield f"# {headline_of(status).text}: {_text(status.goal or status.loop_id, 160)}"
-    yield _text(attention.why, 1000)
+    yield f"# {headline_of(status).text}: {inert(status.goal or status.loop_id, 160)}"
+    yield inert(attention.why, 1000)
     yield from _to_review(attention, rows)
-    yield _table(["Run", _text(status.loop_id)], list(_facts(story)), 20)
+    yield _table(["Run", inert(status.loop_id)], list(_facts(story)), 20)
     if attention.last_words:
-        yield f"**The agent's last summary:** {_text(attention.last_words, 1500)}"
+        yield f"**The agent's last summary:** {inert(attention.last_words, 1500)}"
     if command := next_command(status):
         yield f"Next: `{command}`"
     yield from _changed_tests(status, rows)
@@ -83,11 +83,11 @@ def _to_review(attention: Attention, rows: int) -> Iterator[str]:
     if attention.concerns:
         yield "## To review"
     for concern in attention.concerns:
-        yield f"**{_text(concern.title, 600)}**"
+        yield f"**{inert(concern.title, 600)}**"
         items = []
         for entry in concern.entries:
             output = last_lines(plain(entry.output), min(rows * 60, _OUTPUT))
-            items.append(_text(entry.line, 1000) + (_in_a_list(output.split("\n")) if output else ""))
+            items.append(inert(entry.line, 1000) + (_in_a_list(output.split("\n")) if output else ""))
         yield _list(items, rows)
     if attention.concerns:
         yield "## The run"
@@ -107,13 +107,13 @@ def _changed_tests(status: Status, rows: int) -> Iterator[str]:
         yield "## Changed tests"
         yield how_to_answer(status)
     for change in status.test_changes[:rows]:
-        answer = f" ({_text(answered(change))})" if change.answer else ""
-        yield f"**{_text(change.path)}**{answer}: {_text(change.why, 1_000)}"
+        answer = f" ({inert(answered(change))})" if change.answer else ""
+        yield f"**{inert(change.path)}**{answer}: {inert(change.why, 1_000)}"
         shown = change.diff[: rows * 60]
         fence = _fence(shown)
         yield f"{fence}diff\n{shown}\n{fence}"
         if not change.whole or shown != change.diff:
-            yield _text(diff_cut_notice(change, status), 1_000)
+            yield inert(diff_cut_notice(change, status), 1_000)
     if len(status.test_changes) > rows:
         yield f"`treadle status {status.loop_id}` shows {len(status.test_changes) - rows:,} more."
 
@@ -122,7 +122,7 @@ def _happenings(story: Story) -> Iterator[str]:
     """The latest first. A command is given whole or not at all, and leaves room for the rest."""
     room, run_id = _PULL_REQUEST_LIMIT // 2, story.status.loop_id
     for entry in reversed(story.happenings):
-        line = f"{entry.time:%Y-%m-%d %H:%M} UTC: {_text(entry.text)}"
+        line = f"{entry.time:%Y-%m-%d %H:%M} UTC: {inert(entry.text)}"
         if call := entry.call:
             block = _in_a_list(call.lines)
             fits = len(block) <= room
@@ -156,19 +156,19 @@ def _facts(story: Story) -> Iterator[list[str]]:
     iterations = of(f"{status.iter:,}", f"{status.max_iterations:,}" if status.max_iterations else None)
     yield ["Iterations", f"{iterations} in {duration(status.elapsed_s)}"]
     if status.commit:
-        yield ["Branch", f"{_text(status.branch)} at {status.commit[:10]}"]
+        yield ["Branch", f"{inert(status.branch)} at {status.commit[:10]}"]
     if elsewhere := work_beyond_the_branch(status):
-        yield ["Other work", _text(elsewhere)]
+        yield ["Other work", inert(elsewhere)]
     if status.best_commit not in (None, status.commit):
         yield ["Best commit", str(status.best_commit)[:10]]
     if story.contact:
-        yield ["Contact", _text(story.contact)]
+        yield ["Contact", inert(story.contact)]
 
 
 def _checks(story: Story, rows: int) -> Iterator[str]:
     words = {True: "passed", False: "failed", None: ""}
     table = [
-        [_text(c.name), "passes" if c.passed else "**fails**", words[c.passed_at_start], _text(c.remark)]
+        [inert(c.name), "passes" if c.passed else "**fails**", words[c.passed_at_start], inert(c.remark)]
         for c in story.criteria
     ]
     if table:
@@ -178,7 +178,7 @@ def _checks(story: Story, rows: int) -> Iterator[str]:
 
 def _tasks(story: Story, rows: int) -> Iterator[str]:
     table = [
-        [_text(task.id, 60), _text(task.title, 160), status.replace("_", " "), _text(task.remark, 1000)]
+        [inert(task.id, 60), inert(task.title, 160), status.replace("_", " "), inert(task.remark, 1000)]
         for status, tasks in story.tasks.items()
         for task in tasks
     ]
@@ -186,14 +186,14 @@ def _tasks(story: Story, rows: int) -> Iterator[str]:
         yield "## Tasks"
         yield _table(["Id", "Task", "Status", "Evidence"], table, rows)
     if story.assumptions:
-        yield "**The plan assumes:**\n" + _list([_text(one, 500) for one in story.assumptions], rows)
+        yield "**The plan assumes:**\n" + _list([inert(one, 500) for one in story.assumptions], rows)
 
 
 def _changes(story: Story, rows: int) -> Iterator[str]:
     if diff := story.diff:
         yield "## Changes"
         yield f"{counted(diff.files, 'file')} changed, +{diff.insertions:,} -{diff.deletions:,}"
-        yield _list([_text(path) for path in diff.paths], rows, diff.files)
+        yield _list([inert(path) for path in diff.paths], rows, diff.files)
 
 
 def _timeline(story: Story, rows: int) -> Iterator[str]:
@@ -208,14 +208,14 @@ def _timeline(story: Story, rows: int) -> Iterator[str]:
 def _iteration(story: Story, iteration: IterationRow) -> list[str]:
     start = [str(iteration.number), story.result_of(iteration)[0]]
     if (done := iteration.done) is None:
-        return [*start, "", "", "", _text(iteration.task)]
+        return [*start, "", "", "", inert(iteration.task)]
     handoff = done.handoff
     parts = [
-        iteration.task and f"**{_text(iteration.task, 100)}**",
-        _text(iteration.trouble),
-        _text(handoff.summary),
-        handoff.failed and f"Did not work: {_text(handoff.failed)}",
-        handoff.next and f"Next: {_text(handoff.next)}",
+        iteration.task and f"**{inert(iteration.task, 100)}**",
+        inert(iteration.trouble),
+        inert(handoff.summary),
+        handoff.failed and f"Did not work: {inert(handoff.failed)}",
+        handoff.next and f"Next: {inert(handoff.next)}",
     ]
     measure = "" if done.progress_metric is None else number(done.progress_metric)
     return [*start, measure, money(done.cost_usd), duration(done.duration_s), " ".join(filter(None, parts))]

@@ -64,7 +64,9 @@ async def open_pull_request(folder: RunFolder, halt: LoopHalt) -> str | None:
     return await _open(folder, delivery, "pull_request", where)
 
 
-async def open_for_the_ready_branch(folder: RunFolder, halt: LoopHalt, ready: ReadyBranch) -> str:
+async def open_for_the_ready_branch(
+    folder: RunFolder, halt: LoopHalt, ready: ReadyBranch, *, closes: int | None = None
+) -> str:
     """It takes the place of the one from the run's own branch. Once it is merged, later work gets another."""
     frozen, journal = frozen_run(folder), Journal(folder.iteration(0))
     delivery = _delivery(folder, halt.but(branch=ready_branch_of(halt.branch), commit=ready.commit))
@@ -76,7 +78,8 @@ async def open_for_the_ready_branch(folder: RunFolder, halt: LoopHalt, ready: Re
         where = await delivery.publish(frozen.base_commit, onto=onto, replacing=ours)
     else:
         where = await delivery.locate(frozen.origin.but(base=None if ready.onto == "HEAD" else onto))
-    url = await _open(folder, delivery, f"pull_request/ready/{ready.shipped}", where)
+    opening = f"Closes #{closes}.\n\n" if closes else ""
+    url = await _open(folder, delivery, f"pull_request/ready/{ready.shipped}", where, opening)
     if (first := journal.get("pull_request", _Opened)) and not journal.get("pull_request-closed", _Opened):
         # People may have merged or closed it already.
         with suppress(TreadleError):
@@ -94,10 +97,12 @@ def _delivery(folder: RunFolder, halt: LoopHalt) -> "_Delivery":
     return delivery
 
 
-async def _open(folder: RunFolder, delivery: "_Delivery", key: str, where: list[str]) -> str:
+async def _open(
+    folder: RunFolder, delivery: "_Delivery", key: str, where: list[str], opening: str = ""
+) -> str:
     frozen, journal = frozen_run(folder), Journal(folder.iteration(0))
     accepted = delivery.halt.reason == Reason.ACCEPTED
-    body = await asyncio.to_thread(_body, folder, frozen, delivery.halt)
+    body = opening + await asyncio.to_thread(_body, folder, frozen, delivery.halt)
     if (opened := journal.get(key, _Opened)) is None:
         title = safe_line(frozen.prd.goal, 120)
         url, new = await delivery.create(title, body, where if accepted else [*where, "--draft"])

@@ -1,0 +1,19 @@
+import pytest
+
+from treadle.prompts.as_shown import as_shown
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("A<!-- x -->\r\n\r\n<div><!-- x\n\nx", "A"),
+        ("A\u200b\U000e0078\ufe01&#x200b;\x1b[8m", "A"),
+        ('[A](x "x") ![x](x) <b title="x">B</b><video>x</video>', "A [image] B"),
+        ("A\n\n[//]: # (x)\n\n[^1]: x x\n    x", "A"),
+        ("| A |\n|---|\n| B | x |", "| A \n| B"),
+        ("```html x x\n  <!-- A -->\n```", "```html\n  <!-- A -->\n```"),
+        ("1. `a<b>`\n2. B\n   - C", "1. `a<b>`\n2. B\n  - C"),
+    ],
+)
+def test_only_what_the_page_shows_is_kept(written, shown):
+    assert as_shown(written) == shown

@@ -1,0 +1,60 @@
+"""The real gh, against the fake."""
+
+import time
+
+import pytest
+
+from tests.fakes.github import STRANGER, URL, FakeGitHub, Refused
+from treadle.errors import TreadleError
+from treadle.triggers.github.api import RateLimited
+from treadle.triggers.github.repository import Repository
+
+pytestmark = pytest.mark.offline
+
+
+@pytest.fixture
+def github(tmp_path, monkeypatch):
+    with FakeGitHub(tmp_path) as fake:
+        for name, value in fake.env.items():
+            monkeypatch.setenv(name, value)
+        yield fake
+
+
+async def test_a_comment_after_a_full_page_that_has_not_changed_is_found(github, tmp_path):
+    repository, number = await Repository.of(tmp_path, URL, "Treadle"), github.open_issue("One")
+    for _ in range(100):
+        github.comment(number, "Me too.", by=STRANGER)
+    assert not any(comment.trusted for comment in await repository.comments(number))
+    github.comment(number, "Go on.")
+
+    assert [one.trusted for one in await repository.comments(number)] == [False] * 100 + [True]
+    assert github.calls.count("unchanged") == 1
+
+    github.label(number)
+    assert await repository.why_unlisted(number) == ""
+    github.rename(number, "Two")
+    github.close(number)
+    labelling = await repository.labelling(number)
+    assert labelling.renamed_since and labelling.closed_since
+    assert [await repository.why_unlisted(n) for n in (number, 9)] == [
+        "The issue was closed.",
+        "The issue is gone.",
+    ]
+
+
+async def test_a_limit_gives_its_wait_and_an_outage_is_never_taken_for_an_answer(github):
+    async def failure(*refusal):
+        def refuse(*_):
+            raise Refused(*refusal)
+
+        github.trouble = refuse
+        with pytest.raises(TreadleError) as raised:
+            await Repository(URL, "main", "treadle").why_unlisted(1)
+        return raised.value
+
+    spent = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 3_000}
+    assert 2_700 < (await failure(403, "API rate limit exceeded", spent)).seconds <= 3_000
+    assert (await failure(429, "Slow down", {"Retry-After": 7})).seconds == 7
+    assert (await failure(403, "You have exceeded a secondary rate limit")).seconds == 60
+    for status, said in (502, "HTTP 502"), (401, "gh auth status"), (None, "cannot reach GitHub"):
+        assert said in str(error := await failure(status, "No")) and not isinstance(error, RateLimited)

@@ -1,0 +1,83 @@
+"""What a reader sees of a text on GitHub. People vouch for an issue by its page, and that hides much."""
+
+import re
+from html.parser import HTMLParser
+
+from treadle.prompts.layout import fenced
+from treadle.protocol.text import plain, seen
+
+# A browser shows nothing of what is inside these, or GitHub takes it out.
+_UNSHOWN = {"script", "style", "template", "noscript", "svg", "math", "video", "audio", "object", "rp"}
+_BEFORE = {"p": "\n\n", "div": "\n", "tr": "\n", "td": "| ", "th": "| ", "br": "\n", "img": "[image]"}
+_BEFORE |= {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
+_AROUND = {"code": "`", "s": "~~", "del": "~~", "strong": "**", "summary": "\n"}
+_LANGUAGE = re.compile(r"language-([\w+#-]{1,12})")
+_FOOTNOTE = re.compile(r"^ {0,3}\[\^[^\]\n]+\]:.*(?:\n(?:\n* {4}|\n*\t)?.+)*", re.MULTILINE)
+
+
+def line_as_shown(text: str) -> str:
+    """For a title, which is not Markdown."""
+    return seen(plain(text))
+
+
+def as_shown(markdown: str) -> str:
+    """Without comments, attributes, the targets of links, footnotes or invisible characters."""
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    page = _Page()
+    # It is not closed, so a comment or a tag with no end hides the rest, as in a browser.
+    page.feed(parser.render(_FOOTNOTE.sub("", re.sub("\r\n?", "\n", markdown))) + "<p>")
+    return line_as_shown(page.text).strip()
+
+
+class _Page(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self._parts: list[str] = []
+        self._hidden_by: list[str] = []
+        self._lists: list[int | None] = []
+        """The last number of each open list that has numbers."""
+        self._code: list[str] | None = None
+        self._language = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(self._parts) + "".join(self._code or ())
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag in _UNSHOWN:
+            self._hidden_by.append(tag)
+        elif self._code is not None:
+            named = _LANGUAGE.fullmatch(dict(attrs).get("class") or "")
+            self._language = named[1] if named else self._language
+        elif tag == "pre":
+            self._code, self._language = [], ""
+        elif tag in ("ul", "ol"):
+            self._lists.append(0 if tag == "ol" else None)
+        elif tag == "li":
+            if (number := self._lists[-1] if self._lists else None) is not None:
+                self._lists[-1] = number = number + 1
+            self._write(f"\n{'  ' * len(self._lists[1:10])}{f'{number}.' if number else '-'} ")
+        elif not (tag == "p" and self._parts and self._parts[-1].endswith(("- ", ". "))):
+            self._write(_BEFORE.get(tag) or _AROUND.get(tag, ""))
+
+    def handle_endtag(self, tag: str) -> None:
+        if self._hidden_by[-1:] == [tag]:
+            self._hidden_by.pop()
+        elif tag == "pre" and self._code is not None:
+            code, self._code = "".join(self._code).rstrip("\n"), None
+            fence = fenced(code).partition("\n")[0]
+            self._write(f"\n\n{fence}{self._language}\n{code}\n{fence}")
+        elif tag in ("ul", "ol") and self._lists:
+            self._lists.pop()
+        elif self._code is None:
+            self._write(" " if tag in ("td", "th") else _AROUND.get(tag, ""))
+
+    def handle_data(self, data: str) -> None:
+        if self._code is not None or data != "\n":
+            self._write(data)
+
+    def _write(self, text: str) -> None:
+        if text and not self._hidden_by:
+            (self._parts if self._code is None else self._code).append(text)
