@@ -17,6 +17,11 @@ def test_an_accepted_run_also_bears_the_cost_of_those_that_failed():
     ]
 
 
+def test_a_firing_with_nothing_to_do_does_not_lower_the_rate():
+    quiet = halted("already_passing", 0).but(labels=("schedule=green",))
+    assert Overview([halted("accepted", 1), halted("drift", 1), quiet]).completion_rate == 0.5
+
+
 def test_with_nothing_halted_there_is_no_rate():
     overview = Overview([Status(loop_id="going")])
     assert (overview.completion_rate, overview.cost_per_accepted) == (None, None)

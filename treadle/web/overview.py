@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from treadle.client.inbox import needs_a_person
 from treadle.protocol.halts import Reason
+from treadle.protocol.schedule import is_a_quiet_firing
 from treadle.protocol.status import Status
 from treadle.protocol.text import counted
 from treadle.protocol.value import Value
@@ -63,8 +64,13 @@ class Overview:
         return sum(run.reason == Reason.ACCEPTED for run in self.halted)
 
     @property
+    def attempted(self) -> int:
+        """The halted runs, without a schedule's that found nothing to do."""
+        return sum(not is_a_quiet_firing(run) for run in self.halted)
+
+    @property
     def completion_rate(self) -> float | None:
-        return self.accepted / len(self.halted) if self.halted else None
+        return self.accepted / self.attempted if self.attempted else None
 
     @property
     def spent(self) -> float:
