@@ -83,6 +83,7 @@ def test_a_labelled_issue_becomes_a_pull_request_whose_review_is_answered_throug
         ((number, pull),) = github.pulls.items()
         assert (pull["headRefName"], pull["baseRefName"]) == (f"{treadle.branch}-ready", "main")
         assert pull["body"].startswith(f"Closes #{wanted}.\n\n# Accepted") and "## Checks" in pull["body"]
+        assert f"`git merge --ff-only {treadle.branch}-ready`" in pull["body"]
         assert (
             "Greet people." in (told := prompt(treadle, 2)) and "leak" not in told and "goodbye" not in told
         )

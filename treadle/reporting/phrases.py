@@ -76,7 +76,9 @@ def next_command(status: Status) -> str | None:
     if status.reason is Reason.ACCEPTED and status.state == "halted":
         command = _to_merge(status) if status.ready or status.merge else command
     request = status.approvals[0].id if status.approvals else ""
-    return command and command.format(id=status.loop_id, branch=status.branch, request=request)
+    # The report in a ready branch's pull request has that as its branch.
+    branch = status.ready.branch.removesuffix("-ready") if status.ready else status.branch
+    return command and command.format(id=status.loop_id, branch=branch, request=request)
 
 
 def awaits_readying(status: Status) -> bool:

@@ -49,7 +49,9 @@ def _of_comments(case: Case, pull: Pull) -> Iterator[Request]:
         key = f"{comment.kind}/{comment.id}"
         if key in case.taken or not comment.is_a_maintainers or not (text := as_shown(comment.body)):
             continue
-        parts = [f"Answer {comment.author}'s comment {comment.id}", _COMMENT]
+        # The title becomes the subject of a commit, and tells the task from all others.
+        file = f" of {one_line(comment.path.rpartition('/')[2], 60)}" if comment.path else ""
+        parts = [f"Address {comment.author}'s review{file} (comment {comment.id})", _COMMENT]
         if comment.thread:
             line = f", line {comment.line}" if comment.line else ""
             hunk = fenced(last_lines(plain(comment.hunk), _CONTEXT))
