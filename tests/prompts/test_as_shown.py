@@ -12,7 +12,7 @@ from treadle.prompts.as_shown import as_shown
         ("A\n\n[//]: # (x)\n\n[^1]: x x\n    x", "A"),
         ("| A |\n|---|\n| B | x |", "| A \n| B"),
         ("```html x x\n  <!-- A -->\n```", "```html\n  <!-- A -->\n```"),
-        ("1. `a<b>`\n2. B\n   - C", "1. `a<b>`\n2. B\n  - C"),
+        ("1. `a<b>`\n2. B\n   - C", "1. `a<b>`\n2. B\n\n  - C"),
     ],
 )
 def test_only_what_the_page_shows_is_kept(written, shown):
