@@ -143,6 +143,7 @@ async def test_definitions_are_found_in_the_common_languages_and_not_in_prose(fo
         "a.rs": "pub fn parse<T>(text: T) {}\n",
         "a.ts": "export const render = () => 1\n// the\nfunction that renders\nrun('--dry-run')\n",
         "a.rb": "class Invoice\r\n",
+        "a.md": "Name a step parse_all, for one.\n",
     }
     run = await Run.start(folder, tmp_path / "repo", files, "true")
     places = await places_of(run.store, run.base, "Total that Cart, parse, render Invoice --dry-run", is_test)
@@ -154,6 +155,11 @@ async def test_definitions_are_found_in_the_common_languages_and_not_in_prose(fo
         "render": ("a.ts:1",),
         "Invoice": ("a.rb:1",),
     }
+    new = await places_of(run.store, run.base, "Add `parse-all` and parse_all", is_test)
+    assert [(one.name, one.definitions, one.uses) for one in new] == [
+        ("parse-all", (), ()),
+        ("parse_all", (), ()),
+    ]
     assert await places_of(run.store, run.base, "語", is_test) == []
 
 

@@ -13,7 +13,8 @@ _MOST_DEFINITIONS = 3
 _HITS_IN_A_FILE = 50
 _FILES_WITH_A_COMMON_WORD = 20
 _LONGEST_SPAN = 50
-_WORD = re.compile(r"(?<![\w-])--[a-z][a-z\d-]+[a-z\d]|\b[A-Za-z_]\w{2,59}\b", re.ASCII)
+_WORD = re.compile(r"(?<![\w-])(?:--[a-z][a-z\d-]+[a-z\d]|[A-Za-z_][\w-]{1,58}\w\b)", re.ASCII)
+_PROSE = (".md", ".rst")
 _LOOKS_LIKE_CODE = re.compile(r"--.*|.*_.*|.+[a-z][A-Z].*")
 _AFTER_THE_NAME = re.compile(r" (?:struct|interface|extends|implements)$")
 # In git's own dialect. What follows the name keeps out prose, such as "function that".
@@ -33,7 +34,7 @@ async def places_of(store: Store, commit: str, text: str, is_test: Callable[[str
     wanted = [_DEFINITION % {"name": f"({'|'.join(words)})"}] if words else []
     for path, number, found in await _grep(store, commit, "-E", wanted):
         name = re.findall(r"\w+", _AFTER_THE_NAME.sub("", found))[-1]
-        if not is_test(path) and not path.endswith((".md", ".rst")):
+        if not is_test(path) and not path.endswith(_PROSE):
             defined.setdefault(name, []).append((path, number))
     as_code = [word for word in words if word in marked or _LOOKS_LIKE_CODE.fullmatch(word)]
     telling = [word for word in words if 0 < len(defined.get(word, ())) <= _MOST_DEFINITIONS]
@@ -42,6 +43,8 @@ async def places_of(store: Store, commit: str, text: str, is_test: Callable[[str
 
     lines: dict[str, dict[str, list[int]]] = {name: {} for name in names}
     for path, number, name in await _grep(store, commit, "-wF", names):
+        if path.endswith(_PROSE) and name not in defined:  # there by chance, or only promised
+            continue
         if name in lines and all(path != home for home, _ in defined.get(name, ())):
             lines[name].setdefault(path, []).append(number)
 
