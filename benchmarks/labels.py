@@ -42,7 +42,7 @@ def measure(bench):
         start = time.monotonic()
         github.label(github.open_issue("The first, just after a look"))
         wait_for(lambda: any(machine.home.glob("runs/*/events.jsonl")), 120)
-        yield within("a label to its run, at worst", time.monotonic() - start, 60)
+        yield within("a label to its run, just after a look", time.monotonic() - start, 60)
         watcher.crash()
 
         for number in range(2, issues + 1):
