@@ -12,7 +12,7 @@ from treadle.protocol.drops import described
 from treadle.protocol.standing import MOST_DROPPED, Standing
 from treadle.protocol.state import Iteration
 from treadle.protocol.tasks import status_of
-from treadle.protocol.text import one_line, plain, shorten
+from treadle.protocol.text import plain, run_on, shorten
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs
@@ -61,7 +61,7 @@ def leave_handoff(
         standing = standing.with_effort(iteration.task, handoff=name)
     return standing.but(
         handoff=name,
-        last_summary=one_line(work.handoff.summary, 500),
+        last_summary=run_on(work.handoff.summary, 500),
         questions=_each_once(*standing.questions, *work.handoff.questions)[-_MOST_QUESTIONS:],
     )
 

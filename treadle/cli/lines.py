@@ -13,7 +13,7 @@ from treadle.protocol.ending import How
 from treadle.protocol.standing import CheckMark
 from treadle.protocol.status import Status
 from treadle.protocol.steps import ShownCall
-from treadle.protocol.text import one_line, shorten
+from treadle.protocol.text import one_line, run_on, shorten
 from treadle.reporting.phrases import (
     compact,
     cut_notice,
@@ -190,7 +190,7 @@ def _iteration(event: e.IterCompleted, width: int | None) -> Text:
     if errored and event.result == "no_progress":
         label, colour = "error", "red"
     trouble = event.detail if event.ending is not How.FINISHED else ""
-    words = one_line(trouble or event.handoff.summary)
+    words = run_on(trouble or event.handoff.summary)
     figures = Text.assemble(
         f"{event.iter:>3}  ",
         (f"{label:<12}", colour),

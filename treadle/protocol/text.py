@@ -39,6 +39,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return shorten(" ".join(plain(text[: limit * 20]).split()), limit)
 
 
+def run_on(text: str, limit: int = 200) -> str:
+    """In one line, with a full stop after a paragraph that has none, such as a commit's subject."""
+    return one_line(re.sub(r"(?<=[\w)`])\r?\n\r?\n(?=\S)", ". ", text[: limit * 20]), limit)
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
