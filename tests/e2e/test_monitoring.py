@@ -79,6 +79,7 @@ def test_a_run_is_delivered_as_a_pull_request_and_its_report_is_written(treadle,
         assert markdown.startswith("# Accepted: Count up.")
         assert "| two lines | passes | failed | confirmed in a fresh copy |" in markdown
         assert "- keep.txt" in markdown
+        assert f"{treadle.branch} fast-forwards main" in markdown
 
     path = treadle.repo / f"treadle-{treadle.id}.html"
     assert treadle("report", treadle.id).out.strip() == str(path)

@@ -17,6 +17,7 @@ from treadle.core.preparation import evidence_for
 from treadle.errors import TreadleError
 from treadle.git.lease import deliver_at_the_halt
 from treadle.git.ready.branch import write_ready
+from treadle.git.ready.outlook import outlook_if_known
 from treadle.git.store import Store
 from treadle.git.whereabouts import whereabouts_of
 from treadle.protocol.activities import Advanced, WithState
@@ -92,14 +93,14 @@ async def _close(folder: RunFolder, state: RunState) -> Advanced:
                 readied = await _make_ready(folder, state, wanted)
                 if (wanted.pull_request or delivers_one) and readied.ready.commit != state.base_commit:
                     opening = open_for_the_ready_branch(
-                        folder, await _halt_event(folder, readied), readied.ready, closes=wanted.closes
+                        folder, await _halt_to_publish(folder, readied), readied.ready, closes=wanted.closes
                     )
                     pull_request = await unless_stopped(folder, opening)
                 if state.published:
                     await deliver_at_the_halt(folder, readied, {})
                 state = readied
             elif delivers_one and not state.ready.wanted:
-                pull_request = await open_pull_request(folder, await _halt_event(folder, state))
+                pull_request = await open_pull_request(folder, await _halt_to_publish(folder, state))
         except Stopped as stop:
             state = state.but(halt=stop.halt)
             _record_a_kill(folder, key, stop.halt)
@@ -175,6 +176,11 @@ def _evidence(folder: RunFolder, state: RunState) -> tuple[Evidence, ...]:
     closed = (task for n, task in enumerate(loaded.prd.tasks[: len(statuses)]) if is_closed(statuses, n))
     found = (evidence_for(loaded, task, state.standing.head) for task in closed if task.id in tests)
     return tuple(islice(found, _MOST_EVIDENCE))
+
+
+async def _halt_to_publish(folder: RunFolder, state: RunState) -> LoopHalt:
+    """A pull request also says whether the branch merges. An event does not, since that goes out of date."""
+    return (await _halt_event(folder, state)).but(merge=await outlook_if_known(folder, state))
 
 
 async def _halt_event(folder: RunFolder, state: RunState) -> LoopHalt:

@@ -1,6 +1,5 @@
 """Asking for a run's ready branch, and finding out whether a run's work still merges."""
 
-import asyncio
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from treadle.errors import TreadleError
 from treadle.git.command import showable
 from treadle.git.origin import find_origin
 from treadle.git.ready.base import newest_base, onto_for
-from treadle.git.ready.outlook import outlook_of
+from treadle.git.ready.outlook import outlook_if_known
 from treadle.git.ready.signing import as_the_user
 from treadle.git.remote import Remote
 from treadle.git.store import Store, resolve
@@ -21,8 +20,6 @@ from treadle.reporting.phrases import has_landed_work
 from treadle.storage.checkpoint import load_checkpoint
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
-
-_SECONDS_FOR_A_REMOTE = 10
 
 
 async def ready_request(status: Status, asked: ReadyRequest) -> ReadyRequest:
@@ -47,9 +44,7 @@ async def with_outlook(status: Status) -> Status:
     """As it is where the run's folder is elsewhere, or its repository cannot be read."""
     folder = RunFolder.of(status.loop_id)
     if is_local(status.queue) and has_landed_work(status) and (state := load_checkpoint(folder)):
-        with suppress(TreadleError, OSError):
-            async with asyncio.timeout(None if Remote(status.repo).path else _SECONDS_FOR_A_REMOTE):
-                return status.but(merge=await outlook_of(folder, state))
+        return status.but(merge=await outlook_if_known(folder, state))
     return status
 
 

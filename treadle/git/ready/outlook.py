@@ -1,5 +1,9 @@
 """Whether a run's branch still merges. The repository is only read."""
 
+import asyncio
+from contextlib import suppress
+
+from treadle.errors import TreadleError
 from treadle.git.command import line
 from treadle.git.ready.base import base_within, fetch_missing, has_landed, newest_base
 from treadle.git.ready.branch import tip_of
@@ -11,6 +15,15 @@ from treadle.protocol.status import Outlook
 from treadle.storage.folder import RunFolder
 
 _MOST_CONFLICTS = 20
+_SECONDS_FOR_A_REMOTE = 10
+
+
+async def outlook_if_known(folder: RunFolder, state: RunState) -> Outlook | None:
+    """None where the repository cannot be read, or the run's base branch is not there."""
+    with suppress(TreadleError, OSError):
+        async with asyncio.timeout(None if Remote(state.repo).path else _SECONDS_FOR_A_REMOTE):
+            return await outlook_of(folder, state)
+    return None
 
 
 async def outlook_of(folder: RunFolder, state: RunState) -> Outlook:
