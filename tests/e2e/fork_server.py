@@ -2,6 +2,7 @@
 
 Those take most of a short command's time. The fork gets its own environment, folder and output, runs
 `python -m treadle` and exits as Python does. Only `/proc` still shows the server's arguments and environment.
+The workers that a dashboard starts are forks too. Those of `--detach` are not.
 """
 
 import gc
@@ -16,6 +17,7 @@ import threading
 import time
 from contextlib import suppress
 from importlib import import_module
+from types import SimpleNamespace
 
 # Python reads these as it starts, which is too early for a fork.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
@@ -30,8 +32,8 @@ _MODULES = (
 
 
 class ForkServer:
-    def __init__(self, env):
-        self._env, self._lock, self._process = env, threading.Lock(), None
+    def __init__(self, env, process=None):
+        self._env, self._lock, self._process = env, threading.Lock(), process
 
     def can_start_with(self, env):
         differing = {name for name, _ in env.items() ^ self._env.items()}
@@ -130,7 +132,7 @@ def _serve():
 
 def _become(args, cwd, env, out, err):
     for number, (path, mode) in enumerate(
-        [(os.devnull, os.O_RDONLY), (out, os.O_WRONLY), (err, os.O_WRONLY)]
+        [(os.devnull, os.O_RDONLY), (out, os.O_WRONLY | os.O_APPEND), (err, os.O_WRONLY | os.O_APPEND)]
     ):
         os.dup2(opened := os.open(path, mode), number)
         os.close(opened)
@@ -138,8 +140,34 @@ def _become(args, cwd, env, out, err):
     os.environ.clear()
     os.environ.update(env)
     tempfile.tempdir = None
+    if args[:1] == ["dashboard"] and (worker := _fork_its_workers()):
+        return _become(**worker)
     sys.argv[1:] = args
-    runpy.run_module("treadle", run_name="__main__")
+    return runpy.run_module("treadle", run_name="__main__")
+
+
+def _fork_its_workers():
+    """Leaves a second server behind, which ends with this process. Returns a command only in its forks."""
+    (from_us, requests), (answers, to_us) = os.pipe(), os.pipe()
+    if os.fork() == 0:
+        os.dup2(from_us, 0)
+        os.dup2(to_us, 1)
+        for end in (from_us, requests, answers, to_us):
+            os.close(end)
+        worker = _serve()
+        os.setsid()
+        return worker
+    os.close(from_us)
+    os.close(to_us)
+    env = dict(os.environ)
+    server = ForkServer(env, SimpleNamespace(stdin=os.fdopen(requests, "w"), stdout=os.fdopen(answers)))
+
+    def start(argv, stdout, **_):
+        # The harness knows a fork as its own by the folder that it is in.
+        return server.start(argv[argv.index("treadle") + 1 :], env["TREADLE_HOME"], env, *[stdout.name] * 2)
+
+    import_module("treadle.client.detach").subprocess = SimpleNamespace(Popen=start, DEVNULL=None)
+    return None
 
 
 if __name__ == "__main__":

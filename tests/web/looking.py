@@ -1,14 +1,31 @@
 """What the browser tests do to any page."""
 
 import os
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from playwright.sync_api import expect
 
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+PATIENCE_MS = 60_000
 DISMISS = "Dismiss from the inbox"
 # Read now, since each test starts from a cleared environment.
 _PICTURES = os.environ.get("TREADLE_PICTURES")
+
+
+@contextmanager
+def signed_in(browser, site):
+    """A page, with addresses relative to the dashboard. A script error or an outside request fails it."""
+    trouble = []
+    with closing(browser.new_context(base_url=site.url, viewport=DESK)) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        context.on("weberror", lambda error: trouble.append(error.error))
+        context.on(
+            "request", lambda to: to.url.startswith(("http://127.0.0.1:", "file:")) or trouble.append(to)
+        )
+        context.request.get(site.printed, max_redirects=0)
+        yield context.new_page()
+    assert not trouble
 
 
 def look(page, name):

@@ -9,7 +9,7 @@ from tests.e2e.calculator import FILES, SUITE, in_every_role
 from tests.e2e.scripted import BUILT_IN, gated, hand_off, task
 from tests.fakes.messages import bash, greedy, steps, tool
 from tests.luck import Luck
-from tests.support import git
+from tests.support import git, wait_for
 from tests.web.long_night import (
     HOLDOUT_SAYS,
     MARKUP,
@@ -17,7 +17,8 @@ from tests.web.long_night import (
     move_main_into_conflict,
     run_through_the_night,
 )
-from tests.web.looking import DESK, PHONE, look
+from tests.web.looking import DESK, PHONE, look, signed_in
+from treadle.reporting.dashboard_access import stop_path
 
 CHIPS = [
     "3 tasks failed",
@@ -40,9 +41,19 @@ def night(site):
     return treadle
 
 
+@pytest.fixture(scope="module")
+def report(browser, site, night):
+    """It holds 50,000 lines, so it is loaded once. Each test opens other parts of it."""
+    with signed_in(browser, site) as page:
+        page.goto(night.report.as_uri())
+        yield page
+
+
 @pytest.fixture(params=["dashboard", "report"])
-def reading(request, page, night):
-    page.goto(night.page if request.param == "dashboard" else night.report.as_uri())
+def reading(request, night):
+    page = request.getfixturevalue("page" if request.param == "dashboard" else "report")
+    if request.param == "dashboard":
+        page.goto(night.page)
     page.kind = request.param
     return page
 
@@ -54,8 +65,7 @@ def opened(page, title):
 
 
 def on_the_first_screen(locator):
-    box = locator.bounding_box()
-    return box["y"] + box["height"] <= locator.page.viewport_size["height"]
+    return locator.evaluate("element => element.getBoundingClientRect().bottom + scrollY <= innerHeight")
 
 
 def test_the_first_screen_says_what_to_review(reading):
@@ -134,10 +144,11 @@ def test_a_task_opens_to_its_tests_its_verdicts_and_its_diff(reading):
     look(page, f"tasks-{page.kind}")
 
 
-def test_fifty_thousand_lines_weigh_on_no_page_and_each_can_be_read(page, night):
+def test_fifty_thousand_lines_weigh_on_no_page_and_each_can_be_read(page, night, report):
     assert len(page.goto(night.page).body()) < 300_000
     page.get_by_role("link", name="the whole diff").click()
-    assert page.locator(".diff div").count() < 100
+    page.wait_for_url("**/changes")
+    assert 0 < page.locator(".diff div").count() < 100
     look(page, "whole-diff")
     page.get_by_text("30 more files").click()
     page.get_by_role("link", name="shop/rates.py").click()
@@ -146,10 +157,10 @@ def test_fifty_thousand_lines_weigh_on_no_page_and_each_can_be_read(page, night)
     expect(page.locator(".add").last).to_have_text('RATE_50000 = {"id": 50000}')
     look(page, "file")
 
-    page.goto(night.report.as_uri())
     assert night.report.read_text().count("RATE_") >= 50_000
     assert (
-        page.evaluate("[...document.querySelectorAll('.add')].filter(e => e.checkVisibility()).length") < 100
+        report.evaluate("[...document.querySelectorAll('.add')].filter(e => e.checkVisibility()).length")
+        < 100
     )
 
 
@@ -157,6 +168,7 @@ def test_a_holdouts_output_is_on_one_signed_in_page_and_in_nothing_shared(page, 
     page.goto(night.page)
     shared = [page.content(), night.report.read_text(), night.printed, str(night.events())]
     page.locator("#review-failed").get_by_role("link", name="iteration 6").click()
+    page.wait_for_url("**/iterations/6")
     expect(page.locator("#transcript")).to_contain_text("Round totals as the bank does")
     shared += [page.content(), night("report", night.id, "--markdown", "-o", "-").out]
     assert not any(HOLDOUT_SAYS in text for text in shared)
@@ -193,7 +205,13 @@ def test_a_commands_transcript_is_live_and_a_stalled_run_shows_why(page, site):
         stagnation=1,
         sandbox={"read": [str(gate)]},
     )
-    assert treadle("run", "prd.md", "--id", treadle.id, "--detach").code == 0
+    treadle.start_run()
+    wait_for(lambda: treadle.events("iter_started"))
+
+    page.goto(stop_path(site.token, treadle.id))
+    look(page, "stop")
+    page.goto(f"{treadle.page}/iterations/9")
+    look(page, "message")
 
     page.goto(treadle.page)
     expect(page.locator("#verdict")).to_contain_text("Iteration 1: The agent's command is running")
