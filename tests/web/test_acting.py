@@ -121,6 +121,7 @@ def test_two_lanes_are_watched_and_controlled_from_a_phone(site, page):
 
     press(page, "Pause")
     offers(page, "Steer", "Cancel the pause", "Kill…")
+    expect(page.locator("#verdict")).to_contain_text("It pauses once")
     look(page, "pausing")
     press(page, "Cancel the pause")
     offers(page, *WHILE_OPEN)
@@ -162,7 +163,8 @@ def test_two_lanes_are_watched_and_controlled_from_a_phone(site, page):
     press(page, "Resume")
     expect(history).to_contain_text("another has taken over")
     expect(cards).to_have_count(2)
-    assert NOTE in site.model.requests[-1].prompt and "Tabs." in site.model.requests[-1].prompt
+    # The other lane may still be finishing the turn that it began before the note.
+    wait_for(lambda: any(NOTE in sent.prompt and "Tabs." in sent.prompt for sent in site.model.requests))
 
     page.get_by_text("Kill…").click()
     page.get_by_label("Why").fill("Enough.")

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.e2e.scripted import BUILT_IN, hand_off
 from tests.fakes.messages import bash, steps
+from tests.support import wait_for
 from tests.web.looking import DISMISS, look, offers, press
 
 
@@ -77,8 +78,37 @@ def test_runs_that_need_a_person_come_first_until_they_are_dealt_with_or_dismiss
     assert capped.events("loop_halt")[-1]["max_cost_usd"] == 5
 
     page.goto(broken.page)
+    assert " ".join(page.locator("#verdict, #review").all_inner_texts()).count("no such package") == 1
     look(page, "dismissed")
     press(page, "Put back in the inbox")
     page.goto(f"/?label={label}")
     lists(page, "inbox", blocked, broken)
     lists(page, "halted", capped)
+
+
+def test_a_run_out_of_time_asks_for_hours_and_one_out_of_its_pool_offers_no_resume(site, page):
+    late = site.new("late", steps(bash("sleep 600")))
+    late("pool", "set", late.id, "--per-day", "5")
+    run = late.project(agent=BUILT_IN, budget={"pool": late.id}, body=late.id).start_run("--label", late.id)
+    wait_for(lambda: late.events("model_call"))
+    # A cap that was low from the start would fall on another step each time.
+    site.ask("POST", f"{late.page}/resume", headers=site.bearer, data={"max_wall_clock_hours": "0.0001"})
+    run.finish().halted("time_cap", 3)
+    late("pool", "set", late.id, "--per-day", "0.001")
+
+    page.goto(late.page)
+    offers(page, DISMISS, "Raise the cap and resume", "Add as a task")
+    look(page, "out-of-time")
+    page.get_by_label("New cap on hours").fill("2")
+    press(page, "Raise the cap and resume")
+    expect(page.locator(".obstacle")).to_contain_text(f"treadle pool set {late.id}")
+    offers(page, DISMISS)
+    look(page, "pool-spent")
+    assert late.events("loop_halt")[-1]["max_wall_clock_hours"] == 2
+
+    page.goto(f"/?label={late.id}")
+    expect(page.locator(".pool", has_text=late.id)).to_contain_text("of $0.001")
+    look(page, "pools")
+    late("pool", "set", late.id, "--per-day", "5")
+    page.goto(late.page)
+    offers(page, DISMISS, "Resume", "Add as a task")

@@ -1,10 +1,19 @@
 """What a person can do to a run from this process, as it stands. A page offers nothing else."""
 
+from contextlib import suppress
 from typing import Literal
 
 from treadle.activities.planning import PLAN_WAITS
 from treadle.client.control import Control
-from treadle.client.resuming import SpentCap, needs_an_agent, require_means_here, spent_caps
+from treadle.client.resuming import (
+    AtCap,
+    PoolSpent,
+    SpentCap,
+    needs_an_agent,
+    require_means_here,
+    require_room,
+    spent_caps,
+)
 from treadle.errors import TreadleError
 from treadle.git.remote import Remote
 from treadle.host.ownership import is_local, require_replaceable
@@ -50,6 +59,7 @@ async def offers_for(control: Control, status: Status) -> Offers:
             if action == "resume" and status.detail == PLAN_WAITS:
                 plan = await _waiting_plan(control, status)
             await _require_a_way_on(control, status, resumption)
+            await _require_room_in_its_pool(control, status, resumption)
             actions[action] = await _caps_to_raise(status, resumption)
         except TreadleError as error:
             obstacle = obstacle or str(error)
@@ -104,6 +114,19 @@ async def _require_a_way_on(control: Control, status: Status, resumption: Resump
         raise TreadleError(
             f"{lack}\nThen start the dashboard again, or use `treadle resume` there."
         ) from None
+
+
+async def _require_room_in_its_pool(control: Control, status: Status, resumption: Resumption) -> None:
+    """A form can raise a run's own cap, but not a pool's."""
+    if status.shortfall:
+        try:
+            with suppress(AtCap):
+                await require_room(control.client, status, resumption)
+        except PoolSpent:
+            pool = status.shortfall.pool
+            raise TreadleError(
+                f"It can once the pool {pool} has room. `treadle pool set {pool} --per-day USD` raises it."
+            ) from None
 
 
 async def _caps_to_raise(status: Status, resumption: Resumption) -> tuple[SpentCap, ...]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from treadle.protocol.drops import PROTECTED
 from treadle.protocol.events import AcceptanceCheck, Flake
+from treadle.protocol.halts import Reason
 from treadle.protocol.text import counted, one_line
 from treadle.protocol.value import Value
 from treadle.reporting.phrases import HOLDOUT, Tone, how_it_went, outlook
@@ -114,6 +115,9 @@ def _failing(story: Story) -> Iterator[Concern]:
         for one in story.criteria
         if story.halted and not one.passed
     ]
+    if story.status.reason is Reason.SETUP_FAILED:
+        # That halt's own words end with the output.
+        entries = [one.but(output="") if _says(story.status.detail, one.output) else one for one in entries]
     if entries:
         title = f"{counted(len(entries), 'check')} {'fails' if len(entries) == 1 else 'fail'}"
         yield Concern(kind="failing", tone="bad", brief=title, title=title, entries=tuple(entries))
