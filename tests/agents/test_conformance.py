@@ -18,8 +18,10 @@ from tests.support import need, wait_for
 from treadle.agents.kinds import KINDS
 from treadle.agents.outside.runner import run_outside
 from treadle.agents.session import handoff_of
+from treadle.agents.transcripts import transcript_of
 from treadle.prompts.roles import ROLES
 from treadle.protocol.ending import How
+from treadle.storage.folder import RunFolder
 from treadle.storage.meter import spend_of
 
 pytestmark = pytest.mark.offline
@@ -92,6 +94,9 @@ def test_it_plays_every_role_of_a_run_through_a_kill_and_a_crash(treadle, provid
         reached(lambda: treadle.events("approval_requested"))
         wait_for(lambda: treadle("approve", treadle.id).code == 0)
     reached(lambda: len(treadle.sleepers()) == 2)
+    # People can read along. A plain command's transcript is only what it prints.
+    if entrant.agent["kind"] != "command":
+        reached(lambda: any("echo half" in said.text for said in transcript_of(RunFolder(treadle.folder), 3)))
     running.process.terminate()
 
     killed = running.finish().halted("killed", 6)
