@@ -144,21 +144,27 @@ class FakeOpenAi:
             return http_error(400, "invalid_request_error", message=f"the script failed: {error!r}")
 
     def _bill(self, request, reply):
-        """Whole input, cached input and output. A request is cached as far as it repeats the last one."""
+        """Whole input, cached input, input written to Claude's cache, and output.
+
+        A request is cached as far as it repeats the last one.
+        """
         wanted = LONGEST_OUTPUT if reply.greedy else self._tokens(json.dumps(reply.blocks))
         output, whole = min(wanted, request.max_tokens), self._tokens(request.text)
         output = 0 if reply.early else output
         request.cut_off = reply.stop_reason == "max_tokens" or (wanted > output and not reply.greedy)
         asked = request.body.get("service_tier", "auto")
         request.tier = self.tier if asked == "auto" else asked
+        # As OpenRouter serves Claude: a write costs more, and the answer does not say for how long it is.
+        mark = request.body.get("cache_control") if request.model.startswith("anthropic/") else None
+        fresh = FRESH * (2 if mark.get("ttl") == "1h" else Decimal("1.25")) if mark else FRESH
         with self._lock:
             cached = self._tokens(self._cached) if request.text.startswith(self._cached) else 0
             cached, self._cached = (cached if cached >= 1024 else 0), request.text
             self.billed_tokens += whole - cached + output
-            millionths = (whole - cached) * FRESH + cached * CACHED + output * OUTPUT
+            millionths = (whole - cached) * fresh + cached * CACHED + output * OUTPUT
             self.billed_cost += millionths * (2 if request.tier in {"priority", "fast"} else 1) / 1_000_000
         request.input_tokens = whole
-        return whole, cached, output
+        return whole, cached, whole - cached if mark else 0, output
 
     def _remember_thinking(self, whole):
         """The thinking that must come back with each tool call."""
@@ -183,10 +189,10 @@ def _id(prefix):
 
 
 def _usage(counts, input_name, output_name):
-    whole, cached, output = counts
+    whole, cached, written, output = counts
     return {
         f"{input_name}_tokens": whole,
-        f"{input_name}_tokens_details": {"cached_tokens": cached},
+        f"{input_name}_tokens_details": {"cached_tokens": cached, "cache_write_tokens": written},
         f"{output_name}_tokens": output,
         f"{output_name}_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": whole + output,

@@ -1,5 +1,7 @@
 """An agent has room to work, within caps that stay a wall."""
 
+from decimal import Decimal
+
 import pytest
 
 from tests.agents.builtin.rig import AGENTS, drive, first_allowance
@@ -114,6 +116,16 @@ async def test_a_slow_command_turns_the_long_cache_on(serve, begin, monkeypatch,
         {k} for k in kept
     ]
     assert spend_of(session.journal).cost == fake.billed_cost
+
+
+@pytest.mark.parametrize("cache", ["short", "long"])
+async def test_claude_behind_a_proxy_is_charged_for_its_cache_and_warned_in_time(serve, begin, cache):
+    fake = serve(wordy, "chat")
+    agent = AGENTS["chat"] | {"model": "anthropic/claude-sonnet-5.5", "cache": cache}
+    session = await begin({"agent": agent}, cost="0.9")
+    await drive(session)
+    assert spend_of(session.journal).cost == fake.billed_cost <= Decimal("0.9")
+    assert handoff_of(session.journal).summary == "Mended."
 
 
 @pytest.mark.parametrize(

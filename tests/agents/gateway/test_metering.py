@@ -31,6 +31,14 @@ async def test_a_call_is_forwarded_with_the_real_key_and_settled_at_the_bill(rig
     assert sum(call.usage.tokens for call in calls) == at.fake.billed_tokens
 
 
+async def test_claudes_long_cache_is_reserved_and_charged_behind_a_proxy_too(rig):
+    agent = {"prices": {"input": 2, "output": 10, "cache_read": "0.1"}}
+    at = await rig("chat", lambda request: greedy(), agent=agent, fake={"bytes_per_token": 1}, cost="0.3")
+    mark = {"type": "ephemeral", "ttl": "1h"}
+    await at.call(turns=["x" * 50_000], limit=None, model="anthropic/claude-sonnet-5.5", cache_control=mark)
+    assert Decimal("0.29") < at.fake.billed_cost == at.spend.cost <= Decimal("0.3")
+
+
 @every_api
 @pytest.mark.parametrize("cap", [{"cost": "0.5"}, {"tokens": 50_000}], ids=["cost", "tokens"])
 async def test_a_greedy_model_comes_within_one_input_of_the_cap_and_never_passes_it(rig, api, cap):

@@ -11,7 +11,7 @@ from treadle.agents.accounting import Account, model_call
 from treadle.agents.builtin import notices
 from treadle.agents.builtin.dialects.choice import dialect_of
 from treadle.agents.builtin.record import Answer, AnsweredStep, SentCall, call_key, failures_at, steps_of
-from treadle.agents.builtin.request import Request, request_for, size_of_request
+from treadle.agents.builtin.request import request_for, size_of_request
 from treadle.agents.builtin.servers import newly_gone
 from treadle.agents.builtin.snapshots import ensure_copy
 from treadle.agents.builtin.toolbox import label_of
@@ -85,7 +85,8 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     guidance = notices.guidance(session, steps, servers_gone=bool(gone))
     request = request_for(session, steps, guidance, blind=blind)
     size = size_of_request(dialect, request, steps)
-    warning = notices.warning(session, steps, size, rates)
+    hour_cache = dialect.api.demand(dialect.body(replace(request, exchanges=()))).hour_cache
+    warning = notices.warning(session, steps, size, rates, hour_cache=hour_cache)
     notice = f"{guidance}\n\n{warning}".strip()
     if warning:
         request = request_for(session, steps, notice, blind=blind)
@@ -98,10 +99,10 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
 
     doing = Step(iter=session.assignment.iteration, text=f"asking {model} (step {step + 1})")
     emit(session.folder, f"{session.key}/{call_key(step, number)}/step", doing)
-    reservation = await account.reserve(model, size, room, _SHORTEST_ANSWER, hour_cache=_hour_cache(request))
+    reservation = await account.reserve(model, size, room, _SHORTEST_ANSWER, hour_cache=hour_cache)
     body = account.at_default_tier(dialect.body(replace(request, max_output=reservation.max_output)))
 
-    reading, started = Reading(), time.monotonic()
+    reading, started = Reading(hour_cache=hour_cache), time.monotonic()
     try:
         async with asyncio.timeout(session.seconds_left):
             outcome = await unless_stopped(session.folder, dialect.send(agent, body, reading))
@@ -150,10 +151,6 @@ def _conclude(session: Session, sent: SentCall) -> ModelStep:
     ):
         session.said(redact(plain(outcome.text)))
     return _next(outcome, earlier)
-
-
-def _hour_cache(request: Request) -> bool:
-    return request.long_cache and (request.agent.traits.provider == "anthropic" or "claude" in request.model)
 
 
 def _room(session: Session, size: Size, failures: Sequence[SentCall]) -> int:

@@ -87,12 +87,14 @@ def _nudge(steps: Sequence[AnsweredStep]) -> str:
     )
 
 
-def warning(session: Session, steps: Sequence[AnsweredStep], size: Size, rates: Rates | None) -> str:
+def warning(
+    session: Session, steps: Sequence[AnsweredStep], size: Size, rates: Rates | None, *, hour_cache: bool
+) -> str:
     """Given once, while there is still room to act on it, and never before the model has had a step."""
     if not steps or any(answered.sent.warned for answered in steps):
         return ""
     allowance, spent = session.meter.allowance, spend_of(session.journal)
-    next_input = size.bound * rates.dearest(size.bound)[0] if rates else 0
+    next_input = size.bound * rates.dearest(size.bound, hour_cache=hour_cache)[0] if rates else 0
     used = session.meter.used + size.estimate - size.repeated
     near_end = {
         "context": size.estimate > session.assignment.agent.context_tokens * 0.8,

@@ -38,7 +38,7 @@ class ForwardedCall:
     exchange: Exchange
     request: Json
     reservation: Reservation
-    _reading: Reading = field(default_factory=Reading)
+    _reading: Reading
     _started: float = field(default_factory=time.monotonic)
     _failure: Failure | None = None
 
@@ -129,7 +129,8 @@ class ForwardedCall:
     def _account(self) -> None:
         session, reading, seconds = self.account.session, self._reading, time.monotonic() - self._started
         cost = self.account.charge(self.request["model"], self.reservation, reading, self._failure)
-        event = model_call(session, self.api.provider, self.request["model"], reading.usage, cost, seconds)
+        usage = reading.counted or reading.usage
+        event = model_call(session, self.api.provider, self.request["model"], usage, cost, seconds)
         dropped = None if reading.ended else "The call was dropped before it ended."
         event = event.but(
             stop_reason=reading.stop_reason, error=self._failure.cause if self._failure else dropped

@@ -12,7 +12,7 @@ from treadle.agents.gateway.forwarding import ForwardedCall
 from treadle.agents.gateway.provider_health import ProviderHealth
 from treadle.agents.gateway.reservations import Reservations
 from treadle.agents.gateway.wire import Exchange, NotForwarded
-from treadle.agents.models.api import Api, Demand, Json, Unmeterable
+from treadle.agents.models.api import Api, Demand, Json, Reading, Unmeterable
 from treadle.agents.models.messages import Messages
 from treadle.agents.models.openai import ChatCompletions, Responses
 from treadle.agents.models.upstream import Upstream
@@ -116,7 +116,8 @@ class Relay:
             if exchange.hung_up:
                 self._session.meter.release(reservation)
                 return
-            call = ForwardedCall(account, self._health, api, exchange, request, reservation)
+            reading = Reading(hour_cache=demand.hour_cache)
+            call = ForwardedCall(account, self._health, api, exchange, request, reservation, reading)
             if usage := await call.make(self._upstream):
                 self._reservations.counts.append((demand.input, usage))
 

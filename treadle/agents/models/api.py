@@ -49,11 +49,15 @@ class Reading:
     ended: bool = False
     stop_reason: str | None = None
     error: Json | None = None
+    hour_cache: bool = False
+    """The request asked for the one-hour cache, and the answer has not said how much went there."""
 
     @property
     def counted(self) -> Usage | None:
         """None from a server that does not count, but reports zeros."""
-        return self.usage if self.usage and whole_input(self.usage) else None
+        if not (self.usage and whole_input(self.usage)):
+            return None
+        return self.usage.but(cache_write_1h=self.usage.cache_write) if self.hour_cache else self.usage
 
 
 class Api(ABC):
@@ -96,6 +100,10 @@ def terms_of(reported: Json, earlier: Terms | None = None) -> Terms:
     return (earlier or Terms()).but(
         **{name: None if word in _DEFAULTS else word[:40] for name, word in said.items()}
     )
+
+
+def asks_for_hour_cache(marked: Json) -> bool:
+    return bool((marked.get("cache_control") or {}).get("ttl", "5m") != "5m")
 
 
 def refuse_fields(request: Json, names: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ from treadle.agents.models.api import (
     Json,
     Reading,
     Unmeterable,
+    asks_for_hour_cache,
     output_limit,
     refuse_fields,
     terms_of,
@@ -75,20 +76,22 @@ class Messages(Api):
             case {"type": "error", "error": dict(error)}:
                 reading.error = error
             case {"type": "message_start", "message": {"usage": dict(counts)}}:
-                reading.usage, reading.terms = usage_of(counts), terms_of(counts)
+                _count(reading, counts)
             case {"type": "content_block_start" | "content_block_delta"}:
                 reading.begun = True
             case {"type": "message_delta", "usage": dict(counts), "delta": dict(delta)}:
-                reading.usage, reading.terms = (
-                    usage_of(counts, reading.usage),
-                    terms_of(counts, reading.terms),
-                )
+                _count(reading, counts)
                 reading.stop_reason = delta.get("stop_reason")
                 reading.final = reading.ended = reading.stop_reason is not None
             case {"usage": dict(counts), "content": _}:
-                reading.usage, reading.terms = usage_of(counts), terms_of(counts)
+                _count(reading, counts)
                 reading.stop_reason = message.get("stop_reason")
                 reading.final = reading.ended = True
+
+
+def _count(reading: Reading, counts: Json) -> None:
+    reading.usage, reading.terms = usage_of(counts, reading.usage), terms_of(counts, reading.terms)
+    reading.hour_cache &= not counts.get("cache_creation")
 
 
 def usage_of(counts: Json, earlier: Usage | None = None) -> Usage:
@@ -130,7 +133,7 @@ class _Blocks:
         self._unseen = 0
 
     def note_cache(self, block: Json) -> Json:
-        self.hour_cache |= (block.get("cache_control") or {}).get("ttl", "5m") != "5m"
+        self.hour_cache |= asks_for_hour_cache(block)
         return {name: value for name, value in block.items() if name != "cache_control"}
 
     def tool(self, tool: Json) -> Part:

@@ -8,6 +8,7 @@ from treadle.agents.models.api import (
     Json,
     Reading,
     Unmeterable,
+    asks_for_hour_cache,
     output_limit,
     refuse_fields,
     terms_of,
@@ -38,6 +39,7 @@ class Responses(Api):
             max_output=output_limit(request, "max_output_tokens", default=32_000),
             min_output=16,
             open_ended=request.get("max_output_tokens") is None,
+            hour_cache=_has_hour_cache(request),
         )
 
     def limited(self, request: Json, max_output: int) -> Json:
@@ -67,7 +69,8 @@ class ChatCompletions(Api):
             raise Unmeterable("a request for several choices")
         # A limit above a model's own is an error, and this is the most that some current models allow.
         limit = output_limit(request, "max_completion_tokens", "max_tokens", default=16_384)
-        return Demand(input=_input_of(request, request["messages"]), max_output=limit)
+        wanted = _input_of(request, request["messages"])
+        return Demand(input=wanted, max_output=limit, hour_cache=_has_hour_cache(request))
 
     def limited(self, request: Json, max_output: int) -> Json:
         limits = {name: max_output for name in ("max_tokens", "max_completion_tokens") if request.get(name)}
@@ -127,6 +130,16 @@ def _input_of(request: Json, messages: list[Json]) -> Input:
         *map(Part.of, tools),
     )
     return Input(request["model"], preamble, tuple(map(_message, messages)))
+
+
+def _has_hour_cache(part: Any) -> bool:
+    """OpenRouter and other proxies pass Claude's marks on."""
+    if isinstance(part, list):
+        return any(map(_has_hour_cache, part))
+    inner = ("messages", "input", "tools", "content")
+    return isinstance(part, dict) and (
+        asks_for_hour_cache(part) or any(_has_hour_cache(part.get(name)) for name in inner)
+    )
 
 
 def _refuse_server_tools(tools: list[Json]) -> None:
