@@ -18,6 +18,7 @@ from pathlib import Path
 
 from temporalio.client import Client
 
+from tests.agents.outside import test_acp
 from tests.e2e.harness import COUNTING_AGENT, Treadle, count_reaches
 from tests.fakes.messages import FakeMessages, bash, greedy, http_error, steps
 from tests.support import clean_environment, git, wait_for
@@ -206,6 +207,24 @@ def scheduled(treadle):
     assert [fire()["paused"] for _ in range(4)] == [False, False, True, True]
 
 
+def asked(treadle):
+    """An ACP agent asks for permission. A crash withdraws its first request, and the second is approved."""
+    acts = {"ask": test_acp.shell("touch risky")}, {"run": "touch done"}
+    policy = {"confirm": ["touch risky"]}
+    treadle.project(test_acp.FILES, agent=test_acp.agent(*acts), checks=["cat done"], policy=policy)
+
+    def waits_for(request):
+        return [one["id"] for one in treadle.status()["approvals"]] == [request]
+
+    run = treadle.start_run()
+    wait_for(lambda: treadle.events("approval_requested") and waits_for("1.1"))
+    run.crash()
+    run = treadle.start("resume", treadle.id, "--json")
+    wait_for(lambda: treadle.events("approval_requested")[1:] and waits_for("1.2"))
+    treadle("approve", treadle.id)
+    run.finish().halted("accepted", 0)
+
+
 SCENARIOS = [
     accepted,
     killed,
@@ -222,6 +241,7 @@ SCENARIOS = [
     sparing,
     pooled,
     scheduled,
+    asked,
 ]
 
 
