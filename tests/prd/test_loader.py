@@ -20,6 +20,7 @@ def test_a_goal_and_a_criterion_get_the_contracts_defaults(tmp_path):
         "max_wall_clock_hours": 12,
         "max_tokens_per_iteration": 200_000,
         "max_minutes_per_iteration": 30,
+        "pool": None,
     }
     assert (prd.stagnation.iterations, prd.drift.tolerance, prd.drift.patience) == (3, 0.1, 2)
     assert (prd.agent.kind, prd.sandbox.mode, prd.sandbox.network) == ("anthropic", "auto", False)
