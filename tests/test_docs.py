@@ -241,4 +241,5 @@ def test_the_reference_has_every_public_name_and_parameter():
     methods = {name: parameters(method) for name, method in vars(api.Run).items() if name[0] != "_"}
     assert names("Names").keys() == set(api.__all__)
     assert names("Names")["submit"] == parameters(api.submit)
+    assert names("Names")["do"] == parameters(api.do)
     assert names("A run's methods") == methods

@@ -7,18 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from treadle.api import Run, submit
+    from treadle.api import Run, do, submit
     from treadle.errors import TreadleError
     from treadle.prd.loader import load_prd
     from treadle.protocol.status import Status
 
-__all__ = ["Run", "Status", "TreadleError", "load_prd", "submit"]
+__all__ = ["Run", "Status", "TreadleError", "do", "load_prd", "submit"]
 
 # Loaded on first use, so that the command line does not pay for Temporal before it needs it.
 _HOMES = {
     "Run": "treadle.api",
     "Status": "treadle.protocol.status",
     "TreadleError": "treadle.errors",
+    "do": "treadle.api",
     "load_prd": "treadle.prd.loader",
     "submit": "treadle.api",
 }

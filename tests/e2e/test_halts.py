@@ -1,10 +1,13 @@
 """Every halt of the contract, with its reason and exit code."""
 
 import asyncio
+import os
+from contextlib import redirect_stderr
 
 from tests.e2e.harness import COUNTING_AGENT, count_reaches
 from tests.fakes.messages import FakeMessages, bash, greedy, http_error, say, steps
 from tests.support import git, wait_for
+from treadle import Run
 from treadle.client.control import Control
 
 BUILT_IN = {"kind": "anthropic"}
@@ -82,7 +85,7 @@ def test_token_cap(treadle):
     assert 50_000 < halt["tokens_used"] == fake.billed_tokens <= 60_000
 
 
-def test_cost_cap(treadle):
+def test_cost_cap(treadle, monkeypatch):
     treadle.project(agent=BUILT_IN, checks=NEVER, budget={"max_cost_usd": "$0.50"})
     with FakeMessages(lambda request: greedy(bash("true"))) as fake:
         result = treadle.run(env={"ANTHROPIC_BASE_URL": fake.url})
@@ -90,10 +93,21 @@ def test_cost_cap(treadle):
     assert [warning["cap"] for warning in result.of("budget_warning")] == ["max_cost_usd"]
 
     before = treadle.events()
-    again, detached = treadle.resume(), treadle.resume("--detach", "--max-cost-usd", "0.50")
-    assert again.halted("cost_cap", 3) == result.halt and (detached.code, detached.out) == (3, "")
-    assert all("--max-cost-usd above $0.50" in one.err for one in (again, detached))
+    again, detached = treadle.resume(), treadle.resume("--detach")
+    assert again.halted("cost_cap", 3) == result.halt and "--max-cost-usd above $0.50" in again.err
+    # To a program, a resume at a spent cap is no error. Only a terminal is warned.
+    assert (detached.code, detached.events, detached.err) == (0, [{"loop_id": treadle.id}], "")
+    for name in ("TEMPORAL_ADDRESS", "TREADLE_HOME"):
+        monkeypatch.setenv(name, treadle.env[name])
+    screen, terminal = os.openpty()
+    with os.fdopen(screen) as shown, os.fdopen(terminal, "w") as stderr, redirect_stderr(stderr):
+        asyncio.run(Run(treadle.id).resume())
+        print(file=stderr, flush=True)
+        assert "still at its cap. Give --max-cost-usd above $0.50" in shown.readline()
     assert treadle.events() == before
+    assert treadle.resume("--detach", "--max-cost-usd", "0.50", "--max-tokens-total", "9M").code == 0
+    status = asyncio.run(Run(treadle.id).wait())
+    assert (status.reason, status.iter, status.max_tokens_total) == ("cost_cap", result.halt["iter"], 9e6)
     noted = treadle.resume("--note", "Be brief.", "--max-iterations", 99)
     assert noted.halted("cost_cap", 3)["iter"] == result.halt["iter"] and noted.of("loop_resumed")
 

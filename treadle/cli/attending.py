@@ -43,27 +43,27 @@ def run(
     queue = private_queue(intake.run_id)
 
     async def go(control: "Control") -> int:
-        from treadle.client.detach import host_in_background
+        from treadle.client.starting import require_its_pool, start_detached
 
+        if detach:
+            await start_detached(control, intake, packed=packed)
+            return _print_id(intake.run_id, as_json=as_json)
         await control.require_free_id(intake.run_id)
-        await _require_its_pool(control, intake)
+        await require_its_pool(control, intake)
 
         async def begin() -> None:
             await control.start(intake.request(packed=packed), intake.first_status(queue))
 
-        if not detach:
-            return await _attend(control, intake.run_id, queue, begin, View(as_json=as_json, hides=hides))
-        await begin()
-        await host_in_background(intake.run_id, queue)
-        return _print_id(intake.run_id, as_json=as_json)
+        return await _attend(control, intake.run_id, queue, begin, View(as_json=as_json, hides=hides))
 
     return with_control(go)
 
 
 def submit(intake: Intake, *, as_json: bool) -> int:
     async def go(control: "Control") -> int:
-        await _require_its_pool(control, intake)
-        await control.start(intake.request(packed=True), intake.first_status(""))
+        from treadle.client.starting import hand_to_workers
+
+        await hand_to_workers(control, intake)
         if not await control.has_pollers():
             print("warning: No worker is polling. Start one with `treadle worker`.", file=sys.stderr)
         return _print_id(intake.run_id, as_json=as_json)
@@ -94,7 +94,7 @@ def resume(
             return await _repeat_the_halt(control, run_id, as_json=as_json)
         try:
             if detach:
-                await control.resume(run_id, resumption.actor, resumption)
+                await control.resume_or_warn(run_id, resumption)
                 return _print_id(run_id, as_json=as_json)
             await require_the_new_pool(control.client, resumption)
             # An amendment is kept even at a cap, since the halt that follows is seen here.
@@ -157,13 +157,6 @@ def dry_run(intake: Intake, *, as_json: bool) -> int:
     elif halt:
         print(f"\nA run would halt at once ({halt.reason}). {plain(halt.detail)}")
     return EXIT_CODES[halt.reason] if halt else 0
-
-
-async def _require_its_pool(control: "Control", intake: Intake) -> None:
-    from treadle.client.pools import require_pool
-
-    if intake.loaded.prd.budget.pool:
-        await require_pool(control.client, intake.loaded.prd)
 
 
 async def _attend(

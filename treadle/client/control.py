@@ -1,6 +1,7 @@
 """Starting, reading and steering runs. The command line, the dashboard and the Python API all come here."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache, partial
@@ -21,7 +22,7 @@ from treadle.client.follow_ups import is_settled, with_the_edited_plan
 from treadle.client.inbox import needs_a_person
 from treadle.client.kill_switch import stop_here
 from treadle.client.readying import Outlooks
-from treadle.client.resuming import require_means_here, require_room, require_the_new_pool
+from treadle.client.resuming import AtCap, require_means_here, require_room, require_the_new_pool
 from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
 from treadle.core.plan import TaskLine
@@ -245,9 +246,24 @@ class Control:
     async def resume(self, run_id: str, actor: str, resumption: Resumption | None = None) -> None:
         """Go on in the background. A resume that is refused leaves the run as it was."""
         resumption = resumption or Resumption(actor=actor)
-        status, queue = await self.status(run_id), await self.queue_to_resume_on(run_id)
+        status = await self.status(run_id)
         await require_the_new_pool(self.client, resumption)
         await require_room(self.client, status, resumption)
+        await self._go_on(status, resumption)
+
+    async def resume_or_warn(self, run_id: str, resumption: Resumption) -> None:
+        """For programs, to which a spent cap is no error: they learn of the halt when they wait for it."""
+        try:
+            await self.resume(run_id, resumption.actor, resumption)
+        except AtCap as at_cap:
+            # Only an amendment is worth starting it for, since a later resume counts on that being kept.
+            if resumption.amends:
+                await self._go_on(await self.status(run_id), resumption)
+            if sys.stderr and sys.stderr.isatty():
+                print(f"warning: The run {run_id} is still at its cap. {at_cap.remedy}", file=sys.stderr)
+
+    async def _go_on(self, status: Status, resumption: Resumption) -> None:
+        run_id, queue = status.loop_id, await self.queue_to_resume_on(status.loop_id)
         await require_means_here(status, resumption, queue)
         cap_here(RunFolder.of(run_id), resumption)
         restarted = await self.reopen(run_id, resumption, queue)

@@ -22,11 +22,13 @@ from treadle.host.ownership import (
 from treadle.host.recovery import honour_pending_kill
 from treadle.protocol.events import Event, LoopHalt
 from treadle.protocol.halts import EXIT_CODES, Reason
+from treadle.protocol.steps import ApprovalRequest
 from treadle.storage.event_log import EventReader
 from treadle.storage.folder import RunFolder
 
 _POLL_SECONDS = 0.05
 _REMOTE_POLL_SECONDS = 1
+_APPROVALS_POLL_SECONDS = 0.25
 _KILL_PATIENCE_SECONDS = 60
 
 
@@ -101,6 +103,17 @@ async def follow(control: Control, run_id: str, since: datetime | None = None) -
     finally:
         closing.cancel()
     yield halt or await halt_of(control, run_id)
+
+
+async def approvals(control: Control, run_id: str) -> AsyncIterator[ApprovalRequest]:
+    """From the status, since a request is in the log a moment before it can be decided, and ever after."""
+    seen: set[str] = set()
+    while (status := await control.status(run_id)).state != "halted":
+        if request := next((one for one in status.approvals if one.id not in seen), None):
+            seen.add(request.id)
+            yield request
+        else:
+            await asyncio.sleep(_APPROVALS_POLL_SECONDS)
 
 
 async def halt_of(control: Control, run_id: str) -> LoopHalt:

@@ -57,7 +57,8 @@ class AtCap(TreadleError):
     def __init__(self, run_id: str, caps: list[SpentCap]) -> None:
         self.caps = caps
         flags = " and ".join(f"--{cap.name.replace('_', '-')} above {cap.floor}" for cap in caps)
-        super().__init__(f"The run {run_id} would halt again at once, so it was left as it is. Give {flags}.")
+        self.remedy = f"Give {flags}."
+        super().__init__(f"The run {run_id} would halt again at once, so it was left as it is. {self.remedy}")
 
 
 class PoolSpent(TreadleError):

@@ -1,0 +1,46 @@
+"""Starting a run that goes on without whoever asked for it."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from treadle.client.control import Control
+from treadle.client.detach import host_in_background
+from treadle.client.intake import Intake
+from treadle.client.pools import require_pool
+from treadle.client.sentence import agent_at_hand
+from treadle.errors import TreadleError
+from treadle.host.ownership import private_queue
+from treadle.prd.schema import LoadedPrd
+from treadle.prd.settings import prd_for
+from treadle.protocol.text import plain
+from treadle.storage.secrets import redact
+
+
+async def prd_of_sentence(text: str, here: Path, **keys: Any) -> LoadedPrd:
+    """As `treadle do` makes it."""
+    if not (goal := redact(plain(text)).strip()):
+        raise TreadleError('Say what you want, such as "Add a --quiet flag".')
+    if not here.is_dir():
+        raise TreadleError(f"There is no folder {here}. Name one in a git repository.")
+    keys = {"goal": goal, "plan": True, "test_first": True, **keys}
+    return await asyncio.to_thread(prd_for, here, keys, None, agent_at_hand)
+
+
+async def require_its_pool(control: Control, intake: Intake) -> None:
+    if intake.loaded.prd.budget.pool:
+        await require_pool(control.client, intake.loaded.prd)
+
+
+async def start_detached(control: Control, intake: Intake, *, packed: bool = True) -> None:
+    """With a worker of its own, which gets this process's environment. `require_means` comes first."""
+    queue = private_queue(intake.run_id)
+    await control.require_free_id(intake.run_id)
+    await require_its_pool(control, intake)
+    await control.start(intake.request(packed=packed), intake.first_status(queue))
+    await host_in_background(intake.run_id, queue)
+
+
+async def hand_to_workers(control: Control, intake: Intake) -> None:
+    await require_its_pool(control, intake)
+    await control.start(intake.request(packed=True), intake.first_status(""))
