@@ -17,6 +17,7 @@ from treadle.cli import (
     doctor,
     init,
     inspecting,
+    mcp,
     pool,
     run,
     schedule,
@@ -43,7 +44,7 @@ _COMMANDS: list[Command] = [
     watch.watch,
     *(inspecting.list_, inspecting.status, inspecting.logs, inspecting.report, dashboard.dashboard),
     *(steering.kill, steering.pause, steering.steer, steering.approve, steering.deny),
-    *(clean.clean, doctor.doctor),
+    *(mcp.mcp, clean.clean, doctor.doctor),
 ]
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)

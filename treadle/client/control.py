@@ -122,7 +122,7 @@ class Control:
         async for execution in self.client.list_workflows(f"{_RUNS} AND WorkflowId = '{run_id}'"):
             if status := await status_of(execution):
                 return status
-        raise TreadleError(f"There is no run {run_id}. `treadle list` shows the runs.")
+        raise NoSuchRun(f"There is no run {run_id}. `treadle list` shows the runs.")
 
     async def runs(self, labels: Sequence[str] = (), limit: int | None = 200) -> list[Status]:
         """The newest first. Open runs are always included. Those that no key here opens are left out."""
@@ -333,6 +333,10 @@ async def opened() -> AsyncIterator[Control]:
     """A `Control` whose trouble with the server is explained, with no traceback."""
     with explaining_outages(), keeping_the_server_up():
         yield await Control.open()
+
+
+class NoSuchRun(TreadleError):
+    pass
 
 
 class Outage(TreadleError):

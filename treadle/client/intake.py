@@ -49,7 +49,7 @@ class Intake:
                 f"Give up to {_MOST_LABELS} labels of up to 60 characters, such as team=billing."
             )
         loaded = under_caps(prd if isinstance(prd, LoadedPrd) else load_prd(prd), caps)
-        folder = RunFolder.of(_new_id(loaded.prd.goal) if run_id is None else run_id)
+        folder = RunFolder.of(id_from(loaded.prd.goal, secrets.token_hex(3)) if run_id is None else run_id)
         origin = await find_origin(repo, base, around=Path.cwd(), ignoring=loaded.files)
         await files_to_copy(loaded.prd, origin)
         if folder.checkpoint.exists():
@@ -89,8 +89,8 @@ class Intake:
         )
 
 
-def _new_id(goal: str) -> str:
+def id_from(goal: str, ending: str) -> str:
     # Temporal sees every id, so an encrypted run's tells nothing of its goal.
     words = [] if encryption_keys() else re.findall(r"[a-z0-9]+", redact(goal).lower())
     telling = [word[:12] for word in words if word not in {"a", "an", "the", "its", "to", "of", "in", "make"}]
-    return "-".join([*(telling[:3] or ["run"]), secrets.token_hex(3)])
+    return "-".join([*(telling[:3] or ["run"]), ending])

@@ -15,7 +15,7 @@ from treadle.prd.starter.find import find_starter, purposes_in, root_of
 from treadle.prd.task_files.formats import load_task_file
 
 SETTINGS = "treadle.yaml"
-_COST_CAP_USD = 10
+COST_CAP_USD = 10
 # A test writer's, a worker's, and one to spare.
 _ITERATIONS_A_TASK = 3
 
@@ -43,7 +43,7 @@ def prd_for(
             defaults |= starter.prd_keys(purposes_in(tasks))
             body = WRITE_A_TEST_SCRIPT if starter.from_scratch else ""
         iterations = max(Budget().max_iterations, _ITERATIONS_A_TASK * sum(not task.done for task in tasks))
-        defaults["budget"] = {"max_cost_usd": _COST_CAP_USD, "max_iterations": iterations}
+        defaults["budget"] = {"max_cost_usd": COST_CAP_USD, "max_iterations": iterations}
         given = Node.of(keys | ({"tasks": str(task_file)} if task_file else {}))
         root.value = Node.of(defaults).fields | root.fields | given.fields
         if (budget := root.fields["budget"]).fields or not budget.value:
