@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.e2e.harness import TREADLE, count_reaches
-from tests.fakes.messages import FakeMessages, greedy, say, tool
+from tests.fakes.messages import FakeMessages, bash, greedy, say, tool
 from tests.manual import commands, first_column, section
 from tests.support import need, wait_for, write_files
 
@@ -93,13 +93,16 @@ def test_claude_code_hands_over_a_job_that_outlives_it(treadle_alone):
     make_pool, add, _ = commands(section("docs/triggers.md", "From a chat"))
 
     def script(request):
-        if request.step == 0 and "mcp__treadle__start" in request.tools:
+        if '"started"' in request.last_result or request.step > 60:
+            return say(request.last_result)
+        if "mcp__treadle__start" in request.tools:
             return tool("mcp__treadle__start", prd="prd.md", id=treadle.id)
-        return say(request.last_result or "No tool.")
+        # Claude Code does not wait for a server to connect.
+        return bash("sleep 0.5")
 
     with FakeMessages(script) as fake:
         treadle.env |= {"ANTHROPIC_BASE_URL": fake.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-        chat = "claude --print 'Hand it over.' --allowedTools mcp__treadle"
+        chat = "claude --print 'Hand it over.' --allowedTools mcp__treadle Bash"
         lines = f"{make_pool} >&2; {add} --trust prd.md >&2; {chat}"
         done = treadle.start(lines, program=["bash", "-ec"]).finish()
 

@@ -7,7 +7,7 @@ import yaml
 
 import treadle as api
 from tests.e2e import calculator
-from tests.fakes.messages import FakeMessages, bash, tool
+from tests.fakes.messages import FakeMessages, bash, steps, tool
 from tests.support import ROOT, git, make_repo, need
 
 RECIPE = ROOT / "docs/github-actions.yml"
@@ -19,12 +19,13 @@ async def test_python_does_a_sentence_under_its_caps_and_decides_its_approvals(t
     for caps, why in [({"max_cost": 1}, "no cap 'max_cost'"), ({"max_cost_usd": None}, "has no value")]:
         with pytest.raises(api.TreadleError, match=why):
             await api.do("Add twice.", repo=treadle.repo, caps=caps)
-    risks = [bash("touch yes"), bash("touch no")]
+    twice = bash(calculator.append("calc.py", "\ndef twice(n): return 2 * n\n"))
+    done = tool("handoff", status="done", summary="Add twice.")
 
     def script(request):
-        if request.system.startswith(("You plan", "You write the tests")) or request.step == 0:
+        if request.system.startswith(("You plan", "You write the tests")):
             return calculator.in_every_role(request)
-        return risks.pop(0) if risks else tool("handoff", status="done", summary="Add twice.")
+        return steps(twice, bash("touch yes"), bash("touch no"), done)(request)
 
     with FakeMessages(script) as fake:
         for name, value in (treadle.env | {"ANTHROPIC_BASE_URL": fake.url}).items():

@@ -123,6 +123,9 @@ async def _control() -> AsyncIterator[Control]:
 
 def _told(status: Status, more: Collection[str] = ()) -> dict[str, Any]:
     told = {"id": status.loop_id, **status.model_dump(mode="json", include={*_BRIEF, *more})}
+    if status.max_iterations is None:
+        # No worker has read the caps yet, and null would say that there is none.
+        del told["max_cost_usd"]
     if status.approvals:
         told["awaits_the_users_approval"] = [request.label for request in status.approvals]
     if command := next_command(status):
