@@ -149,6 +149,8 @@ def test_every_command_on_the_page_is_a_real_one(page):
     targets = re.search(r"\.PHONY:(.*)", (ROOT / "Makefile").read_text())[1].split()
     for line in commands(PAGES[page]):
         words = list(takewhile(lambda word: word not in ("|", ">", "&&"), shlex.split(line, comments=True)))
+        if words[1:3] == ["mcp", "add"]:
+            words = words[words.index("--") + 1 :]
         if "treadle" in words and words[0] not in ("temporal", "tctl"):
             command, arguments = resolve(words[words.index("treadle") + 1 :])
             command.make_context("treadle", arguments)
