@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
@@ -41,6 +42,8 @@ WORKFLOWS = [AutonomousAgentLoop, AgentTurn, ScheduleFiring]
 
 # Runs are limited, never activities: a kill must always find a slot.
 _ACTIVITY_SLOTS = 10_000
+# As on Linux. No more, since commands inherit the limit, and `select` takes no higher descriptor.
+_OPEN_FILES = 1_024
 
 
 @asynccontextmanager
@@ -51,6 +54,7 @@ async def hosting(
     # Temporal warns of each failed activity with a traceback, though a halt already says why.
     logging.getLogger("temporalio").setLevel(logging.ERROR)
     logging.getLogger("temporalio.worker._workflow").addFilter(_unless_a_key_is_missing)
+    allow_enough_open_files()
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(own(queue, standing=only is None))
         await stack.enter_async_context(alerting())
@@ -87,6 +91,13 @@ async def hosting(
             await stack.enter_async_context(worker(SHARED_QUEUE, roaming))
             stack.callback(asyncio.create_task(call_the_waiting(client, held)).cancel)
         yield held
+
+
+def allow_enough_open_files() -> None:
+    """macOS starts with 256, which one install through the sandbox's proxy can use up."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES <= hard:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, hard))
 
 
 def _worker(client: Client, identity: str, queue: str, activities: Sequence[registry.Bound]) -> Worker:
