@@ -6,6 +6,8 @@ from tests.process.boxes import box_in, run
 from tests.support import need, write_files
 from treadle.errors import TreadleError
 from treadle.process.bash import sound_bash
+from treadle.process.resident import Resident
+from treadle.process.spawn import Command, shell
 
 
 @pytest.fixture
@@ -24,6 +26,15 @@ async def test_a_failing_line_fails_though_an_old_bash_is_first_on_path(folder, 
     monkeypatch.setenv("PATH", old_bash, prepend=os.pathsep)
 
     assert (await run(box_in(folder), f"{line}\ntrue")).exit_code == 1
+
+
+async def test_a_sandbox_that_stays_gives_its_scripts_the_same_bash(folder, old_bash, monkeypatch):
+    monkeypatch.setenv("PATH", old_bash, prepend=os.pathsep)
+    resident = Resident(folder, box_in(folder), 60)
+
+    done = await resident.run(Command(shell("bash -ec '(false); true'"), 60))
+    await resident.end()
+    assert done.exit_code == 1
 
 
 async def test_with_no_newer_bash_to_be_had_nothing_runs(old_bash, monkeypatch):

@@ -132,14 +132,10 @@ class Resident:
 
     async def _carry_out(self, command: Command, timeout: float, log: str | None) -> Finished:
         assert isinstance(command.stdin, bytes)
-        program = (await sound_bash()).program if command.argv[0] == "bash" else command.argv[0]
+        argv = (await sound_bash()).running(command.argv) if command.argv[0] == "bash" else command.argv
         started, call = time.monotonic(), _Call(Excerpt(command.output_limit))
         self._call = call
-        order: dict[str, object] = {
-            "argv": [program, *command.argv[1:]],
-            "env": dict(command.env),
-            "log": log,
-        }
+        order: dict[str, object] = {"argv": argv, "env": dict(command.env), "log": log}
         order |= {"stdin": base64.b64encode(command.stdin).decode(), "wait": command.timeout}
         self._orders.put_nowait(f"{json.dumps(order)}\n".encode())
         try:
