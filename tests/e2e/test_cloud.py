@@ -6,7 +6,7 @@ import signal
 from datetime import timedelta
 
 import pytest
-from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+from temporalio.api.workflowservice.v1 import QueryWorkflowRequest, RegisterNamespaceRequest
 from temporalio.client import Client
 
 import treadle as api
@@ -53,6 +53,13 @@ async def test_sealed_runs_wait_in_line_for_free_start_in_order_and_stop_at_once
         wait_for(treadle.sleepers)
         [watch] = await pending(first)
         assert watch.activity_options.heartbeat_timeout.seconds == 60
+        # The second gives the current details, which the UI shows.
+        for query in ("status", "__temporal_workflow_metadata"):
+            asked = QueryWorkflowRequest(
+                namespace="theirs", execution={"workflow_id": first.id}, query={"query_type": query}
+            )
+            [answer] = (await client.workflow_service.query_workflow(asked)).query_result.payloads
+            assert answer.metadata["encoding"] == b"binary/encrypted"
         for run in runs[1:]:
             while await pending(run):
                 await asyncio.sleep(0.05)
