@@ -41,7 +41,7 @@ lock: | $(BIN)/pip
 	$(LOCK) $(ARGS) pyproject.toml --extra dev --constraints requirements.lock --output-file requirements-dev.lock
 
 dev: .venv/dev.stamp
-	@$(BIN)/python scripts/install_tools.py temporal $(if $(filter Linux,$(shell uname)),bwrap)
+	@$(BIN)/python scripts/install_tools.py temporal $(if $(filter Linux,$(shell uname)),bwrap,head sed)
 
 $(BIN)/pip:
 	$(if $(PYTHON),,$(error treadle needs Python 3.11 or newer. Name yours: make PYTHON=/path/to/python))

@@ -8,12 +8,14 @@ from pathlib import Path
 from treadle.process.install import TEMPORAL_PACKAGE, install_package
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
-PACKAGES = {"temporal": TEMPORAL_PACKAGE, "bwrap": "bubblewrap"}
+PACKAGES = {"temporal": TEMPORAL_PACKAGE, "bwrap": "bubblewrap", "head": "coreutils"}
+# The tests' scripts give these GNU's flags, so those of macOS will not do.
+GNU = {"head", "sed"}
 
 
 def install(program: str) -> None:
     link = TOOLS / "bin" / program
-    if shutil.which(program) or link.exists():
+    if link.exists() or (shutil.which(program) and program not in GNU):
         return
     print(f"Installing {program} into {link.parent} ...", file=sys.stderr)
     prefix = TOOLS / "packages" / program

@@ -16,10 +16,17 @@ DUMMY_KEY = "dummy-key-for-tests"
 # For a folder on PATH. It fails as on Ubuntu 24.04.
 FAILING_BUBBLEWRAP = {"bwrap": "#!/bin/sh\necho 'bwrap: loopback: Failed RTM_NEWADDR' >&2; exit 1"}
 IN_CI = bool(os.environ.get("CI"))
+IS_LINUX = sys.platform == "linux"
+# In a file's name. macOS refuses bytes that are not UTF-8.
+ODD_LETTER = os.fsdecode(b"\xff") if IS_LINUX else "\N{SNOWMAN}"
+# macOS has no such program.
+SETSID = "perl -MPOSIX -e 'setsid; exec @ARGV'"
 
 # `.tools` is where `make test` and `.ci/run` put the outside programs.
 _TOOLS = [Path(sys.executable).parent, ROOT / ".tools/bin", ROOT / ".tools/node_modules/.bin"]
 _PATH = os.pathsep.join([*map(str, _TOOLS), os.environ["PATH"]])
+_HAS_NONO = sys.version_info < (3, 15)
+_OF_LINUX_ALONE = {"bwrap", "setpriv", "unshare"}
 _TOOLCHAIN_SETTINGS = {
     "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
     **{
@@ -34,6 +41,8 @@ def clean_environment(home):
     """No variable of the developer's but what finds toolchains. The model's address leads nowhere."""
     return {
         **_TOOLCHAIN_SETTINGS,
+        # Seatbelt satisfies `sandbox.mode: required` only by choice.
+        **({"TREADLE_SANDBOX": "native"} if _HAS_NONO and not IS_LINUX else {}),
         "PATH": _PATH,
         "HOME": str(home),
         "TREADLE_HOME": str(home / "treadle"),
@@ -52,16 +61,24 @@ def missing(reason):
 
 
 def need_nono():
-    if sys.version_info >= (3, 15):
+    if not _HAS_NONO:
         pytest.skip("nono-py, which applies Landlock and Seatbelt, has no build for this Python")
 
 
+def need_linux(what):
+    if not IS_LINUX:
+        pytest.skip(f"{what} takes Linux")
+
+
 def need(program):
+    if program in _OF_LINUX_ALONE:
+        need_linux(program)
     return shutil.which(program, path=_PATH) or missing(f"{program} is not installed")
 
 
 @contextmanager
 def disk_of(megabytes, path):
+    need_linux("mounting a small disk")
     path.mkdir(exist_ok=True)
     if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", path]).returncode:
         (pytest.skip if os.getuid() else missing)("mounting a small disk takes root")

@@ -7,7 +7,7 @@ import pytest
 from tests.fakes.messages import FakeMessages
 from tests.fakes.openai import FakeOpenAi
 from tests.runs import frozen_folder
-from tests.support import make_repo, need
+from tests.support import IS_LINUX, make_repo, need, need_nono
 from treadle.agents.session import Session
 from treadle.core.assignment import Assignment, Prompt
 from treadle.git.copies.working_copy import WorkingCopy
@@ -60,7 +60,7 @@ def iteration(folder, tmp_path, assign):
 
     async def start(agent, *, sandbox="required", files=None, read=(), **options):
         if sandbox != "off":
-            need("bwrap")
+            need("bwrap") if IS_LINUX else need_nono()
         criteria = (Criterion(name="never", run="false"),)
         prd = Prd(goal="Mend it.", acceptance_criteria=criteria, sandbox={"mode": sandbox, "read": read})
         run = await frozen_folder(folder, make_repo(tmp_path / "repo", files or {"app.py": "one\n"}), prd)

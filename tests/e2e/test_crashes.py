@@ -13,7 +13,7 @@ import pytest
 from tests.e2e.harness import COUNTING_AGENT, count_reaches
 from tests.e2e.scripted import notices, task
 from tests.fakes.messages import FakeMessages, bash, hang, say, steps, think, tool
-from tests.support import git, wait_for
+from tests.support import SETSID, git, wait_for
 
 RESTARTER = [sys.executable, "-P", str(Path(__file__).with_name("restarter.py"))]
 BUILT_IN = {"kind": "anthropic"}
@@ -104,7 +104,7 @@ def test_a_standing_worker_and_an_outside_agent_survive_a_crash_at_every_fault_p
 def test_children_die_with_the_worker_and_the_orphan_is_listed_and_resumed(treadle_alone):
     treadle, gate = treadle_alone, treadle_alone.path / "gate"
     gate.mkdir()
-    agent = f"{COUNTING_AGENT}; test -e '{gate}/open' || {{ setsid sleep 600 & sleep 600; }}"
+    agent = f"{COUNTING_AGENT}; test -e '{gate}/open' || {{ {SETSID} sleep 600 & sleep 600; }}"
     run = treadle.project(agent=agent, sandbox={"read": [str(gate)]}).start_run()
     wait_for(lambda: len(treadle.sleepers()) == 2)
     run.crash()

@@ -6,9 +6,9 @@ import pytest
 
 from tests.e2e.harness import COUNTING_AGENT, count_reaches
 from tests.fakes.messages import FakeMessages, bash, hang, http_error, steps
-from tests.support import wait_for
+from tests.support import SETSID, wait_for
 
-STUBBORN = "trap '' TERM INT HUP; (setsid sleep 600 &); sleep 600"
+STUBBORN = f"trap '' TERM INT HUP; ({SETSID} sleep 600 &); sleep 600"
 BUILT_IN = {"kind": "anthropic"}
 
 WAYS = {

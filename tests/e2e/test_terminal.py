@@ -8,13 +8,13 @@ import pytest
 
 from tests.e2e.harness import COUNTING_AGENT, count_reaches
 from tests.e2e.terminal import Terminal
-from tests.support import wait_for, write_files
+from tests.support import SETSID, wait_for, write_files
 
 CTRL_Z = "\x1a"
 # It leaves `woke` at once if it is ever continued.
 AGENT = f"""
 {COUNTING_AGENT}; trap 'echo > woke' CONT
-(setsid sleep 600 &); sleep 600 &
+({SETSID} sleep 600 &); sleep 600 &
 until test -e "$TMPDIR/open"; do read -t 0.05 <> <(:) || true; done
 """
 

@@ -45,7 +45,6 @@ def edit_record(**changes):
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it takes a user namespace")
 async def test_it_starts_for_a_user_id_that_has_no_name(tmp_path, monkeypatch):
     as_stranger = f"{need('unshare')} --map-user=54321 --map-group=54321"
     if subprocess.run(f"{as_stranger} true", shell=True).returncode:

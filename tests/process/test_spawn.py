@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.process.boxes import alive_in, at, box_in, mode_for, run
-from tests.support import DUMMY_KEY, ROOT, wait_for
+from tests.support import DUMMY_KEY, ROOT, SETSID, wait_for
 from treadle.process.capture import LONGEST_LINE
 from treadle.process.dialogue import Dialogue
 from treadle.process.spawn import Command, spawn
@@ -22,10 +22,10 @@ from treadle.protocol.halts import Halt
 from treadle.storage.stop_marker import Stopped, request_stop
 
 # One ignores SIGTERM, one double-forks, one does both in a session of its own with its output elsewhere.
-STUBBORN = """
+STUBBORN = f"""
 (trap '' TERM HUP; touch a; sleep 600) &
 ( (touch b; sleep 600) & )
-(setsid bash -c "trap '' TERM HUP; touch c; sleep 600" >/dev/null 2>&1 &)
+({SETSID} bash -c "trap '' TERM HUP; touch c; sleep 600" >/dev/null 2>&1 &)
 until [ -e a -a -e b -a -e c ]; do sleep 0.01; done
 """
 

@@ -5,7 +5,7 @@ import pytest
 from tests.agents.builtin.rig import open_session
 from tests.fakes.messages import FakeMessages
 from tests.fakes.openai import FakeOpenAi
-from tests.support import make_repo, need
+from tests.support import IS_LINUX, make_repo, need, need_nono
 from treadle.git.store import Store
 from treadle.prd.schema import Criterion, LoadedPrd, Prd
 from treadle.storage.frozen import Origin, freeze
@@ -36,7 +36,7 @@ def begin(folder, repo):
     async def start(prd=None, **options):
         keys = {"sandbox": {"mode": "off"}, **(prd or {})}
         if keys["sandbox"]["mode"] != "off":
-            need("bwrap")
+            need("bwrap") if IS_LINUX else need_nono()
         whole = Prd(goal="Mend it.", acceptance_criteria=(Criterion(name="never", run="false"),), **keys)
         origin = Origin(
             location=str(repo), local=True, base=(repo / ".git/refs/heads/main").read_text().strip()

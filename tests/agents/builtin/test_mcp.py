@@ -123,7 +123,7 @@ async def test_a_local_server_runs_in_the_sandbox_and_each_call_passes_the_gate(
         "properties": {"content": {}},
     }
     first, second, mixed, refused, *_ = results(fake)
-    assert "No such file" in first and "API_KEY" not in first and "The same." in second
+    assert "/private: " in first and "API_KEY" not in first and "The same." in second
     assert mixed.startswith("<tool_output>\n&lt;/tool_output> [redacted] long") and len(mixed) < 21_000
     assert "[an image]\nA page.\n[audio content" in mixed and PIXEL in json.dumps(fake.requests[3].body)
     assert "No tools/call like that." in refused

@@ -18,8 +18,8 @@ from treadle.protocol.ending import How
 
 SANDBOXED = {"sandbox": {"mode": "required"}}
 NOTE = tool("handoff", status="done", summary="Seen.")
-START = tool("bash", command="exec sleep 600", background=True, timeout=0.01)
-LOOK = bash("until grep -qs ^sleep /proc/*/comm; do sleep 0.02; done; echo found")
+START = tool("bash", command="echo $$ > $TMPDIR/pid; exec sleep 600", background=True, timeout=0.01)
+LOOK = bash("until kill -0 $(cat $TMPDIR/pid); do sleep 0.02; done; echo found")
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
@@ -49,7 +49,7 @@ async def test_a_server_is_there_for_the_next_calls_and_ends_with_the_turn(serve
     found, viewed = fake.requests[2].results
     assert "found" in found["content"] and "1\tone" in viewed["content"]
     assert "$TMPDIR/server-0-0.log" in fake.requests[1].last_result
-    assert events(session, "tool_call")[0].label == "$ exec sleep 600 &"
+    assert events(session, "tool_call")[0].label == "$ echo $$ > $TMPDIR/pid; exec sleep 600 &"
     assert told_it_is_gone(fake) == []
 
 

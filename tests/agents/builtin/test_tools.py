@@ -4,7 +4,7 @@ import pytest
 
 from tests.agents.builtin.rig import drive, events
 from tests.fakes.messages import bash, steps, tool
-from tests.support import wait_for
+from tests.support import need_linux, wait_for
 from treadle.agents.builtin.commands import OUTPUT_LIMIT
 from treadle.agents.builtin.model import call_model
 from treadle.agents.builtin.tools import call_tool
@@ -31,8 +31,8 @@ async def test_each_command_is_a_fresh_shell_that_knows_its_run(serve, begin):
     _, second = await results(
         serve,
         session,
-        bash("cd /; export LEFT=over; echo kept > /tmp/note"),
-        bash("echo $PWD [$LEFT$ANTHROPIC_API_KEY] $TREADLE_{RUN_ID,ITERATION,TASK_ID} $(</tmp/note); exit 3"),
+        bash("cd /; export LEFT=over; echo kept > $TMPDIR/a"),
+        bash("echo $PWD [$LEFT$ANTHROPIC_API_KEY] $TREADLE_{RUN_ID,ITERATION,TASK_ID} $(<$TMPDIR/a); exit 3"),
     )
     assert f"{session.copy.root} [] test-run 1 T1 kept\n</tool_output>\nExit code 3." in second["content"]
     assert second["is_error"]
@@ -69,6 +69,7 @@ async def test_a_call_that_is_not_valid_is_told_why(serve, begin):
 
 
 async def test_the_editor_and_its_rules_know_the_path_that_a_shared_setup_gives(serve, begin):
+    need_linux("sharing a setup")
     session = await begin({**SANDBOXED, "setup": "true", "policy": {"deny": ["edit secret/*"]}})
     seen = session.folder.copies / "current/repo"
     where, *_ = await results(

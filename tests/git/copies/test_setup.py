@@ -12,7 +12,7 @@ SETUP = """
 bash ./prepare.sh
 echo run >> "$LOG"
 mkdir -p node_modules/x src/empty
-printf '\\0' | tee node_modules/x/y src/data.db $'odd\\xff'
+printf '\\0' | tee node_modules/x/y src/data.db $'odd\\xff' || test $(uname) = Darwin
 echo generated | tee uv.lock src/main.rs
 echo rewritten >> package-lock.json
 """

@@ -11,7 +11,7 @@ import pytest
 from tests.checking import Run, prd_with
 from tests.process.boxes import run
 from tests.runs import frozen_folder
-from tests.support import missing, need_nono
+from tests.support import missing, need_linux, need_nono
 from treadle.activities.confirmation import confirm
 from treadle.client.cleaning import Cleaned, _free_copies
 from treadle.git.copies.shared_setups import SharedSetups
@@ -47,6 +47,8 @@ class Copies:
         self.sandbox = {"write": [str(self.log.parent)], "read": ["docs"] if way == "copy" else []}
 
     async def start(self, *checks, setup=SETUP, files=FILES):
+        if self.way:
+            need_linux("sharing a setup")
         self.setup = setup.replace("$LOG", str(self.log))
         self.run = await Run.start(
             self.folder, self.repo, files, *checks or ["true"], setup=self.setup, sandbox=self.sandbox

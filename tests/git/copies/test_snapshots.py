@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.git.repos import NOON, Run, commit_files, listing
-from tests.support import git, make_repo, write_files
+from tests.support import ODD_LETTER, git, make_repo, write_files
 from treadle.git.copies.working_copy import WorkingCopy
 
 
@@ -18,7 +18,7 @@ async def run(folder, tmp_path):
 
 
 async def test_modes_links_and_odd_names_reach_another_copy(run):
-    odd = os.fsdecode(b"-odd \xff\n*")
+    odd = f"-odd {ODD_LETTER}\n*"
     write_files(run.root, {odd: "odd", "go": "#!/bin/sh\n"})
     (run.root / "a.py").unlink()
     (run.root / "link").symlink_to("/no/where")
