@@ -149,9 +149,10 @@ async def test_the_stop_marker_ends_everything_and_lets_nothing_more_start(folde
 
 
 @HOWEVER_FOUND
-async def test_cancelling_ends_everything(box):
+async def test_cancelling_ends_everything_however_often_it_is_done(box):
     task = await start_stubborn(box)
-    task.cancel()
+    while task.cancel():
+        await asyncio.wait([task], timeout=0.001)
     with pytest.raises(asyncio.CancelledError):
         await task
     assert not alive_in(box.root)

@@ -112,7 +112,11 @@ async def supervise(
         return await asyncio.shield(watch)
     except asyncio.CancelledError:
         process.over.set()
-        await asyncio.shield(asyncio.gather(watch, return_exceptions=True))
+        ended = asyncio.gather(watch, return_exceptions=True)
+        # A command can have several owners, and a second one's cancellation must not end the wait.
+        while not ended.done():
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.shield(ended)
         raise
 
 
