@@ -2,17 +2,29 @@
 
 import re
 from html.parser import HTMLParser
+from typing import TYPE_CHECKING
 
 from treadle.prompts.layout import fenced
 from treadle.protocol.text import plain, seen
 
+if TYPE_CHECKING:
+    from markdown_it.rules_block import StateBlock
+
 # A browser shows nothing of what is inside these, or GitHub takes it out.
-_UNSHOWN = {"script", "style", "template", "noscript", "svg", "math", "video", "audio", "object", "rp"}
+_UNSHOWN = {"template", "noscript", "svg", "math", "video", "audio", "object", "rp"}
 _BEFORE = {"p": "\n\n", "div": "\n", "tr": "\n", "td": "| ", "th": "| ", "br": "\n", "img": "[image]"}
 _BEFORE |= {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
 _AROUND = {"code": "`", "s": "~~", "del": "~~", "strong": "**", "summary": "\n"}
 _LANGUAGE = re.compile(r"language-([\w+#-]{1,12})")
-_FOOTNOTE = re.compile(r"^ {0,3}\[\^[^\]\n]+\]:.*(?:\n(?:\n* {4}|\n*\t)?.+)*", re.MULTILINE)
+_FOOTNOTE = re.compile(r"\[\^[^\]\s]+\]:[ \t]*")
+_AS_ON_THE_PAGE = {
+    # GitHub shows these tags as text.
+    r"(?i)<(?=/?(?:title|textarea|style|xmp|iframe|noembed|noframes|script|plaintext)[\s/>])": "&lt;",
+    # Python's parser ends a comment early at the first of these, and raises at the other two.
+    r"--\s+>": "-- &gt;",
+    r"<!\[": "<?",
+    r"&#\d{8,};?": "\ufffd",
+}
 
 
 def line_as_shown(text: str) -> str:
@@ -25,10 +37,28 @@ def as_shown(markdown: str) -> str:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    page = _Page()
+    parser.block.ruler.before("table", "footnote", _skip_footnote, {"alt": ["paragraph", "reference"]})
+    html, page = parser.render(markdown), _Page()
+    for pattern, replacement in _AS_ON_THE_PAGE.items():
+        html = re.sub(pattern, replacement, html)
     # It is not closed, so a comment or a tag with no end hides the rest, as in a browser.
-    page.feed(parser.render(_FOOTNOTE.sub("", re.sub("\r\n?", "\n", markdown))) + "<p>")
+    page.feed(html + "<p>")
     return line_as_shown(page.text).strip()
+
+
+def _skip_footnote(state: "StateBlock", start: int, end: int, only_asking: bool) -> bool:
+    """It is parsed as the container that it is. To cut its lines out could cut a fence in half."""
+    found = _FOOTNOTE.match(state.src, state.bMarks[start] + state.tShift[start], state.eMarks[start])
+    if not found or state.is_code_block(start):
+        return False
+    if not only_asking:
+        before = state.blkIndent, state.level, state.tShift[start], state.sCount[start]
+        state.blkIndent, state.level, kept = state.blkIndent + 4, state.level + 1, len(state.tokens)
+        state.tShift[start], state.sCount[start] = found.end() - state.bMarks[start], state.blkIndent
+        state.md.block.tokenize(state, start, end)
+        state.blkIndent, state.level, state.tShift[start], state.sCount[start] = before
+        del state.tokens[kept:]
+    return True
 
 
 class _Page(HTMLParser):
@@ -61,6 +91,10 @@ class _Page(HTMLParser):
             self._write(f"\n{'  ' * len(self._lists[1:10])}{f'{number}.' if number else '-'} ")
         elif not (tag == "p" and self._parts and self._parts[-1].endswith(("- ", ". "))):
             self._write(_BEFORE.get(tag) or _AROUND.get(tag, ""))
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        """In HTML, the slash of `<video/>` closes nothing."""
+        self.handle_starttag(tag, attrs)
 
     def handle_endtag(self, tag: str) -> None:
         if self._hidden_by[-1:] == [tag]:
