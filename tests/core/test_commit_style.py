@@ -1,6 +1,6 @@
 import pytest
 
-from treadle.core.commit_style import Logged, headline, subject_like
+from treadle.core.commit_style import Logged, closing_nothing, headline, subject_like
 
 SCOPED = [
     Logged("fix(parser): accept tabs (#12)", ["src/read.ts"]),
@@ -39,3 +39,11 @@ def test_a_long_title_ends_at_a_sentence_a_clause_or_a_word():
     long = "Add percent(value, digits) to the number module, which formats a fraction as a percentage"
     assert headline(long) == "Add percent(value, digits) to the number module"
     assert headline("word " * 40) == ("word " * 14).strip()
+
+
+def test_only_an_issue_that_the_user_meant_is_closed():
+    said = "Fixes #1, closes: o/r#2, RESOLVED\nhttps://host/o/r/issues/3, fix GH-4. Fix #12, prefix #5."
+    assert closing_nothing(said, unless_in="Fix #12, as in #1") == (
+        "Fixes issue #1, closes: issue o/r#2, RESOLVED issue https://host/o/r/issues/3, fix issue GH-4. "
+        "Fix #12, prefix #5."
+    )

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from treadle.agents.kinds import KINDS
 from treadle.agents.preflight import can_run
+from treadle.core.commit_style import closing_nothing
 from treadle.errors import TreadleError
 from treadle.git.command import complaint
 from treadle.prd.schema import Agent, LoadedPrd
@@ -52,7 +53,7 @@ class Issue(Value):
 
     @property
     def goal(self) -> str:
-        return f"Resolve issue #{self.number}: {one_line(line_as_shown(self.title))}"
+        return f"Resolve issue #{self.number}: {closing_nothing(one_line(line_as_shown(self.title)))}"
 
     @property
     def quoted(self) -> str:

@@ -29,6 +29,11 @@ _TYPE_BY_VERB = {
     "chore": "upgrade|bump|pin|update .*dependenc\\w+",
 }
 _MOST_FILES = 50
+_CLOSING = re.compile(
+    r"(\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)\b[:\s]*)"
+    r"((?:[\w.-]+/[\w.-]+)?#\d+|GH-\d+|https?://\S+/(?:issues|pull)/\d+)",
+    re.IGNORECASE,
+)
 
 
 class Logged(NamedTuple):
@@ -52,6 +57,12 @@ def headline(text: str, room: int = WIDTH) -> str:
     ends = [end.start() for end in _CLAUSE_END.finditer(words) if _LEAST_WORDS <= end.start() <= room]
     whole = [end for end in ends if words.count("(", 0, end) == words.count(")", 0, end)]
     return words[: whole[-1]].rstrip(",;:") if whole else words[: room + 1].rsplit(" ", 1)[0][:room]
+
+
+def closing_nothing(text: str, *, unless_in: str = "") -> str:
+    """GitHub closes an issue when a commit that says `Fixes #9` is merged, but not for `Fixes issue #9`."""
+    meant = {issue for _, issue in _CLOSING.findall(unless_in)}
+    return _CLOSING.sub(lambda it: it[0] if it[2] in meant else f"{it[1].rstrip()} issue {it[2]}", text)
 
 
 def subject_like(log: Sequence[Logged], title: str, paths: Sequence[str]) -> str:

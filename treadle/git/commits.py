@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from treadle.core.commit_style import WIDTH, headline
+from treadle.core.commit_style import WIDTH, closing_nothing, headline
 from treadle.core.plan import task_at
 from treadle.git.store import Store
 from treadle.git.trees import Entry
@@ -29,6 +29,13 @@ def trailer_for(task: Task) -> str:
     return one_line(redact(task.id))
 
 
+def closing_only_as_asked(folder: RunFolder, text: str) -> str:
+    """Only the user's own words close an issue, and a plan's titles are an agent's."""
+    loaded = frozen_run(folder).loaded
+    titles = () if loaded.preparation.planned else (task.title for task in loaded.prd.tasks)
+    return closing_nothing(text, unless_in="\n".join([loaded.prd.goal, *titles]))
+
+
 async def commit_work(
     store: Store, iteration: Iteration, summary: str, tree: str, parent: str, *, unchecked: bool = False
 ) -> str:
@@ -37,9 +44,9 @@ async def commit_work(
         return parent
     task = task_at(frozen_run(store.folder).prd, iteration.task)
     mark = _UNCHECKED if unchecked else ""
-    subject = mark + (
-        headline(redact(task.title) if task else summary, WIDTH - len(mark)) or "Work in progress"
-    )
+    summary = closing_only_as_asked(store.folder, summary)
+    title = closing_only_as_asked(store.folder, redact(task.title)) if task else summary
+    subject = mark + (headline(title, WIDTH - len(mark)) or "Work in progress")
     body = [] if subject == summary.removesuffix(".") else [summary]
     body += ["The run halted before the checks could judge this commit."] if unchecked else []
     trailers = f"{run_trailer(store.folder)}\n{ITERATION_TRAILER}: {iteration.number}"

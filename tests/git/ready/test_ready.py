@@ -131,10 +131,11 @@ async def test_a_message_never_tells_of_what_was_dropped_or_removed(shop):
     await shop.work(0, {"a": "a"}, "Added a, with tests.")
     emit(shop.folder, "dropped", ChangesDropped(iter=1, paths=("tests/test_a.py",)))
     await shop.work(1, {"b": "b"}, "Added b, like test_a.py has it.")
-    await shop.work(2, {"c": "c"}, "Added c.")
+    await shop.work(2, {"c": "c"}, "Added c. Fixes #9.")
     await shop.ready()
     bodies = [row for row in shop.log("%b") if row and not row.startswith("Treadle")]
-    assert bodies == ["Changes a.", "Changes b.", "Added c."]
+    assert bodies == ["Changes a.", "Changes b.", "Added c. Fixes issue #9."]
+    assert "Fixes issue #9" in git(shop.repo, "log", "-1", OWN)
 
 
 async def test_a_test_that_was_put_back_is_in_no_commit(shop):

@@ -7,7 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from treadle.core.commit_style import WIDTH, Logged, headline, subject_like
 from treadle.git.command import records
-from treadle.git.commits import ITERATION_TRAILER, TASK_TRAILER, TREADLE, run_trailer, summary_in, trailer_for
+from treadle.git.commits import (
+    ITERATION_TRAILER,
+    TASK_TRAILER,
+    TREADLE,
+    closing_only_as_asked,
+    run_trailer,
+    summary_in,
+    trailer_for,
+)
 from treadle.git.ready.pieces import Piece
 from treadle.git.store import Store
 from treadle.protocol.events import ChangesDropped
@@ -58,10 +66,10 @@ class Writer:
         )
 
     def _composed(self, title: str, paths: Sequence[str], body: list[str], trailers: list[str]) -> str:
-        title = redact(plain(title))
+        title, *body = (closing_only_as_asked(self._folder, redact(plain(text))) for text in (title, *body))
         subject = subject_like(self._log, title, paths)
         whole = [] if headline(title, 1_000).lower() in subject.lower() else [one_line(title, 1_000)]
-        paragraphs = [_wrapped(redact(plain(text))) for text in (*whole, *body) if text]
+        paragraphs = [_wrapped(text) for text in (*whole, *body) if text]
         return "\n\n".join([subject, *paragraphs, "\n".join(trailers)])
 
     def _account(self, piece: Piece, paths: Sequence[str]) -> Iterator[str]:
