@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from treadle.client.control import Control
+from treadle.client.control import Control, NoSuchRun
 from treadle.client.detach import host_in_background
 from treadle.client.follow_ups import following_up
 from treadle.client.intake import Intake
@@ -12,7 +12,6 @@ from treadle.client.means import require_means
 from treadle.client.pools import require_pool
 from treadle.client.readying import ready_request
 from treadle.client.sentence import Issue
-from treadle.errors import MissingKey, TreadleError
 from treadle.host.ownership import is_local, private_queue
 from treadle.prd.loader import under_caps
 from treadle.prd.schema import LoadedPrd
@@ -93,9 +92,7 @@ class Runs:
     async def _status(self, run_id: str) -> Status | None:
         try:
             return await self.control.status(run_id)
-        except MissingKey:
-            raise
-        except TreadleError:
+        except NoSuchRun:
             return None
 
     async def find(self, run_id: str) -> Run | None:
