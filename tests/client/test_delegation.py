@@ -65,6 +65,8 @@ async def test_what_gets_around_a_cap_needs_the_users_word_from_before_the_chat(
         ("sandbox.env", {"sandbox": {"env": ["OTHER_KEY"]}}),
         ("copy", {"copy": [".env"]}),
         ("policy.allow", {"policy": {"allow": ["*"]}}),
+        ("deliver: pull-request", {"deliver": "pull-request"}),
+        ("holdout", {"acceptance_criteria": [{"run": "false", "holdout": ".."}]}),
     ]:
         write(repo / "prd.yaml", goal="Go.", **keys)
         write(repo / "treadle.yaml", **keys)
@@ -86,6 +88,14 @@ async def test_trust_covers_a_prd_as_it_was_and_a_price_for_its_own_model(repo, 
     write(outside, goal="Go.", agent=FREE | {"model": "large"})
     with pytest.raises(TreadleError, match="sets `prices`"):
         await trusting.prd("", str(outside))
+
+
+async def test_a_holdout_is_trusted_only_with_the_users_own_command(repo):
+    write(repo / "treadle.yaml", acceptance_criteria=[{"run": "false", "holdout": ".."}])
+    probe = {"title": "Go.", "acceptance_criteria": [{"run": "cat $TREADLE_HOLDOUT/*", "holdout": ".."}]}
+    write(repo / "prd.yaml", goal="Go.", tasks=[probe])
+    with pytest.raises(TreadleError, match="sets `holdout`"):
+        await terms(repo).prd("", "prd.yaml")
 
 
 async def test_a_sentence_gets_the_users_caps_as_do_would(repo):

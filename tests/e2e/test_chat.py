@@ -49,7 +49,9 @@ async def test_no_prd_repeat_or_crowd_of_starts_passes_the_ceiling_or_reads_a_ho
 
     with FakeMessages(lambda request: greedy()) as fake:
         treadle.env["ANTHROPIC_BASE_URL"] = fake.url
-        async with chatting(treadle, "--pool", treadle.id, "--max-cost-usd", "0.3") as chat:
+        async with chatting(
+            treadle, "--pool", treadle.id, "--max-cost-usd", "0.3", "--trust", "prd.md"
+        ) as chat:
             tools = {one.name for one in (await chat.client.list_tools()).tools}
             assert tools == {
                 u.partition("(")[0] for u in first_column(section("docs/reference.md", "MCP tools"))

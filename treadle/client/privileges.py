@@ -1,4 +1,4 @@
-"""The keys with which a PRD could get around its caps: false prices, unmetered calls, a looser sandbox."""
+"""The keys with which a PRD could get around its caps, reach past its sandbox, or publish as the user."""
 
 from collections.abc import Hashable, Iterator
 
@@ -10,7 +10,7 @@ Privilege = tuple[str, Hashable]
 
 
 def privileges_of(prd: Prd) -> set[Privilege]:
-    return {*_of_agents(prd), *_of_commands(prd)}
+    return {*_of_agents(prd), *_of_commands(prd), *_of_holdouts(prd)}
 
 
 def _of_agents(prd: Prd) -> Iterator[Privilege]:
@@ -39,3 +39,11 @@ def _of_commands(prd: Prd) -> Iterator[Privilege]:
         yield from ((f"sandbox.{key}", item) for item in items if item not in usual)
     yield from (("copy", path) for path in prd.copied)
     yield from (("policy.allow", rule) for rule in prd.policy.allow)
+    if prd.deliver == "pull-request":
+        yield "deliver: pull-request", True
+
+
+def _of_holdouts(prd: Prd) -> Iterator[Privilege]:
+    """Any folder can be named as one, and a command can spell out what it reads there in its exit code."""
+    lists = (prd.acceptance_criteria, *(task.acceptance_criteria for task in prd.tasks))
+    yield from (("holdout", (one.holdout, one.run)) for criteria in lists for one in criteria if one.holdout)
