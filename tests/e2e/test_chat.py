@@ -1,15 +1,17 @@
 """A chat agent hands over jobs through `treadle mcp`, and gets no more than the user allowed."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager
 from decimal import Decimal
 
+import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.e2e.harness import TREADLE
-from tests.fakes.messages import FakeMessages, greedy
-from tests.manual import first_column, section
-from tests.support import wait_for, write_files
+from tests.e2e.harness import TREADLE, count_reaches
+from tests.fakes.messages import FakeMessages, greedy, say, tool
+from tests.manual import commands, first_column, section
+from tests.support import need, wait_for, write_files
 
 SECRET = "the-hidden-answer"
 
@@ -82,3 +84,33 @@ async def test_no_prd_repeat_or_crowd_of_starts_passes_the_ceiling_or_reads_a_ho
             assert (await chat("kill", id=slow, reason="Enough."))["reason"] == "killed"
             assert not treadle.sleepers() and "Hurry." in treadle("logs", slow).out
             assert "There is no run nobody" in await chat("status", id="nobody")
+
+
+@pytest.mark.offline(uid=1000)
+def test_claude_code_hands_over_a_job_that_outlives_it(treadle_alone):
+    treadle, gate = treadle_alone, treadle_alone.path / "gate"
+    need("claude"), gate.mkdir()
+    agent = f"until test -e {gate}/open; do sleep 0.05; done; echo 1 >> count.txt"
+    treadle.project(agent=agent, checks=[count_reaches(1)], sandbox={"read": [str(gate)]})
+    make_pool, add, _ = commands(section("docs/triggers.md", "From a chat"))
+
+    def script(request):
+        if '"started"' in request.last_result or request.step > 30:
+            return say(request.last_result)
+        if "mcp__treadle__start" in request.tools:
+            return tool("mcp__treadle__start", prd="prd.md", id=treadle.id)
+        # Claude Code offers a server's tools only on request, and the search waits for it to connect.
+        return tool("ToolSearch", query="select:mcp__treadle__start", max_results=1)
+
+    with FakeMessages(script) as fake:
+        treadle.env |= {"ANTHROPIC_BASE_URL": fake.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        treadle.env["MCP_TIMEOUT"] = "120000"
+        chat = "claude --print 'Hand it over.' --allowedTools mcp__treadle"
+        lines = f"{make_pool} >&2; {add} --trust prd.md >&2; {chat}"
+        done = treadle.start(lines, program=["bash", "-ec"]).finish()
+
+    assert '"started"' in done.out, (done.out, done.err)
+    assert json.loads(done.out).items() >= {"id": treadle.id, "started": True}.items()
+    (gate / "open").touch()
+    [halt] = wait_for(lambda: treadle.events("loop_halt"))
+    assert (halt["reason"], halt["max_cost_usd"], treadle.delivered("count.txt")) == ("accepted", 10, "1")

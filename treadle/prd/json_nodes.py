@@ -14,6 +14,8 @@ def parse_json(text: str) -> Node:
     try:
         json.loads(text, strict=False, parse_int=str)
     except json.JSONDecodeError as error:
+        if "trailing comma" in error.msg:  # from Python 3.13, the place is the comma and not the bracket
+            error = json.JSONDecodeError(error.msg, text, len(text) - len(text[error.pos + 1 :].lstrip()))
         around = text[: error.pos].rstrip()[-1:] + text[error.pos : error.pos + 1]
         cause = {",]": "a comma ends a list", ",}": "a comma ends an object"}.get(around, error.msg)
         cause = "JSON has no comments" if around.endswith("/") else cause

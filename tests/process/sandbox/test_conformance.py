@@ -181,12 +181,13 @@ async def test_a_process_outside_can_be_neither_read_nor_signalled_while_its_own
         said = await python(
             box_in(folder),
             f"""
-            import resource, signal
+            import ctypes, resource
             pid = {worker.pid}
             for name in ("environ", "mem", "fd/0"):
                 print(works(os.open, f"/proc/{{pid}}/{{name}}", os.O_RDONLY | os.O_NONBLOCK))
             print(works(os.kill, pid, 9), works(os.killpg, pid, 9))
-            print(works(lambda: signal.pidfd_send_signal(os.pidfd_open(pid), 9)))
+            call, pidfd_open, pidfd_send_signal = ctypes.CDLL(None).syscall, 434, 424
+            print(call(pidfd_send_signal, call(pidfd_open, pid, 0), 9, None, 0) == 0)
             print(works(resource.prlimit, pid, resource.RLIMIT_NOFILE, (0, 0)))
             for kill in (os.kill, os.killpg):
                 child = os.posix_spawnp("sleep", ["sleep", "600"], os.environ, setpgroup=0)

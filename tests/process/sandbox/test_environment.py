@@ -94,7 +94,8 @@ async def test_the_users_venv_lends_its_packages_but_not_the_checkouts_code(
     install = {"app.pth": f"{checkout}/src\n"} if editable else record
     write_files(make_venv(tmp_path / place), {"library.py": "print('library')", **install})
     put_on_path(monkeypatch, tmp_path / place / "bin")
-    assert (await run(box, "python -c 'import library, app'")).output == "library\ncopy\n"
+    # From Python 3.15, a warning names the checkout's folder, which is out of sight.
+    assert (await run(box, "python -c 'import library, app' 2>/dev/null")).output == "library\ncopy\n"
 
 
 async def test_mirror_settings_reach_setup_without_their_credentials(level, folder, tmp_path, monkeypatch):

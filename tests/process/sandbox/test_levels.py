@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from tests.process.boxes import at
+from tests.support import need_nono
 from treadle.errors import TreadleError
 from treadle.prd.schema import Sandbox
 from treadle.process.sandbox import levels
@@ -32,6 +33,7 @@ async def test_required_takes_the_weaker_level_only_when_it_is_chosen(level, mon
 @at("bubblewrap")
 async def test_bubblewrap_comes_first_unless_the_other_is_chosen(level, monkeypatch):
     assert await sandbox_warning(REQUIRED) is None
+    need_nono()
     monkeypatch.setenv("TREADLE_SANDBOX", " Native")
     assert "apparmor" not in await sandbox_warning(AUTO) and (await level_of(AUTO)).name == "Landlock"
     monkeypatch.setenv("TREADLE_SANDBOX", "landlock")
