@@ -67,6 +67,7 @@ def replay(events, *, steps=False):
     view = View(as_json=False, steps=steps)
     for event in events:
         view.show(event.but(loop_id=RUN, time=NOW))
+    view.__exit__()  # which prints the summary. Entering would start the live line.
 
 
 @pytest.mark.parametrize("columns", [80, 120])
