@@ -27,7 +27,8 @@ _LEAVE_SECONDS = 10
 async def admit_run(pools: Pools, folder: RunFolder, call: Admit) -> Admission:
     if (name := await asyncio.to_thread(_pool_of, call.request)) is None:
         return Admission()
-    pool, now = await pools.account(name), datetime.now(UTC)
+    pool = await (pools.update(name, "leave", call.run_id) if call.anew else pools.account(name))
+    now = datetime.now(UTC)
     if call.run_id in pool.admit(call.run_id, now).seats:
         pool = await pools.update(name, "admit", call.run_id)
     if call.run_id in pool.seats:

@@ -132,7 +132,8 @@ async def _open(folder: RunFolder, request: RunRequest, host: Host) -> RunState:
         raise ApplicationError(str(branch_left_over(folder.run_id)), type=ID_IN_USE, non_retryable=True)
     state = await asyncio.to_thread(first_state, folder.run_id, loaded, origin, host)
     await asyncio.to_thread(freeze, folder, loaded, origin, (origin.local and origin.base) or "")
-    return request.state or state.but(labels=request.labels, cap_changes=request.caps)
+    state = state.but(labels=request.labels, cap_changes=request.caps, earlier_fix=request.earlier_fix)
+    return request.state or state
 
 
 def first_state(run_id: str, loaded: LoadedPrd, origin: Origin, host: Host) -> RunState:

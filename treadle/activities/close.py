@@ -25,7 +25,7 @@ from treadle.protocol.events import Intervention, LoopHalt, Notice
 from treadle.protocol.halts import EXIT_CODES, Halt, Reason
 from treadle.protocol.preparation import Evidence
 from treadle.protocol.ready import ReadyRequest, short_name
-from treadle.protocol.schedule import is_a_quiet_firing
+from treadle.protocol.schedule import is_a_quiet_firing, why_quiet
 from treadle.protocol.state import RunState
 from treadle.protocol.status import Whereabouts
 from treadle.protocol.tasks import is_closed
@@ -47,7 +47,7 @@ async def close_run(held: HeldRuns, pools: Pools, folder: RunFolder, call: WithS
     """Whatever fails here, the workflow still learns the halt and the whole spend."""
     state = call.state.but(clock=call.state.clock.stopped(datetime.now(UTC)))
     if state.halt and is_a_quiet_firing(state.status(datetime.now(UTC))):
-        state = state.but(halt=state.halt.but(detail="The checks pass, so there is nothing to do."))
+        state = state.but(halt=state.halt.but(detail=why_quiet(state.earlier_fix)))
     try:
         state = await leave_pool(pools, folder, state)
         return await _close(folder, state)

@@ -6,6 +6,7 @@ from temporalio import activity
 
 from treadle.activities.confirmation import confirm
 from treadle.activities.digest import digest
+from treadle.activities.earlier_fix import still_mends
 from treadle.activities.new_base import catch_up
 from treadle.activities.next_handoff import failing_on_the_branch
 from treadle.activities.planning import PLAN_WAITS, report_plan
@@ -74,6 +75,10 @@ async def prepare_run(folder: RunFolder, call: WithState) -> Advanced:
     elif head != state.standing.head or not state.standing.measured:
         state = state.but(standing=await check_baseline(folder, state, head))
     folder.plan.unlink(missing_ok=True)
+    if is_new and not state.standing.already_passing and await still_mends(folder, state):
+        state = state.but(standing=state.standing.but(already_passing=True))
+    else:
+        state = state.but(earlier_fix="")
     if is_new:
         state = state.but(standing=_shown_first(folder, state.standing))
     if only_checks and state.next_halt(0) is None:

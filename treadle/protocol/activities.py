@@ -42,6 +42,8 @@ class Claim(SeeksHost):
 
 class Admit(ForRun):
     request: RunRequest
+    anew: bool = False
+    """It gives up the seat that it has."""
 
 
 class Admission(Value):

@@ -60,6 +60,8 @@ class RunRequest(Value):
     """`caps.pool` names the pool to borrow from, in place of the PRD's."""
     triggered: bool = False
     """No person started it, so it waits for room in its pool before it starts."""
+    earlier_fix: str = ""
+    """An accepted run of the same schedule, which may not be merged yet."""
     resume: Resumption | None = None
 
     # The rest is carried over continue-as-new.

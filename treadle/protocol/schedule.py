@@ -1,7 +1,7 @@
 """What a schedule hands to each of its firings, and what one firing tells the next."""
 
 from treadle.protocol.activities import Activity, Done, ForRun
-from treadle.protocol.halts import Reason
+from treadle.protocol.halts import Halt, Reason
 from treadle.protocol.request import RunRequest
 from treadle.protocol.status import Status
 from treadle.protocol.value import Value
@@ -25,6 +25,12 @@ def is_a_quiet_firing(status: Status) -> bool:
     return is_scheduled(status.labels) and status.reason is Reason.ALREADY_PASSING
 
 
+def why_quiet(earlier_fix: str) -> str:
+    if not earlier_fix:
+        return "The checks pass, so there is nothing to do."
+    return f"The checks pass once treadle/{earlier_fix} is merged. For another fix, delete that branch."
+
+
 class Firing(Value):
     name: str
     cron: str | None = None
@@ -43,12 +49,17 @@ class Fired(Value):
     reason: Reason | None = None
     failures: int = 0
     """In a row, since the schedule last paused itself."""
+    fix: str = ""
+    """The last accepted run, until the base passes without it."""
 
-    def then(self, run_id: str, reason: Reason) -> "Fired":
-        """A kill is a person's own doing, and tells nothing of the schedule."""
-        if reason in (Reason.ACCEPTED, Reason.ALREADY_PASSING):
-            return Fired(run_id=run_id, reason=reason)
-        return Fired(run_id=run_id, reason=reason, failures=self.failures + (reason is not Reason.KILLED))
+    def then(self, run_id: str, halt: Halt) -> "Fired":
+        fired = self.but(run_id=run_id, reason=halt.reason)
+        if halt.reason is Reason.ACCEPTED:
+            return fired.but(failures=0, fix=run_id)
+        if halt.reason is Reason.ALREADY_PASSING:
+            return fired.but(failures=0, fix=self.fix if halt.detail == why_quiet(self.fix) else "")
+        # A kill is a person's own doing, and tells nothing of the schedule.
+        return fired.but(failures=self.failures + (halt.reason is not Reason.KILLED))
 
 
 class ForSchedule(ForRun):

@@ -103,6 +103,8 @@ class RunState(Value):
     first_base: str = ""
     """The base that the run began on, whose memory it keeps to."""
     labels: tuple[str, ...] = ()
+    earlier_fix: str = ""
+    """As in the request. Past the baseline, it is set only where that fix leaves this run nothing to do."""
     started_at: datetime
     parallel: int = 1
     host: Host

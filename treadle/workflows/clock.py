@@ -51,12 +51,12 @@ async def _reaches(run: Run, cap: float, share: float) -> bool:
             return not cap_changed()
         try:
             await workflow.wait_condition(
-                lambda: run.at_rest or cap_changed(), timeout=left, timeout_summary="Wall-clock cap"
+                lambda: run.clock_stands or cap_changed(), timeout=left, timeout_summary="Wall-clock cap"
             )
         except TimeoutError:
             if run.is_version_1:
                 return True
-        if run.at_rest:
+        if run.clock_stands:
             run.state = run.state.but(clock=run.state.clock.stopped(workflow.now()))
-            await workflow.wait_condition(lambda: not run.at_rest)
+            await workflow.wait_condition(lambda: not run.clock_stands)
             run.state = run.state.but(clock=run.state.clock.started(workflow.now()))

@@ -37,8 +37,8 @@ class ScheduleFiring:
         if not leave.granted:
             return _shown(last)
         _shown(Fired(run_id=run_id, failures=last.failures))
-        halt = await _run_once(firing, run_id)
-        fired = _shown(last.then(run_id, halt.reason))
+        halt = await _run_once(firing, run_id, last.fix)
+        fired = _shown(last.then(run_id, halt))
         if fired.failures < FAILURES_THAT_PAUSE:
             return fired
         failing = Failing(
@@ -54,12 +54,12 @@ class ScheduleFiring:
         return _shown(fired.but(failures=0))
 
 
-async def _run_once(firing: Firing, run_id: str) -> Halt:
+async def _run_once(firing: Firing, run_id: str, earlier_fix: str) -> Halt:
     first = firing.first.but(loop_id=run_id, branch=f"treadle/{run_id}", started_at=workflow.now())
     try:
         await workflow.execute_child_workflow(
             WORKFLOW,
-            firing.request,
+            firing.request.but(earlier_fix=earlier_fix),
             id=run_id,
             task_timeout=WORKFLOW_TASK_TIMEOUT,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,

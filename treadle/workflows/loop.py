@@ -5,6 +5,7 @@ from temporalio import workflow
 from treadle.protocol.activities import COLLECT, DELIVER, EVALUATE, Land
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.state import OpenTurn, next_iteration, with_iteration
+from treadle.workflows.admission import wait_for_room_again
 from treadle.workflows.clock import check_the_clock
 from treadle.workflows.controls import record_interventions
 from treadle.workflows.run import Run
@@ -17,6 +18,7 @@ async def loop(run: Run) -> None:
     if not run.prepared and not run.halt:
         await run.prepare()
     while True:
+        await wait_for_room_again(run)
         await record_interventions(run)
         await check_the_clock(run)
         run.stop(None if run.amendment else run.state.next_halt(run.elapsed))

@@ -65,6 +65,10 @@ class Run:
         return self.state.paused and self.prepared and self.turns.keys() <= self.asleep.keys()
 
     @property
+    def clock_stands(self) -> bool:
+        return self.at_rest or self.shortfall is not None
+
+    @property
     def history_is_long(self) -> bool:
         info = workflow.info()
         return info.is_continue_as_new_suggested() or info.get_current_history_length() > _MOST_EVENTS
@@ -105,6 +109,7 @@ class Run:
             base_commit=prepared.base_commit,
             standing=prepared.standing,
             ready=prepared.ready,
+            earlier_fix=prepared.earlier_fix,
             logged=prepared.logged,
         )
         self.prepared = True

@@ -30,6 +30,8 @@ def status_of(run: Run) -> Status:
         return status.but(state="waiting", detail=detail, approvals=approvals)
     if run.at_rest:
         return status.but(state="paused")
+    if run.shortfall:
+        return status.but(state="waiting", detail=run.waits_because, shortfall=run.shortfall)
     if run.asleep:
         wait = min(run.asleep.values(), key=lambda wait: wait.until or workflow.now())
         if wait.how is not How.USAGE_LIMIT:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -10,12 +11,13 @@ import pytest
 from temporalio.client import Client, ScheduleBackfill
 
 from tests.e2e.harness import COUNTING_AGENT, Treadle, count_reaches
+from tests.e2e.test_pools import CALLER
 from tests.fakes.webhook import Webhook
 from tests.support import clean_environment, git, need, wait_for
 from tests.triggers.schedules.signing import post
 from tests.web.serving import Served
-from treadle.protocol.halts import Reason
-from treadle.protocol.schedule import Fired
+from treadle.protocol.halts import Halt, Reason
+from treadle.protocol.schedule import Fired, why_quiet
 
 KEY = base64.b64encode(bytes(range(32))).decode()
 
@@ -33,9 +35,11 @@ def office(tmp_path_factory, forks, hook):
     env = clean_environment(path) | {"TREADLE_ENCRYPTION_KEYS": KEY, "TREADLE_NOTIFY": hook.apprise_url}
     with closing(Treadle(path, env, forks)) as treadle:
         (path / "gate").mkdir()
-        agent = f"until test -e '{path}/gate/open'; do sleep 0.1; done; {COUNTING_AGENT}"
+        # Its first call meets a spent pool.
+        call = f'test "$TREADLE_ITERATION" != 1 || exec {sys.executable} caller.py'
+        agent = f"until test -e '{path}/gate/open'; do sleep 0.1; done; {call}; {COUNTING_AGENT}"
         keys = {"checks": [count_reaches(1)], "sandbox": {"read": [str(path / "gate")]}}
-        treadle.project({"count.txt": "green\n"}, agent=agent, **keys).start_worker()
+        treadle.project({"count.txt": "green\n", "caller.py": CALLER}, agent=agent, **keys).start_worker()
         yield treadle
 
 
@@ -93,18 +97,29 @@ def test_deliveries_start_one_run_each_from_the_newest_base_and_never_overlap(of
     assert [outcome(b"1"), outcome(b"1", **{"X-GitHub-Delivery": "new"})] == ["triggered", "duplicate"]
 
     wait_for(office.sleepers)
-    green = commit(office, "green again\n")
+    git(office.repo, "commit", "-qm", "Go on, still red", "--allow-empty")
+    moved = git(office.repo, "rev-parse", "HEAD")
     assert [outcome(b"2"), outcome(b"3")] == ["triggered", "triggered"]
     assert line(office, "green")["firings"] == 1
+    office("pool", "set", "nightly", "--per-day", "0")
     (office.path / "gate/open").touch()
+    [waiting] = wait_for(lambda: [run for run in runs(office, "green") if run["shortfall"]])
+    assert (waiting["state"], waiting["iter"]) == ("waiting", 1)
+    office("pool", "set", "nightly", "--per-day", "5")
     assert at_rest(office, "green", 2)["last_reason"] == "already_passing"
     assert outcome(b"1") == "duplicate"
 
-    mended, quiet = runs(office, "green")
-    assert [(run["reason"], run["base_commit"]) for run in (mended, quiet)] == [
+    green = commit(office, "green again\n")
+    assert outcome(b"4") == "triggered"
+    at_rest(office, "green", 3)
+
+    mended, unmerged, quiet = runs(office, "green")
+    assert [(run["reason"], run["base_commit"]) for run in (mended, unmerged, quiet)] == [
         ("accepted", red),
+        ("already_passing", moved),
         ("already_passing", green),
     ]
+    assert unmerged["iter"] == 0 and f"once {mended['branch']} is merged" in unmerged["detail"]
     assert (quiet["iter"], quiet["cost_usd"]) == (0, 0) and "nothing to do" in quiet["detail"]
     assert quiet["loop_id"] not in git(office.repo, "for-each-ref")
     assert not {"copies", "store.git"} & {p.name for p in (office.home / "runs" / quiet["loop_id"]).iterdir()}
@@ -168,6 +183,12 @@ def test_a_mistake_is_refused_and_leaves_no_schedule(office):
 def test_only_failures_in_a_row_count_and_a_kill_is_none():
     fired, counts = Fired(), []
     for reason in ("drift", "killed", "cost_cap", "already_passing", "blocked", "accepted"):
-        fired = fired.then("run", Reason(reason))
+        fired = fired.then("run", Halt(reason=Reason(reason)))
         counts.append(fired.failures)
     assert counts == [1, 1, 2, 0, 1, 0]
+
+
+def test_a_fix_is_remembered_until_the_base_passes_without_it():
+    fired = Fired().then("fix", Halt(reason=Reason.ACCEPTED)).then("next", Halt(reason=Reason.DRIFT))
+    passing = [Halt(reason=Reason.ALREADY_PASSING, detail=why_quiet(fix)) for fix in ("fix", "")]
+    assert [fired.then("last", halt).fix for halt in passing] == ["fix", ""]
