@@ -28,10 +28,10 @@ def spend(pool, id, cost, now):
 
 CALLS = st.tuples(
     st.sampled_from([0, 0, 1, 7, 14, 59, 600, 1380, 1439, 1441]),  # minutes after the call before
-    st.lists(st.integers(1, 12), min_size=3, max_size=3).map(sorted),
+    st.lists(st.sampled_from([1, 1, 2, 2, 3, 5, 12]), min_size=3, max_size=3).map(sorted),
     st.sampled_from([0, 1, 1, 1, Decimal("0.3")]),  # the share of its loan that is billed
     st.sampled_from([0, 5, 59]),  # minutes until that is
-    st.sampled_from(["repaid", "repaid twice", "repaid late", "cut off", "lost"]),
+    st.sampled_from(["repaid", "repaid", "repaid twice", "repaid late", "cut off", "lost"]),
     st.sampled_from([None, None, None, None, 0, 6, 20]),  # a new limit, just before
 )
 
@@ -66,6 +66,10 @@ def test_no_24_hours_of_the_bill_pass_the_limit(calls):
                 bill[id] = billed_at, loan.amount * share, pool.per_day, loan.amount
         elif id in bill:
             pool = pool.settle(Repayment(id=id, cost=bill[id][1 if details else 3], certain=details), now)
+        # A loan could be asked for at any moment, so each call must count to the very end of its day.
+        for end in {call[0] + WINDOW for call in bill.values() if call[0] + WINDOW > now}:
+            then = pool.at(end - timedelta(seconds=1))
+            assert then.spent + then.lent >= sum(call[1] for call in bill.values() if call[0] + WINDOW >= end)
 
     for start, *_ in bill.values():
         within = [call for call in bill.values() if start <= call[0] < start + WINDOW]
