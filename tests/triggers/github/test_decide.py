@@ -57,8 +57,8 @@ def test_a_run_is_killed_with_its_issue_or_pull_request_and_gets_a_host_unless_s
     assert look(CASE, orphan.but(status=orphan.status.but(suspended=True))).act is None
 
 
-@pytest.mark.parametrize("run", [halted("blocked"), RUNNING])
-def test_a_question_is_answered_only_by_a_maintainer_who_writes_after_it(run):
+@pytest.mark.parametrize(("run", "to"), [(halted("blocked"), ""), (RUNNING, ', to "Which?"')])
+def test_a_question_is_answered_only_by_a_maintainer_who_writes_after_it(run, to):
     run, before = run.but(questions=("Which?",)), [comment(1)]
     case = look(CASE, run, comments=before).case
     noise = [
@@ -71,7 +71,7 @@ def test_a_question_is_answered_only_by_a_maintainer_who_writes_after_it(run):
     assert look(case, run, comments=[*noise, comment(5, "Long. " * 100)]).case.remark == words.TOO_LONG
 
     answered = look(case, run, comments=[*noise, comment(5, f"> {marked('status/x', 'This.')}")])
-    assert (answered.act, answered.case.order.notes) == ("resume", ("ada replied on the issue: This.",))
+    assert (answered.act, answered.case.order.notes) == ("resume", (f"ada replied on the issue{to}: This.",))
     arrived = run.but(resumed_by={answered.case.order.actor})
     assert look(answered.case, arrived, comments=[*noise, comment(5)]).act is None
 
@@ -134,5 +134,5 @@ def test_a_review_too_large_for_one_round_leaves_the_rest_for_the_next():
 
 def test_a_log_is_cut_at_its_last_error():
     (request,) = look(CASE, DELIVERED, pull(failures=(Failure(name="lint", job=1),))).case.in_hand
-    log = "noise\n" * 9_000 + "2026-01-01T00:00:00.1Z \x1b[31mbad\n##[error]exit 1\ntidying up\n"
+    log = "noise\n" * 9_000 + "2026-01-01T00:00:00.1Z \x1b[31mbad\U000e0078\n##[error]exit 1\ntidying up\n"
     assert with_log(request, log).endswith("noise\nbad\n##[error]exit 1\n```")

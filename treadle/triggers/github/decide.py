@@ -14,7 +14,7 @@ from typing import Literal
 
 from treadle.prompts.as_shown import as_shown
 from treadle.protocol.halts import Reason
-from treadle.protocol.text import count_tokens
+from treadle.protocol.text import count_tokens, one_line
 from treadle.protocol.value import Value
 from treadle.triggers.github import words
 from treadle.triggers.github.facts import Case, Comment, Labelling, Order, Pull, Request, Run
@@ -24,6 +24,7 @@ _REDELIVERY = timedelta(seconds=15)
 _MOST_DOUBLINGS = 8
 _CHARACTERS_A_ROUND = 90_000
 _FOR_A_LOG = 7_000
+_MOST_QUOTED = 3
 
 
 class Seen(Value):
@@ -111,7 +112,10 @@ def _listen(case: Case, run: Run, comments: Sequence[Comment]) -> tuple[Case, tu
     if not texts:
         asks = run.is_stuck or set(run.questions) - case.answered
         return case.but(heard=(last if case.heard is None else case.heard) if asks else None), (), []
-    notes = tuple(f"{one.author} replied on the issue: {texts[one.id]}" for one in new if one.id in texts)
+    # A question that did not stop the run counts as open until a note quotes it.
+    asked = [] if run.is_stuck else [one for one in run.questions if one not in case.answered]
+    to = "".join(f', to "{one_line(one)}"' for one in asked[:_MOST_QUOTED])
+    notes = tuple(f"{one.author} replied on the issue{to}: {texts[one.id]}" for one in new if one.id in texts)
     if sum(map(count_tokens, notes)) > run.room_for_notes:
         return case.but(heard=last, remark=words.TOO_LONG), (), []
     case = case.but(heard=None, remark="", answered=case.answered | set(run.questions))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from treadle.prompts.as_shown import as_shown
 from treadle.prompts.layout import fenced
-from treadle.protocol.text import last_lines, one_line, plain, shorten
+from treadle.protocol.text import last_lines, one_line, plain, seen, shorten
 from treadle.reporting.markdown import inert
 from treadle.triggers.github.facts import Case, Comment, Failure, Pull, Request
 
@@ -40,7 +40,7 @@ def with_log(request: Request, log: str) -> str:
     """The task, with the log up to its last error. After that comes only the runner's tidying up."""
     before, error, after = log.rpartition("##[error]")
     log = before + error + after.partition("\n")[0] if error else log
-    end = last_lines(plain(_TIME_STAMP.sub("", log[-4 * _LOG :])), _LOG)
+    end = last_lines(seen(plain(_TIME_STAMP.sub("", log[-4 * _LOG :]))), _LOG)
     return f"{request.task}\n\nThe end of its log:\n{fenced(end)}" if end else request.task
 
 
@@ -78,7 +78,7 @@ def _earlier(comment: Comment) -> str:
 
 
 def _of_failure(failure: Failure, commit: str) -> Request:
-    name, said = one_line(failure.name, 120), shorten(plain(failure.said).strip(), _CONTEXT)
+    name, said = one_line(seen(failure.name), 120), shorten(seen(plain(failure.said)).strip(), _CONTEXT)
     parts = [
         f"Mend the check {name}, which fails on {commit[:8]}",
         _FAILURE,

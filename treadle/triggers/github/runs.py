@@ -80,7 +80,8 @@ class Runs:
             # A stuck run may get further tasks. It is made ready once they are done.
             resumption = resumption.but(ready=await ready_request(run.status.but(readying=True), asked))
         fault_point("watch-resume:before")
-        await self.control.resume(case.run_id, order.actor, resumption)
+        # At a spent cap it takes the tasks and halts, since no cap of an accepted run can be raised.
+        await self.control.resume_or_warn(case.run_id, resumption)
         fault_point("watch-resume:done")
 
     async def kill(self, run_id: str, why: str) -> None:
