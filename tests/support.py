@@ -60,6 +60,11 @@ def missing(reason):
     (pytest.fail if IN_CI else pytest.skip)(reason)
 
 
+def need_python_311():
+    if sys.version_info >= (3, 12):
+        pytest.skip("an earlier release paused it under Python 3.11, where its timers came in another order")
+
+
 def need_nono():
     if not _HAS_NONO:
         pytest.skip("nono-py, which applies Landlock and Seatbelt, has no build for this Python")

@@ -17,7 +17,7 @@ from tests.compat.scenarios import (
     script,
 )
 from tests.fakes.messages import FakeMessages
-from tests.support import git, need
+from tests.support import git, need, need_python_311
 
 A_TURN = [(WORKER, step) for step in range(4)]
 A_REVIEW = [(REVIEWER, step) for step in range(3)]
@@ -146,6 +146,7 @@ def test_a_capped_run_goes_on_under_a_higher_cap_and_is_held_to_its_census(run):
 
 @pinned("paused")
 def test_a_paused_run_goes_on_with_its_steering_and_its_handoff(run):
+    need_python_311()
     run.reads_as_it_did(state="orphaned", iterations=1)
     run.finishes(iterations=2, files={"count.txt": TWO_TURNS}, calls=A_TURN)
     first = run.fake.requests[0]

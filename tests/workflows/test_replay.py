@@ -9,6 +9,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
+from tests.support import need_python_311
 from tests.workflows.record import HISTORIES
 from treadle.host.worker import RUNNER, WORKFLOWS
 from treadle.workflows import clock
@@ -24,6 +25,8 @@ def histories_in(path):
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
 async def test_a_recorded_run_replays(path):
+    if path.name.startswith(("v1-paused", "v2-paused")):
+        need_python_311()
     # Debug mode only lifts the two-second limit on a step, which a busy machine can pass.
     replayer = Replayer(
         workflows=[*WORKFLOWS, StandingPool],

@@ -1,7 +1,6 @@
 """A triggered run waits for room in its pool before it takes a host, which costs next to nothing."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
 from itertools import count
 
@@ -12,6 +11,7 @@ from treadle.workflows.controls import record_interventions
 from treadle.workflows.effects import perform
 from treadle.workflows.run import Run
 from treadle.workflows.showing import show
+from treadle.workflows.waiting import wait_until
 
 _FIRST_LOOK = timedelta(seconds=2)
 _MOST_DOUBLINGS = 9
@@ -58,12 +58,11 @@ async def _wait(run: Run, call: Admit, is_over: Callable[[], bool]) -> bool:
         if answer.shortfall is None:
             return was_waiting is not None
         soon = _FIRST_LOOK * 2 ** min(look, _MOST_DOUBLINGS)
-        with suppress(TimeoutError):
-            await workflow.wait_condition(
-                lambda: run.pool_changed or is_over() or bool(run.claimed and run.unrecorded),
-                timeout=max(answer.not_before - workflow.now(), _FIRST_LOOK) if answer.not_before else soon,
-                timeout_summary="Wait for room in the pool",
-            )
+        await wait_until(
+            lambda: run.pool_changed or is_over() or bool(run.claimed and run.unrecorded),
+            max(answer.not_before - workflow.now(), _FIRST_LOOK) if answer.not_before else soon,
+            "Wait for room in the pool",
+        )
         if is_over():
             break
         if run.claimed:

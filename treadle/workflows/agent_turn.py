@@ -24,6 +24,7 @@ from treadle.protocol.ending import Ending, How
 from treadle.protocol.request import TURN_WORKFLOW
 from treadle.protocol.steps import LONGEST_BACK_OFF, MOST_STEPS, ApprovalRequest, Decision, ModelStep, Stride
 from treadle.workflows.effects import perform
+from treadle.workflows.waiting import wait_until
 
 MOST_EVENTS = 10_000
 STOPPED = Ending(how=How.STOPPED)
@@ -139,10 +140,7 @@ class AgentTurn:
         """Waiting counts against the run's wall clock, but not against the iteration's."""
         start = workflow.now()
         seconds = min(seconds, self._turn.state.ledger.caps.seconds)
-        with suppress(TimeoutError):
-            await workflow.wait_condition(
-                lambda: self._stopped or condition(), timeout=seconds, timeout_summary=summary
-            )
+        await wait_until(lambda: self._stopped or condition(), timedelta(seconds=seconds), summary)
         self._deadline += workflow.now() - start
 
     async def _perform(self, activity: Activity[A, R], argument: A, summary: str) -> R:

@@ -1,5 +1,7 @@
 """The wall clock: it warns, halts the run at its cap, and stands still in a pause or a suspension."""
 
+from datetime import timedelta
+
 from temporalio import workflow
 
 from treadle.protocol.activities import SUSPENSIONS, ForRun, News
@@ -8,6 +10,7 @@ from treadle.protocol.halts import time_cap
 from treadle.protocol.ledger import WARN_AT
 from treadle.workflows.controls import record
 from treadle.workflows.run import Run
+from treadle.workflows.waiting import wait_until
 
 
 async def keep_time(run: Run) -> None:
@@ -49,13 +52,10 @@ async def _reaches(run: Run, cap: float, share: float) -> bool:
         await check_the_clock(run, share)
         if cap_changed() or (left := cap * share - run.elapsed) <= 0:
             return not cap_changed()
-        try:
-            await workflow.wait_condition(
-                lambda: run.clock_stands or cap_changed(), timeout=left, timeout_summary="Wall-clock cap"
-            )
-        except TimeoutError:
-            if run.is_version_1:
-                return True
+        limit = timedelta(seconds=left) or timedelta.resolution
+        changed = await wait_until(lambda: run.clock_stands or cap_changed(), limit, "Wall-clock cap")
+        if run.is_version_1 and not changed:
+            return True
         if run.clock_stands:
             run.state = run.state.but(clock=run.state.clock.stopped(workflow.now()))
             await workflow.wait_condition(lambda: not run.clock_stands)

@@ -1,7 +1,6 @@
 """Finding a host for a run, and noticing when it has news, leaves or is lost."""
 
 import asyncio
-from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
@@ -25,10 +24,11 @@ from treadle.workflows.clock import discount
 from treadle.workflows.effects import perform
 from treadle.workflows.run import Run
 from treadle.workflows.showing import show
+from treadle.workflows.waiting import wait_until
 
 # After its silence, a host has this long to come back before another takes over.
 _HOST_PATIENCE = timedelta(seconds=10)
-_PATIENCE_ONCE_KILLED = 5
+_PATIENCE_ONCE_KILLED = timedelta(seconds=5)
 _WAITS_IN_LINE = "wait-in-line"
 
 
@@ -50,9 +50,10 @@ async def claim(run: Run) -> None:
     await workflow.wait_condition(lambda: claiming.done() or run.halt is not None)
     if not (claiming.done() or (run.in_line and request.state is None)):
         # A run that has work to account for waits for a host to close it, however long that takes.
-        patience = _PATIENCE_ONCE_KILLED if shared and request.state is None else None
-        with suppress(TimeoutError):
-            await workflow.wait_condition(claiming.done, timeout=patience)
+        if shared and request.state is None:
+            await wait_until(claiming.done, _PATIENCE_ONCE_KILLED)
+        else:
+            await workflow.wait_condition(claiming.done)
     if claiming.done():
         run.state = claiming.result().state.but(halt=run.halt, paused=run.state.paused)
         run.claimed = True

@@ -1,7 +1,6 @@
 """Having an agent take its turn, as a child workflow, and sleeping while it cannot."""
 
 from collections.abc import Awaitable
-from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
@@ -12,6 +11,7 @@ from treadle.protocol.state import OpenTurn
 from treadle.workflows.agent_turn import STOPPED, AgentTurn
 from treadle.workflows.effects import WORKFLOW_TASK_TIMEOUT
 from treadle.workflows.run import Run
+from treadle.workflows.waiting import wait_until
 
 
 async def take_turn(run: Run, number: int) -> Ending:
@@ -64,12 +64,7 @@ async def _sleep_out(run: Run, number: int, wait: Ending) -> bool:
     soonest = workflow.now() + timedelta(seconds=least)
     until = max(wait.until or soonest, soonest)
     run.asleep[number] = wait.but(until=until)
-    with suppress(TimeoutError):
-        await workflow.wait_condition(
-            lambda: bool(run.halt) or is_over(),
-            timeout=until - workflow.now(),
-            timeout_summary="Wait for the agent",
-        )
+    await wait_until(lambda: bool(run.halt) or is_over(), until - workflow.now(), "Wait for the agent")
     await workflow.wait_condition(lambda: bool(run.halt) or is_over() or not run.state.paused)
     del run.asleep[number]
     return not is_over()
