@@ -68,7 +68,7 @@ def test_a_sentence_is_planned_tested_and_reviewed_and_the_planner_sets_nothing_
     assert changed == ["README.md", "calc.py", "tests/test_calc.py"]
     assert git(treadle.repo, "status", "--porcelain", "--ignored") == ""
     summary = " ".join(treadle("logs", treadle.id).out.split())
-    assert "docs: No test: Prose cannot be tested." in summary
+    assert "claimed Describe twice (docs): Prose cannot be tested." in summary
     assert re.search(
         r"twice: test_twice in tests/test_calc.py, written by command .* red at \w{8}, green", summary
     )

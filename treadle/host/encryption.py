@@ -74,7 +74,8 @@ class _Codec(PayloadCodec):
 
 def _read_key(number: int, text: str) -> bytes:
     with suppress(ValueError):
-        key = base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
+        standard = text.replace("-", "+").replace("_", "/")
+        key = base64.b64decode(standard + "=" * (-len(text) % 4), validate=True)
         if len(key) == _KEY_BYTES:
             return key
     raise TreadleError(
