@@ -106,6 +106,7 @@ def test_the_install_steps_of_the_image_give_a_treadle_that_lacks_no_library(tmp
     libraries = {"".join(match) for path in modules for match in imported.findall(path.read_text())}
     find = "import sys, importlib.util as u; print([name for name in sys.argv[1:] if not u.find_spec(name)])"
     assert "anthropic" in libraries
+    libraries.remove("botocore")  # of the extra `bedrock`
     assert subprocess.check_output([prefix / "bin/python", "-c", find, *libraries], cwd=tmp_path) == b"[]\n"
 
 
