@@ -11,7 +11,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 _RECEIVE, _SEND, _IS_WAITING, _ADD_FD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE, _CONTINUE = 1, 8, 32, 1
-_PR_SET_NO_NEW_PRIVS, _CAPABILITIES_3, _PIDFD_GETFD = 38, 0x20080522, 438
+_PR_SET_NO_NEW_PRIVS, _CAPABILITIES_3, _PIDFD_OPEN, _PIDFD_GETFD = 38, 0x20080522, 434, 438
 _AT_FDCWD, _PATH_MAX = -100, 4096
 
 
@@ -83,8 +83,9 @@ class Call:
     def descriptor(self, number: int) -> int:
         """The guard's own descriptor of the same open file. It is closed with the answer."""
         with open(f"/proc/{self.thread}/status", "rb") as status:
-            process = os.pidfd_open(int(status.read().partition(b"\nTgid:")[2].split()[0]))
-        self.keep(process)
+            pid = int(status.read().partition(b"\nTgid:")[2].split()[0])
+        # A Python built for old kernels, as conda's is, has no `os.pidfd_open`.
+        process = self.keep(checked(libc.syscall(*map(ctypes.c_long, (_PIDFD_OPEN, pid, 0)))))
         asked = map(ctypes.c_long, (_PIDFD_GETFD, process, signed(number), 0))
         return self.keep(checked(libc.syscall(*asked)))
 
