@@ -19,7 +19,7 @@ import psutil
 from treadle.process.bash import sound_bash
 from treadle.process.capture import Excerpt
 from treadle.process.sandbox.box import Box
-from treadle.process.scripts.family import looker
+from treadle.process.scripts.family import suspend_family
 from treadle.process.spawn import Command, Finished, hint_for, spawn
 from treadle.process.supervise import Launch
 from treadle.process.watchdog import PYTHON, SCRIPTS
@@ -83,7 +83,8 @@ class Resident:
         stopped: list[psutil.Process] = []
         try:
             if self._started and self.alive:
-                await asyncio.to_thread(_suspend_below, self._started[0], stopped)
+                # The head goes on, to end the rest if the worker dies.
+                await asyncio.to_thread(suspend_family, self._started[0], stopped, with_head=False)
             yield
         except asyncio.CancelledError:
             await self.end()
@@ -163,17 +164,3 @@ class Resident:
             # A longer gap was a suspension, which does not count.
             seconds -= min(time.monotonic() - since, 2 * _POLL_SECONDS)
         return self._call.over.is_set() or not self.alive
-
-
-def _suspend_below(root: int, stopped: list[psutil.Process]) -> None:
-    """Parents first, until none has forked meanwhile. `root` goes on, to end the rest if the worker dies."""
-    seen: set[psutil.Process] = set()
-    with contextlib.suppress(psutil.Error):
-        look = looker(psutil.Process(root))
-        while new := [each for each in look() if each not in seen]:
-            seen.update(new)
-            for process in new:
-                with contextlib.suppress(psutil.Error):
-                    if process.status() != psutil.STATUS_STOPPED:
-                        process.suspend()
-                        stopped.append(process)

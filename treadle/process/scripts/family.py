@@ -74,7 +74,23 @@ class Family:
         return False
 
 
-def looker(head: psutil.Process) -> Callable[[], list[psutil.Process]]:
+def suspend_family(pid: int, stopped: list[psutil.Process], *, with_head: bool) -> None:
+    """Adds those that it stops to `stopped`, parents first. It looks until none has forked meanwhile."""
+    seen: set[psutil.Process] = set()
+    with contextlib.suppress(psutil.Error):
+        head = psutil.Process(pid)
+        look, first = _looker(head), [head] if with_head else []
+        while new := [each for each in (*first, *look()) if each not in seen]:
+            seen.update(new)
+            for process in new:
+                with contextlib.suppress(psutil.Error):
+                    # One that the command itself has stopped must stay so afterwards.
+                    if process.status() != psutil.STATUS_STOPPED:
+                        process.suspend()
+                        stopped.append(process)
+
+
+def _looker(head: psutil.Process) -> Callable[[], list[psutil.Process]]:
     """For use from outside. Each call gives what a command's first process has started, parents first."""
     with contextlib.suppress(psutil.Error):
         if marker := head.environ().get(MARKER):

@@ -12,7 +12,7 @@ import time
 
 import psutil
 
-from .family import looker
+from .family import suspend_family
 
 POLL_SECONDS = 0.05
 
@@ -47,7 +47,8 @@ class Commands:
             roots |= self._unannounced()
         running = roots - self._suspended.keys()
         for pid in running:
-            self._suspended[pid] = suspend_tree(pid)
+            self._suspended[pid] = []
+            suspend_family(pid, self._suspended[pid], with_head=True)
         return bool(running)
 
     def end(self) -> None:
@@ -79,24 +80,6 @@ class Commands:
 def is_command(child: psutil.Process) -> bool:
     """The worker's other children are `python -m treadle...`: the alert sender, and background hosts."""
     return child.cmdline()[1:3] != ["-P", "-m"]
-
-
-def suspend_tree(root: int) -> list[psutil.Process]:
-    """Those that it stopped, parents first. It looks again until none has forked meanwhile."""
-    stopped: list[psutil.Process] = []
-    seen: set[psutil.Process] = set()
-    with contextlib.suppress(psutil.Error):
-        top = psutil.Process(root)
-        look = looker(top)
-        while new := [each for each in (top, *look()) if each not in seen]:
-            seen.update(new)
-            for process in new:
-                with contextlib.suppress(psutil.Error):
-                    # One that the command itself has stopped must stay so afterwards.
-                    if process.status() != psutil.STATUS_STOPPED:
-                        process.suspend()
-                        stopped.append(process)
-    return stopped
 
 
 def signal_groups(groups: list[int], number: signal.Signals) -> None:
