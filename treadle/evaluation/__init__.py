@@ -1,0 +1,1 @@
+"""`treadle eval`: measuring agents on tasks from a repository's own history."""

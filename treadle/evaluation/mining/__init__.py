@@ -1,0 +1,1 @@
+"""Tasks from history: finding and proving them, starting a run on one, and scoring its work."""
