@@ -1,12 +1,14 @@
 """`treadle do` and `plan`: a run from one sentence."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from treadle.cli import options as o
-from treadle.cli.run import caps_among
+
+if TYPE_CHECKING:
+    from treadle.protocol.cap_changes import CapChanges
 
 _DO = """Plan one sentence, write tests for it, and work until they pass.
 
@@ -22,6 +24,7 @@ Example: treadle plan "Move the importers to the new client"
 
 
 def command(*, waits: bool) -> o.Command:
+    @o.takes_caps
     def from_a_sentence(
         text: Annotated[str, typer.Argument(metavar="TEXT", help="What you want.", show_default=False)] = "",
         issue: Annotated[
@@ -36,15 +39,9 @@ def command(*, waits: bool) -> o.Command:
         detach: o.Detach = False,
         yes: Annotated[bool, typer.Option("--yes", "-y", help="Start without asking.")] = False,
         allow_failing: o.AllowFailing = False,
-        max_iterations: o.MaxIterations = None,
-        max_tokens_total: o.MaxTokens = None,
-        max_cost_usd: o.MaxCost = None,
-        max_wall_clock_hours: o.MaxHours = None,
-        max_tokens_per_iteration: o.MaxIterationTokens = None,
-        max_minutes_per_iteration: o.MaxIterationMinutes = None,
-        pool: o.Pool = None,
+        *,
+        caps: "CapChanges",
     ) -> None:
-        caps = caps_among(locals())
         from treadle.cli import doing
 
         keys = {"plan": "review" if waits else True} | ({"allow_failing": True} if allow_failing else {})

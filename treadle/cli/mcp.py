@@ -1,14 +1,17 @@
 """`treadle mcp`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from treadle.cli import options as o
-from treadle.cli.run import caps_among
+
+if TYPE_CHECKING:
+    from treadle.protocol.cap_changes import CapChanges
 
 
+@o.takes_caps
 def mcp(
     repo: Annotated[
         Path, typer.Option(metavar="DIR", help="The repository. Default: the one around this folder.")
@@ -23,12 +26,8 @@ def mcp(
             "--trust", metavar="PRD", help="Allow this PRD's prices, accounts and sandbox. May be repeated."
         ),
     ] = None,
-    max_iterations: o.MaxIterations = None,
-    max_tokens_total: o.MaxTokens = None,
-    max_cost_usd: o.MaxCost = None,
-    max_wall_clock_hours: o.MaxHours = None,
-    max_tokens_per_iteration: o.MaxIterationTokens = None,
-    max_minutes_per_iteration: o.MaxIterationMinutes = None,
+    *,
+    caps: "CapChanges",
 ) -> None:
     """Let a chat agent start and follow runs, as an MCP server on standard input and output.
 
@@ -37,7 +36,6 @@ def mcp(
 
     Example: claude mcp add treadle -- treadle mcp --pool chat
     """
-    caps = caps_among(locals())
     from treadle.client.delegation import Terms
 
     terms = Terms.of(repo.expanduser().resolve(), caps, no_pool=no_pool, trusted=trusted or ())

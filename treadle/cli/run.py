@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from treadle.protocol.cap_changes import CapChanges
 
 
+@o.takes_caps
 def run(
     prd: o.PrdPath = Path("prd.md"),
     repo: o.Repo = None,
@@ -27,13 +28,8 @@ def run(
         typer.Option("--dry-run", help="Set up, check the baseline and show the first prompt, at no cost."),
     ] = False,
     allow_failing: o.AllowFailing = False,
-    max_iterations: o.MaxIterations = None,
-    max_tokens_total: o.MaxTokens = None,
-    max_cost_usd: o.MaxCost = None,
-    max_wall_clock_hours: o.MaxHours = None,
-    max_tokens_per_iteration: o.MaxIterationTokens = None,
-    max_minutes_per_iteration: o.MaxIterationMinutes = None,
-    pool: o.Pool = None,
+    *,
+    caps: "CapChanges",
 ) -> None:
     """Work on a PRD until its checks pass.
 
@@ -43,7 +39,6 @@ def run(
 
     Example: treadle run prd.md --max-cost-usd 20
     """
-    caps = caps_among(locals())
     from treadle.cli import attending
     from treadle.client.intake import Intake
 
@@ -69,11 +64,13 @@ def submit(
     """
     from treadle.cli import attending
     from treadle.client.intake import Intake
+    from treadle.protocol.cap_changes import CapChanges
 
-    intake = Intake.of(prd, caps_among({}), repo=repo, base=base, run_id=run_id, labels=labels or ())
+    intake = Intake.of(prd, CapChanges(), repo=repo, base=base, run_id=run_id, labels=labels or ())
     attending.submit(asyncio.run(intake), as_json=as_json)
 
 
+@o.takes_caps
 def resume(
     run_id: o.RunId,
     as_json: o.JsonEvents = False,
@@ -87,13 +84,8 @@ def resume(
         typer.Option("--note", metavar="TEXT", help="Give an instruction, or answer the agent's questions."),
     ] = None,
     allow_failing: o.AllowFailing = False,
-    max_iterations: o.MaxIterations = None,
-    max_tokens_total: o.MaxTokens = None,
-    max_cost_usd: o.MaxCost = None,
-    max_wall_clock_hours: o.MaxHours = None,
-    max_tokens_per_iteration: o.MaxIterationTokens = None,
-    max_minutes_per_iteration: o.MaxIterationMinutes = None,
-    pool: o.Pool = None,
+    *,
+    caps: "CapChanges",
 ) -> None:
     """Go on after a crash, a pause or a halt, or ask for more. What was spent stays spent.
 
@@ -101,7 +93,6 @@ def resume(
 
     Example: treadle resume fix-importer --max-cost-usd 50
     """
-    caps = caps_among(locals())
     from treadle.cli import attending
 
     raise typer.Exit(
@@ -142,12 +133,6 @@ def ready(
 
     asked = ReadyRequest(onto=onto, squash=squash, pull_request=pull_request)
     raise typer.Exit(attending.ready(run_id, asked, as_json=as_json))
-
-
-def caps_among(arguments: dict[str, object]) -> "CapChanges":
-    from treadle.protocol.cap_changes import CapChanges
-
-    return CapChanges.model_validate({name: arguments.get(name) for name in CapChanges.model_fields})
 
 
 def demo(
