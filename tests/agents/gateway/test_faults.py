@@ -105,3 +105,10 @@ async def test_only_a_fault_that_waiting_can_mend_is_transient(rig, api):
     for reply in outages + faults:
         await at.call(stream=True)
         assert (at.ending.how, at.ending.transient) == (How.PROVIDER_FAILED, reply in outages), reply
+
+
+async def test_an_address_that_is_no_url_is_named_and_costs_nothing(rig):
+    at = await rig("chat", lambda request: say("Hi"), agent={"base_url": "http://127.0.0.1:PORT/v1"})
+    await at.call()
+    assert (at.ending.how, at.spend) == (How.PROVIDER_REFUSED, Spend())
+    assert "http://127.0.0.1:PORT/v1 is not a URL" in at.ending.detail

@@ -44,7 +44,7 @@ class Documents:
         document = {"type": "document", "source": source, "citations": {"enabled": True}}
         try:
             response = await self._upstream.count_tokens(model, [document])
-        except httpx2.HTTPError:
+        except (httpx2.HTTPError, httpx2.InvalidURL):
             return None
         counts = object_in(response.content) if response.is_success else {}
         tokens = counts.get("input_tokens", counts.get("inputTokens"))

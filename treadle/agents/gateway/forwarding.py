@@ -46,7 +46,7 @@ class ForwardedCall:
         """Gives the call's usage, where the provider counted it to the end."""
         try:
             await self._send(upstream)
-        except httpx2.HTTPError as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             if not self._reading.final:
                 url = self.api.provider.url_for(self.account.session.assignment.agent)
                 await self._broke_off(broken_connection(error, url, upstream.silence))

@@ -32,7 +32,7 @@ class Upstream:
     async def call(
         self, provider: Provider, path: str, body: Json | None, headers: Mapping[str, str] = {}
     ) -> AsyncIterator[httpx2.Response]:
-        """A GET where there is no body. Raises only `httpx2.HTTPError` for a call that got no answer."""
+        """A GET where there is no body. A call that gets no answer raises `HTTPError` or `InvalidURL`."""
         if cloud := provider.cloud_of(self._agent):
             asked = headers.get("anthropic-beta", "").replace(",", " ").split()
             betas = ",".join(beta for beta in asked if beta not in cloud.dropped_betas)
