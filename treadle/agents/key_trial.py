@@ -6,7 +6,6 @@ from typing import Literal
 
 import httpx2
 
-from treadle.agents.models.api import object_in
 from treadle.agents.models.failures import broken_connection, refusal
 from treadle.agents.models.providers import ANTHROPIC, KEY_HEADERS, Provider
 from treadle.agents.models.upstream import Upstream
@@ -34,8 +33,7 @@ async def try_key(provider: Provider, agent: Agent) -> tuple[Outcome, str]:
         return "refused" if failure.ending else "unreached", failure.cause
     if response.is_success:
         return "accepted", ""
-    body = object_in(response.text.strip().strip("[]")) or response.text
-    failure = refusal(provider, agent, response.status_code, body)
+    failure = refusal(provider, agent, response.status_code, response.text)
     lacks_the_call = response.status_code in (400, 404) and url != provider.default_url
     if lacks_the_call or _NOT_FOR_THIS_CALL.search(response.text):
         return "unproved", failure.cause

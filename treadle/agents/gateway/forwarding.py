@@ -84,13 +84,7 @@ class ForwardedCall:
     async def _pass_error(self, response: httpx2.Response) -> None:
         status, text = response.status_code, redact((await _body_of(response)).decode(errors="replace"))
         wait = response.headers.get("retry-after", "")
-        failure = refusal(
-            self.api.provider,
-            self.account.session.assignment.agent,
-            status,
-            object_in(text.strip().strip("[]")) or text,
-            wait,
-        )
+        failure = refusal(self.api.provider, self.account.session.assignment.agent, status, text, wait)
         # An agent that asked for an unknown model may go on with another.
         self._fail(failure, may_get_round=status == 404)
         if self.health.hopeless:

@@ -1,9 +1,11 @@
 """What a failed model call means: whether it may be billed, and whether trying again can help."""
 
+import json
 import re
 import time
 from email.utils import parsedate_to_datetime
 
+from treadle.agents.models.api import object_in
 from treadle.agents.models.providers import Provider
 from treadle.prd.schema import Agent
 from treadle.protocol.ending import Ending, How
@@ -42,9 +44,8 @@ def refusal(
     provider: Provider, agent: Agent, status: int, body: object, retry_after: str = "", *, begun: bool = False
 ) -> Failure:
     """`status` is 200 for an error inside a response that began well, whose content may have `begun`."""
-    body = body[0] if isinstance(body, list) and body else body  # as Vertex wraps it
-    error = body.get("error", body) if isinstance(body, dict) else body
-    words = str(error.get("message", error.get("Message")) if isinstance(error, dict) else error).rstrip(".")
+    error = _error_in(body)
+    words = _words_of(error).rstrip(".")
     cause = safe_line(f"The provider answered {'with an error' if status == 200 else status}: {words}.")
     # A proxy that gave up waiting may have left the call running behind it.
     failure = Failure(
@@ -100,6 +101,21 @@ def broken_connection(error: BaseException | None, url: str, silence: float | No
 
 def unreadable(error: Exception) -> Failure:
     return Failure(cause=safe_line(f"The answer could not be read: {error}"), maybe_billed=True)
+
+
+def _error_in(body: object) -> object:
+    """The body may be text, or parsed already. Google's servers wrap it in a list."""
+    if isinstance(body, str):
+        body = object_in(body.strip().strip("[]")) or body
+    body = body[0] if isinstance(body, list) and body else body
+    return body.get("error", body) if isinstance(body, dict) else body
+
+
+def _words_of(error: object) -> str:
+    if not isinstance(error, dict):
+        return str(error)
+    said = (error[name] for name in ("message", "Message", "detail") if error.get(name))
+    return str(next(said, None) or json.dumps(error, ensure_ascii=False))
 
 
 def _seconds(retry_after: str) -> float:

@@ -30,11 +30,9 @@ async def stream(
             timeout=httpx2.Timeout(agent.silence, connect=10),
         ) as response:
             if not response.is_success:
-                text, wait = (
-                    (await response.aread()).decode(errors="replace"),
-                    response.headers.get("retry-after"),
-                )
-                return refusal(api.provider, agent, response.status_code, object_in(text) or text, wait or "")
+                text = (await response.aread()).decode(errors="replace")
+                wait = response.headers.get("retry-after", "")
+                return refusal(api.provider, agent, response.status_code, text, wait)
             async for event in httpx2.EventSource(response, _LONGEST_EVENT):
                 events.append(object_in(event.data))
                 api.read(reading, events[-1])
