@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from treadle.checks.idle_tests import fault_in_the_command, names_its_failures, names_of_tests, only_look
-from treadle.checks.protection.command_tree import CommandTree, command_tree_of
+from treadle.checks.protection.command_tree import CommandTree, command_tree_of, reading_text
 from treadle.checks.protection.discovery import protection_of
 from treadle.checks.protection.edited_tests import content_of
 from treadle.checks.protection.rules import is_test
@@ -104,12 +104,8 @@ class Prover:
         )
 
     async def _commands_of(self, criterion: Criterion) -> CommandTree:
-        store = Store(self.folder)
-
-        async def read(path: str) -> str:
-            return (await store.read(self.commit, path) or b"").decode(errors="replace")
-
-        workdir = frozen_run(self.folder).prd.workdir
+        store, workdir = Store(self.folder), frozen_run(self.folder).prd.workdir
+        read = reading_text(partial(store.read, self.commit))
         return await command_tree_of(criterion.run, await store.entries(self.commit), read, workdir=workdir)
 
     async def _fault_in_the_form(

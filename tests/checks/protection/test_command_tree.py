@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from treadle.checks.protection.command_tree import command_tree_of
+from treadle.checks.protection.command_tree import command_tree_of, reading_text
 from treadle.checks.reports import certain_reports
 
 FILES = {
@@ -81,3 +81,11 @@ async def test_it_sees_whether_pytest_is_sure_to_run_and_whether_it_may_fail(fil
     reach = await command_tree_of("make check" if file == "Makefile" else "./check.sh", {file}, read)
     assert certain_reports(reach) == certain
     assert any(call.program == "pytest" for call in reach.tolerated) == tolerated
+
+
+async def test_a_manifest_with_a_byte_order_mark_is_followed():
+    async def marked(path):
+        return FILES[path].encode("utf-8-sig")
+
+    reach = await command_tree_of("npm run lint", FILES, reading_text(marked))
+    assert reach.judges == {"lint.js"}

@@ -60,6 +60,18 @@ class CommandTree:
         return any(call.program == "pytest" for call in self.calls)
 
 
+def reading_text(read: Callable[[str], Awaitable[bytes | None]]) -> Read:
+    """Each file is read once. One that is missing is empty."""
+    texts: dict[str, str] = {}
+
+    async def read_text(path: str) -> str:
+        if path not in texts:
+            texts[path] = (await read(path) or b"").decode("utf-8-sig", errors="replace")
+        return texts[path]
+
+    return read_text
+
+
 async def command_tree_of(
     command: str, paths: Container[str], read: Read, *, measures: bool = False, workdir: str = "."
 ) -> CommandTree:

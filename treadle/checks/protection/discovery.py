@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from treadle.checks.protection import rules as defaults
-from treadle.checks.protection.command_tree import CommandTree, Read, command_tree_of
+from treadle.checks.protection.command_tree import CommandTree, Read, command_tree_of, reading_text
 from treadle.checks.protection.partial_files import Key
 from treadle.checks.protection.rules import (
     Rules,
@@ -77,14 +77,7 @@ async def discover(
     run: FrozenRun, modes: Mapping[str, str], read: Callable[[str], Awaitable[bytes | None]]
 ) -> Protection:
     """`modes` has git's mode of each path in the base commit."""
-    prd, criteria = run.prd, run.criteria
-    texts: dict[str, str] = {}
-
-    async def read_text(path: str) -> str:
-        if path not in texts:
-            texts[path] = (await read(path) or b"").decode("utf-8-sig", errors="replace")
-        return texts[path]
-
+    prd, criteria, read_text = run.prd, run.criteria, reading_text(read)
     commands = dict.fromkeys(criterion.run for criterion in criteria)
     follow = partial(command_tree_of, paths=modes, read=read_text, workdir=prd.workdir)
     commands_by_run = {command: await follow(command) for command in commands}
