@@ -16,7 +16,6 @@ from treadle.checks.criterion import CheckRun, result_of, run_criterion
 from treadle.checks.histories import census_file, excused_tests, fingerprint, history_of
 from treadle.checks.protection.baseline_tests import baselines, cases_in, written_in
 from treadle.checks.protection.differences import Difference, differences
-from treadle.checks.protection.edited_tests import content_of
 from treadle.checks.protection.rules import is_test_module
 from treadle.checks.runner import confirmation_copy
 from treadle.core.results import CheckResult
@@ -112,11 +111,11 @@ class _FrozenRun:
             self._at_the_start(one).passed for one, task in self._criteria.values() if task not in written
         ):
             return True
-        cases = cases_in(self._baselines, one.path, await content_of(self._store, one.frozen))
+        cases = cases_in(self._baselines, one.path, await self._store.content(one.frozen))
         return any(case.ran for case in cases) and not any(case.failed for case in cases)
 
     async def owns_any(self, one: Difference, failures: Sequence[Failure]) -> bool:
-        holds = written_in({one.path: await content_of(self._store, one.frozen)})
+        holds = written_in({one.path: await self._store.content(one.frozen)})
         return any(holds(case) for failure in failures for case in failure.cases)
 
     async def failures(self, put_back: Sequence[Difference]) -> tuple[Failure, ...]:

@@ -8,7 +8,6 @@ from functools import partial
 from treadle.checks.idle_tests import fault_in_the_command, names_its_failures, names_of_tests, only_look
 from treadle.checks.protection.command_tree import CommandTree, command_tree_of, reading_text
 from treadle.checks.protection.discovery import protection_of
-from treadle.checks.protection.edited_tests import content_of
 from treadle.checks.protection.rules import is_test
 from treadle.checks.red import fault_in_the_failure
 from treadle.checks.runner import try_written
@@ -99,9 +98,7 @@ class Prover:
     async def _text(self) -> str:
         store = Store(self.folder)
         changes = await store.changes(f"{self.commit}^", self.commit)
-        return b"\n".join([await content_of(store, change.new) for change in changes]).decode(
-            errors="replace"
-        )
+        return b"\n".join([await store.content(change.new) for change in changes]).decode(errors="replace")
 
     async def _commands_of(self, criterion: Criterion) -> CommandTree:
         store, workdir = Store(self.folder), frozen_run(self.folder).prd.workdir

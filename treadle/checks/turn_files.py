@@ -2,12 +2,7 @@
 
 from collections.abc import Collection
 
-from treadle.checks.protection.edited_tests import (
-    asked_earlier,
-    content_of,
-    more_than_additions,
-    reasons_given,
-)
+from treadle.checks.protection.edited_tests import asked_earlier, more_than_additions, reasons_given
 from treadle.checks.protection.enforce import Protected, protect
 from treadle.checks.protection.rules import is_test
 from treadle.checks.written_tests import added_by
@@ -67,7 +62,7 @@ async def _touching_written_tests(
     added = await added_by(store, written.commit) if changes else {}
     refused = []
     for change in changes:
-        before, now = await content_of(store, change.old), await content_of(store, change.new)
+        before, now = await store.content(change.old), await store.content(change.new)
         is_intact = all(lines in now for lines in added[change.path] if lines in before)
         # A request that only adds would lapse, and so be reviewed by nobody.
         only_adds = not await more_than_additions(store, change.path, change.old, change.new)

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from treadle.checks.idle_tests import CODE, names_of_tests
 from treadle.checks.protection.discovery import protection_of
-from treadle.checks.protection.edited_tests import content_of, more_than_additions
+from treadle.checks.protection.edited_tests import more_than_additions
 from treadle.checks.protection.frozen_tests import frozen_versions
 from treadle.checks.protection.rules import is_test, tests_among
 from treadle.checks.transplant import transplant
@@ -81,16 +81,14 @@ async def still_tested(store: Store, tasks: Sequence[Task], head: str) -> list[T
 
 
 async def _tests_in(store: Store, entry: Entry | None) -> list[str]:
-    return names_of_tests(plain((await content_of(store, entry)).decode(errors="replace")))
+    return names_of_tests(plain((await store.content(entry)).decode(errors="replace")))
 
 
 async def added_by(store: Store, tests: str) -> dict[str, list[bytes]]:
     """By path, each stretch of lines that the commit inserts."""
     added = {}
     for change in await store.changes(f"{tests}^", tests):
-        old, new = [
-            (await content_of(store, one)).splitlines(keepends=True) for one in (change.old, change.new)
-        ]
+        old, new = [(await store.content(one)).splitlines(keepends=True) for one in (change.old, change.new)]
         edits = SequenceMatcher(None, old, new).get_opcodes()
         added[change.path] = [
             b"".join(new[first:last]) for kind, _, _, first, last in edits if kind == "insert"
@@ -101,8 +99,7 @@ async def added_by(store: Store, tests: str) -> dict[str, list[bytes]]:
 async def _carried(store: Store, change: Change, onto: Entry | None) -> Entry | None:
     if onto in (change.old, None) or change.new is None:
         return change.new
-    old, new, other = [await content_of(store, entry) for entry in (change.old, change.new, onto)]
+    old, new, other = [await store.content(entry) for entry in (change.old, change.new, onto)]
     if b"\0" in new:
         return change.new
-    written = await store.git("hash-object", "-w", "--stdin", stdin=transplant(old, new, other))
-    return change.new._replace(oid=line(written))
+    return change.new._replace(oid=await store.write_blob(transplant(old, new, other)))

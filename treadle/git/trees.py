@@ -76,6 +76,13 @@ class Trees:
         found = await self.git("cat-file", "blob", f"{tree}:{path}", check=False)
         return None if found.returncode else found.stdout
 
+    async def content(self, entry: Entry | None) -> bytes:
+        """Empty for no file, and for a submodule."""
+        return (await self.git("cat-file", "blob", entry.oid, check=False)).stdout if entry else b""
+
+    async def write_blob(self, content: bytes) -> str:
+        return line(await self.git("hash-object", "-w", "--stdin", stdin=content))
+
     async def sizes(self, objects: Iterable[str]) -> dict[str, int]:
         """Of those of `objects` that are blobs."""
         if not (asked := "".join(f"{oid}\n" for oid in objects)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from treadle.checks.census import Case, Census
 from treadle.checks.protection.baseline_tests import is_rewritten, written_in
 from treadle.checks.protection.discovery import protection_of
-from treadle.checks.protection.edited_tests import content_of, more_than_additions
+from treadle.checks.protection.edited_tests import more_than_additions
 from treadle.checks.protection.frozen_tests import freeze_tests, frozen_versions, merged
 from treadle.git.store import Store
 from treadle.git.trees import Entry
@@ -93,7 +93,7 @@ async def excused_from_the_census(folder: RunFolder, commit: str, baseline: Cens
     files = []
     for path, old in at_base.items():
         if await more_than_additions(store, path, old, now.get(path)):
-            before, after = await content_of(store, old), await content_of(store, now.get(path))
+            before, after = await store.content(old), await store.content(now.get(path))
             texts = before.decode(errors="replace"), after.decode(errors="replace")
             files.append((written_in({path: before}), *texts))
     return lambda case: (

@@ -49,16 +49,12 @@ async def more_than_additions(store: Store, path: str, old: Entry | None, new: E
     if not may_take_additions(path):
         return DATA
     if (fault := _judged.get((path, old, new))) is None:
-        before, after = await content_of(store, old), await content_of(store, new)
+        before, after = await store.content(old), await store.content(new)
         fault = await asyncio.to_thread(beyond_additions, path, before, after)
         if len(_judged) >= _REMEMBERED:
             _judged.clear()
         _judged[path, old, new] = fault
     return fault
-
-
-async def content_of(store: Store, entry: Entry | None) -> bytes:
-    return (await store.git("cat-file", "blob", entry.oid, check=False)).stdout if entry else b""
 
 
 async def reasons_given(folder: RunFolder, handoff: Handoff, tree: str) -> dict[str, str]:
@@ -86,8 +82,8 @@ def asked_earlier(folder: RunFolder, task_id: str | None) -> set[str]:
 async def _goal_in(store: Store, path: str, frozen: Entry | None, new: Entry | None) -> str | None:
     if not may_take_additions(path):
         return None
-    before = await content_of(store, frozen)
-    old, now = before.decode(errors="replace"), (await content_of(store, new)).decode(errors="replace")
+    before = await store.content(frozen)
+    old, now = before.decode(errors="replace"), (await store.content(new)).decode(errors="replace")
 
     def search() -> str | None:
         censuses = baselines(store.folder)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from treadle.checks.protection.conflicts import conflicts_at
 from treadle.checks.protection.discovery import protection_of
-from treadle.checks.protection.edited_tests import content_of, refusals
+from treadle.checks.protection.edited_tests import refusals
 from treadle.checks.protection.partial_files import restore_parts
 from treadle.checks.protection.rules import HOOK_WORDS, Rules, adds_hook, leads_outside
 from treadle.checks.protection.twins import twins_among
@@ -115,7 +115,7 @@ async def _mentioning_hooks(store: Store, start: str, tree: str, paths: list[str
 
 
 async def _adds_hook(store: Store, change: Change) -> bool:
-    return adds_hook(change.path, await content_of(store, change.old), await content_of(store, change.new))
+    return adds_hook(change.path, await store.content(change.old), await store.content(change.new))
 
 
 async def _allowed(

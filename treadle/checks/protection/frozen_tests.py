@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from treadle.git.command import line
 from treadle.git.store import Store
 from treadle.git.trees import Entry
 from treadle.storage.folder import RunFolder
@@ -67,8 +66,8 @@ async def merged(store: Store, ours: str, base: str, theirs: Entry) -> Entry | N
     with tempfile.TemporaryDirectory(dir=store.folder.store) as place:
         files = [Path(place, name) for name in ("ours", "base", "theirs")]
         for file, blob in zip(files, (ours, base, theirs.oid), strict=True):
-            file.write_bytes((await store.git("cat-file", "blob", blob, check=False)).stdout)
+            file.write_bytes(await store.content(theirs._replace(oid=blob)))
         result = await store.git("merge-file", "-p", *files, check=False)
     if result.returncode:
         return None
-    return Entry(theirs.mode, line(await store.git("hash-object", "-w", "--stdin", stdin=result.stdout)))
+    return Entry(theirs.mode, await store.write_blob(result.stdout))

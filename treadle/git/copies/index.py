@@ -195,7 +195,7 @@ class Index:
 
     async def _look_into(self, folders: Collection[str]) -> None:
         """git takes a folder for a plain one once it tracks a file in it. The next round drops these."""
-        blob = line(await self._store.git("hash-object", "-w", "--stdin"))
+        blob = await self._store.write_blob(b"")
         rows = [f"{FILE} {blob}\t{folder}/.treadle-placeholder" for folder in folders]
         await self._git("update-index", "-z", "--index-info", stdin=nul_ended(rows))
 

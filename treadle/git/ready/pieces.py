@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from treadle.git.command import line
 from treadle.git.commits import ITERATION_TRAILER, TASK_TRAILER, TREADLE, run_trailer
 from treadle.git.ready.unpick import unpick
 from treadle.git.store import Store
@@ -159,7 +158,7 @@ async def _undo(store: Store, entry: Entry | None, changes: list[Change]) -> tup
         texts = [(await store.git("cat-file", "blob", one.oid)).stdout for one in (entry, old, new)]
         if (text := await asyncio.to_thread(unpick, *texts)) is None:
             return False, entry
-        blob = line(await store.git("hash-object", "-w", "--stdin", stdin=text))
+        blob = await store.write_blob(text)
         entry = Entry(old.mode if entry.mode == new.mode else entry.mode, blob)
     return True, entry
 
