@@ -67,7 +67,7 @@ class Rates(Value):
         return Rates(tiers=tuple(tiers), guessed=self.guessed or guessed)
 
     def cost(self, usage: Usage) -> Decimal:
-        tier = self._reached(usage.input + usage.cache_write + usage.cache_read)[-1]
+        tier = self._reached(usage.whole_input)[-1]
         return (
             usage.input * tier.input
             + usage.output * tier.output

@@ -24,6 +24,11 @@ class Usage(Value):
         """What counts against a token cap."""
         return self.input + self.cache_write + self.output
 
+    @property
+    def whole_input(self) -> int:
+        """Cached or not."""
+        return self.input + self.cache_write + self.cache_read
+
 
 class Spend(Value):
     tokens: int = 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from treadle.agents.models.providers import Provider
-from treadle.agents.models.token_bound import Input, whole_input
+from treadle.agents.models.token_bound import Input
 from treadle.core.prices import Terms
 from treadle.protocol.spend import Usage
 
@@ -55,7 +55,7 @@ class Reading:
     @property
     def counted(self) -> Usage | None:
         """None from a server that does not count, but reports zeros."""
-        if not (self.usage and whole_input(self.usage)):
+        if not (self.usage and self.usage.whole_input):
             return None
         return self.usage.but(cache_write_1h=self.usage.cache_write) if self.hour_cache else self.usage
 

@@ -68,7 +68,7 @@ Count = tuple[Input, Usage]
 def size_of(wanted: Input, count: Count | None) -> Size:
     known, again, preamble, messages = 0, 0, wanted.preamble, wanted.messages
     if count and (sent := count[0]).model == wanted.model:
-        known = whole_input(count[1])
+        known = count[1].whole_input
         preamble = tuple((Counter(preamble) - Counter(sent.preamble)).elements())
         # The provider may drop old reasoning by its place in the conversation, so only a prefix is known.
         if messages[: len(sent.messages)] == sent.messages:
@@ -89,7 +89,3 @@ def least_size_of(wanted: Input, counts: Iterable[Count]) -> Size:
 def _sum(parts: Iterable[Part]) -> Size:
     sizes = [part.size for part in parts]
     return Size(sum(size.tokens for size in sizes), sum(size.bytes for size in sizes))
-
-
-def whole_input(usage: Usage) -> int:
-    return usage.input + usage.cache_write + usage.cache_read

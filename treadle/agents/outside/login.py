@@ -6,7 +6,6 @@ from pathlib import Path
 from treadle.agents.accounting import model_call
 from treadle.agents.models.api import Json, object_in
 from treadle.agents.models.providers import provider_of
-from treadle.agents.models.token_bound import whole_input
 from treadle.agents.outside.products import Product
 from treadle.agents.outside.trace import Trace
 from treadle.agents.pricing import rates_of
@@ -98,8 +97,8 @@ class Tally:
         session = self._trace.session
         rates = rates_of(session.assignment.agent, model, terms)
         # The requests are not seen. Each is taken to repeat the one before it, if it is long enough for that.
-        before, self._last_input[model] = self._last_input.get(model, 0), whole_input(usage)
-        repeated = self._repeated.setdefault(call, before if before <= whole_input(usage) else 0)
+        before, self._last_input[model] = self._last_input.get(model, 0), usage.whole_input
+        repeated = self._repeated.setdefault(call, before if before <= usage.whole_input else 0)
         key = f"{self._trace.attempt}/{call}"
         cost = session.meter.record(key, rates, usage, estimated=not ended, repeated=repeated)
         if ended:

@@ -7,7 +7,6 @@ from types import ModuleType
 from opentelemetry.sdk.resources import Resource
 
 from treadle.protocol.events import ModelCall
-from treadle.protocol.spend import Usage
 
 
 def call_attributes(call: ModelCall) -> dict[str, str]:
@@ -18,11 +17,6 @@ def call_attributes(call: ModelCall) -> dict[str, str]:
         # The error's own text has no bound on its variety, so it goes into the span's status.
         **({"error.type": "_OTHER"} if call.error else {}),
     }
-
-
-def input_tokens(usage: Usage) -> int:
-    """Unlike Anthropic's field and treadle's cap, the conventions count cached tokens as input."""
-    return usage.input + usage.cache_write + usage.cache_read
 
 
 def resource() -> Resource:

@@ -4,7 +4,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
 from treadle.protocol.events import Baseline, Event, IterCompleted, LoopHalt, ModelCall
-from treadle.reporting.otlp.conventions import call_attributes, exporters, input_tokens, resource
+from treadle.reporting.otlp.conventions import call_attributes, exporters, resource
 
 # The buckets that the gen_ai conventions advise.
 _TOKEN_BUCKETS = [4.0**power for power in range(14)]
@@ -51,5 +51,5 @@ class Metrics:
         attributes = call_attributes(call)
         self._call_time.record(call.duration_s, attributes)
         if not call.error:
-            for kind, tokens in (("input", input_tokens(call.usage)), ("output", call.usage.output)):
+            for kind, tokens in (("input", call.usage.whole_input), ("output", call.usage.output)):
                 self._call_tokens.record(tokens, attributes | {"gen_ai.token.type": kind})

@@ -21,7 +21,7 @@ from treadle.protocol import events as e
 from treadle.protocol.ending import How
 from treadle.protocol.halts import Reason
 from treadle.protocol.text import one_line
-from treadle.reporting.otlp.conventions import call_attributes, input_tokens
+from treadle.reporting.otlp.conventions import call_attributes
 from treadle.storage.folder import RunFolder
 from treadle.storage.journal import Journal
 from treadle.storage.secrets import redact
@@ -128,7 +128,8 @@ class Trace:
 
     def _model_call(self, call: e.ModelCall, position: int) -> ReadableSpan:
         attributes = call_attributes(call) | {
-            "gen_ai.usage.input_tokens": input_tokens(call.usage),
+            # Unlike Anthropic's field and treadle's cap, the conventions count cached tokens as input.
+            "gen_ai.usage.input_tokens": call.usage.whole_input,
             "gen_ai.usage.output_tokens": call.usage.output,
             "gen_ai.usage.cache_creation.input_tokens": call.usage.cache_write,
             "gen_ai.usage.cache_read.input_tokens": call.usage.cache_read,
