@@ -6,6 +6,7 @@ from decimal import Decimal
 from treadle.core.prices import Rates
 from treadle.errors import TreadleError
 from treadle.prd.schema import Budget
+from treadle.protocol.ending import Ending, How
 from treadle.protocol.spend import Allowance, Resource, Spend, Usage
 from treadle.protocol.state import RunState
 from treadle.protocol.value import Value
@@ -29,6 +30,10 @@ class OutOfAllowance(Exception):
         short = "The pool has too little left for another call." if short_of == "pool" else short
         super().__init__(short if short_of else "The iteration reached max_tokens_per_iteration.")
         self.short_of = short_of
+
+    @property
+    def ending(self) -> Ending:
+        return Ending(how=How.ALLOWANCE, detail=str(self), short_of=self.short_of)
 
 
 class _Charge(Spend):

@@ -66,12 +66,10 @@ async def _take_step(session: Session, step: int, retry: int) -> ModelStep:
         made = await session.journal.once(
             call_key(step, retry), SentCall, lambda: _ask(session, steps, retry)
         )
-    except CutShort as cut:
+    except (CutShort, OutOfAllowance) as cut:
         return ModelStep(ending=cut.ending)
     except Unmeterable as refusal:
         return ModelStep(ending=Ending(how=How.PROVIDER_REFUSED, detail=str(refusal)))
-    except OutOfAllowance as refusal:
-        return ModelStep(ending=Ending(how=How.ALLOWANCE, detail=str(refusal), short_of=refusal.short_of))
     return _conclude(session, made)
 
 

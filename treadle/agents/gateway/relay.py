@@ -84,9 +84,7 @@ class Relay:
             ending = Ending(how=how, detail=safe_line(str(refusal)))
             key = f"{self._session.key}/gateway/refused/{status}"
             emit(self._session.folder, key, Notice(text=f"The gateway refused a call. {ending.detail}"))
-        except OutOfAllowance as short:
-            ending = Ending(how=How.ALLOWANCE, detail=str(short), short_of=short.short_of)
-        except CutShort as cut:
+        except (CutShort, OutOfAllowance) as cut:
             ending = cut.ending
         except Stopped:
             ending = Ending(how=How.STOPPED, detail="The run has halted.")

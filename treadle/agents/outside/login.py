@@ -12,7 +12,6 @@ from treadle.agents.pricing import rates_of
 from treadle.agents.session import CutShort
 from treadle.core.prices import Terms
 from treadle.process.untrusted_files import read_untrusted
-from treadle.protocol.ending import Ending, How
 from treadle.protocol.spend import Usage
 from treadle.storage.meter import OutOfAllowance
 
@@ -109,4 +108,4 @@ class Tally:
         try:
             self._trace.session.meter.raise_if_used_up()
         except OutOfAllowance as short:
-            raise CutShort(Ending(how=How.ALLOWANCE, detail=str(short), short_of=short.short_of)) from None
+            raise CutShort(short.ending) from None
