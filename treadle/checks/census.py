@@ -6,7 +6,7 @@ from typing import Literal
 
 from treadle.checks.printed import Failures
 from treadle.protocol.events import TestCounts
-from treadle.protocol.text import one_line
+from treadle.protocol.text import listed, one_line
 from treadle.protocol.value import Value
 
 _NAMED = 5
@@ -140,5 +140,4 @@ def _unseen_skips(baseline: Census, now: Census) -> Iterator[Case]:
 
 
 def _listed(cases: Sequence[Case]) -> str:
-    names = ", ".join(one_line(case.id, 120) for case in cases[:_NAMED])
-    return names if len(cases) <= _NAMED else f"{names} and {len(cases) - _NAMED} more"
+    return listed((case.id for case in cases), _NAMED, lambda name: one_line(name, 120))

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from treadle.checks.protection.discovery import Protection, discover, protection_of
@@ -17,7 +17,7 @@ from treadle.git.store import Store
 from treadle.git.trees import entries_in
 from treadle.prd.schema import LoadedPrd, Prd
 from treadle.process.supervise import run_own
-from treadle.protocol.text import one_line
+from treadle.protocol.text import listed, one_line
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import FrozenRun, Origin, frozen_run
@@ -94,7 +94,7 @@ async def _describe(loaded: LoadedPrd, origin: Origin, repository: Path, commit:
     warnings = [*_unprotected(run, found, modes), *_exposed_holdouts(run, modes)]
     warnings += [*_stale_builds(run, found), *_early_stops(run, found)]
     if uncounted:
-        names = _listed([one_line(name, 60) for name in uncounted])
+        names = listed((one_line(name, 60) for name in uncounted), _NAMED, repr)
         warnings.append(
             f"No census for {names}: just the exit code counts. "
             "Where one runs tests, have it write a JUnit report and name that file under `junit:`."
@@ -136,7 +136,7 @@ def _unprotected(run: FrozenRun, found: Protection, modes: Mapping[str, str]) ->
         remedy = "add it to `protected`" if path in modes else "commit it"
         yield f"The check {one_line(name, 60)!r} runs {path}, {state}. If it judges the work, {remedy}."
     if rest := list(run_by)[_NAMED:]:
-        yield f"Checks run more files that nothing protects: {_listed(rest)}."
+        yield f"Checks run more files that nothing protects: {listed(rest, _NAMED, repr)}."
 
 
 def _stale_builds(run: FrozenRun, found: Protection) -> Iterator[str]:
@@ -165,8 +165,8 @@ def _early_stops(run: FrozenRun, found: Protection) -> Iterator[str]:
     }
     if names:
         yield (
-            f"In {_listed(list(names))}, pytest stops at a failure, so the tests after it stay out of the "
-            "census and could vanish unnoticed. Leave out `-x`, `--maxfail` and `--stepwise`."
+            f"In {listed(names, _NAMED, repr)}, pytest stops at a failure, so the tests after it stay "
+            "out of the census and could vanish unnoticed. Leave out `-x`, `--maxfail` and `--stepwise`."
         )
 
 
@@ -179,8 +179,3 @@ def _exposed_holdouts(run: FrozenRun, modes: Mapping[str, str]) -> Iterator[str]
             "is committed, so the agent can read it" if committed else "is one commit from the agent's eyes"
         )
         yield f"The holdout {inside} lies inside the repository and {danger}. Move it to a folder outside."
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(map(repr, names[:_NAMED])) + more

@@ -10,7 +10,7 @@ from treadle.git.command import complaint, line, records, require_git, showable
 from treadle.git.conversions import LFS, filters_in
 from treadle.git.remote import Remote
 from treadle.git.user_settings import ask, read_settings
-from treadle.protocol.text import one_line, plain
+from treadle.protocol.text import listed, one_line, plain
 from treadle.storage.folder import branch_of
 from treadle.storage.frozen import GitSettings, Origin
 
@@ -106,9 +106,8 @@ async def _uncommitted(top: Path, ignoring: Sequence[Path]) -> list[str]:
     paths = [record[3:] for record in records(status) if record[3:] not in ignored]
     if not paths:
         return []
-    shown = ", ".join(one_line(path, 80) for path in paths[:3])
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return [f"Uncommitted changes are left out of the run: {shown}{more}. Commit them to include them."]
+    shown = listed(paths, 3, lambda path: one_line(path, 80))
+    return [f"Uncommitted changes are left out of the run: {shown}. Commit them to include them."]
 
 
 async def _unusable_filters(top: Path, commit: str, settings: GitSettings) -> list[str]:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from treadle.core.handoff_record import indented
 from treadle.core.trim import trim
 from treadle.prompts.file_map import file_map
-from treadle.prompts.layout import bullets, fenced, listed, section
+from treadle.prompts.layout import bullets, fenced, section
 from treadle.protocol.drops import described
-from treadle.protocol.text import one_line, shorten
+from treadle.protocol.text import listed, one_line, shorten
 
 if TYPE_CHECKING:
     from jinja2 import Environment

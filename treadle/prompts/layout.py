@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from treadle.core.handoff_record import indented
-from treadle.protocol.text import one_line
 
 
 def fenced(text: str) -> str:
@@ -18,10 +17,3 @@ def section(body: str | None, title: str) -> str:
 
 def bullets(items: Iterable[str]) -> str:
     return "\n".join(indented(f"- {item}") for item in items)
-
-
-def listed(names: Iterable[str], most: int = 20) -> str:
-    """The first few, on one line."""
-    every = list(names)
-    more = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(map(one_line, every[:most])) + more

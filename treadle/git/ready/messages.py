@@ -20,7 +20,7 @@ from treadle.git.ready.pieces import Piece
 from treadle.git.store import Store
 from treadle.protocol.events import ChangesDropped
 from treadle.protocol.ready import Author
-from treadle.protocol.text import one_line, plain
+from treadle.protocol.text import listed, one_line, plain
 from treadle.storage.event_log import EventReader
 from treadle.storage.frozen import frozen_run
 from treadle.storage.secrets import redact
@@ -77,8 +77,7 @@ class Writer:
         summary = self._last_summary(piece, set(paths))
         yield summary
         if not summary or set(paths) != {change.path for change in piece.sources[-1].changes}:
-            more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
-            yield f"Changes {', '.join(one_line(path) for path in paths[:_MOST_NAMED])}{more}."
+            yield f"Changes {listed(paths, _MOST_NAMED)}."
 
     def _last_summary(self, piece: Piece, held: set[str]) -> str:
         if not piece.sources or (last := piece.sources[-1]).is_by_hand:
