@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping
 
-from treadle.checks.shell.commands import SHELLS, SimpleCommand
+from treadle.checks.shell.commands import INTERPRETERS, SimpleCommand
 from treadle.checks.shell.parser import commands_in
 from treadle.protocol.text import one_line
 
@@ -15,7 +15,6 @@ _RUNNER = re.compile(
 )
 _TEST_SCRIPT = re.compile(r"(?:npm|pnpm|yarn|bun|make|just|tox|nox)\b.*\btests?\b|npm t\b")
 _BUILD = re.compile(r"(?:(?:npm|pnpm|yarn|bun)(?: run)?|make|just|cargo|go) (?:build|compile)\b|tsc\b|make$")
-_INTERPRETERS = {*SHELLS, "python", "node", "tsx", "ts-node", "ruby", "perl", "php"}
 _SCENERY = {"cd", "export", "set"}
 _LOOKS = {"grep", "egrep", "fgrep", "rg", "test", "[", "[[", "ls", "stat", "find", "cat", "diff", "cmp"}
 _IDLE = {*_LOOKS, *_SCENERY, "echo", "printf", "exit", "true", "false", "dirname", "wc", "head", "tail"}
@@ -39,7 +38,7 @@ _TAKES_FIXTURES = re.compile(r"def test\w*\((?!(?:self)?\))")
 
 def names_its_failures(call: SimpleCommand) -> bool:
     """Whether it is a runner whose words `printed` can read."""
-    return bool(re.match(r"(?:\w+ )?(?:pytest|unittest|vitest|jest)\b|(?:go|cargo) test\b", _spelt(call)))
+    return bool(re.match(r"(?:\w+ )?(?:pytest|unittest|vitest|jest)\b|(?:go|cargo) test\b", call.line))
 
 
 def fault_in_the_command(command: str, files: Collection[str], own_commands: Collection[str]) -> str:
@@ -48,13 +47,13 @@ def fault_in_the_command(command: str, files: Collection[str], own_commands: Col
     trusted = {call.words[:2] for own in own_commands for call in commands_in(own) if not _is_idle(call)}
 
     def runs_tests(call: SimpleCommand) -> bool:
-        known = _RUNNER.match(_spelt(call)) or _TEST_SCRIPT.match(_spelt(call))
+        known = _RUNNER.match(call.line) or _TEST_SCRIPT.match(call.line)
         return bool(known) or call.words[:2] in trusted or _runs_one_of(files, call)
 
     if not any(map(runs_tests, calls)):
         return "runs no test. Give the test runner's command: no other shows how the code behaves"
     if other := next(
-        (c for c in calls if not (runs_tests(c) or c.program in _SCENERY or _BUILD.match(_spelt(c)))), None
+        (c for c in calls if not (runs_tests(c) or c.program in _SCENERY or _BUILD.match(c.line))), None
     ):
         return f"also runs {one_line(other.program, 40)}. Give the command that runs the tests, and no more"
     if any(call.handled for call in calls):
@@ -90,7 +89,7 @@ def _only_looks(path: str, text: str) -> bool:
 
 def _runs_one_of(files: Collection[str], call: SimpleCommand) -> bool:
     word = call.words[0].replace(".", "/") + ".py" if call.as_module else call.words[0]
-    if call.program in _INTERPRETERS and not call.as_module:
+    if call.program in INTERPRETERS and not call.as_module:
         word = next(iter(call.operands), "")
     path = posixpath.normpath(posixpath.join(call.folder, word))
     return any(file == path or file.endswith(f"/{path}") for file in files)
@@ -98,7 +97,3 @@ def _runs_one_of(files: Collection[str], call: SimpleCommand) -> bool:
 
 def _is_idle(call: SimpleCommand) -> bool:
     return call.program in _IDLE
-
-
-def _spelt(call: SimpleCommand) -> str:
-    return " ".join([call.program, *call.words[1:]])

@@ -9,7 +9,6 @@ from pathlib import Path
 from treadle.checks.protection.discovery import Protection, discover, protection_of
 from treadle.checks.protection.rules import Rules
 from treadle.checks.reports import report_files
-from treadle.checks.shell.commands import SimpleCommand
 from treadle.checks.shell.parser import commands_in
 from treadle.errors import TreadleError
 from treadle.git.copies.ignored_files import files_to_copy
@@ -141,12 +140,8 @@ def _unprotected(run: FrozenRun, found: Protection, modes: Mapping[str, str]) ->
 
 def _stale_builds(run: FrozenRun, found: Protection) -> Iterator[str]:
     """Builds in `setup` that no criterion repeats. It does not run for each commit."""
-
-    def line_of(call: SimpleCommand) -> str:
-        return " ".join((call.program, *call.words[1:]))
-
-    checked = [line_of(call) for commands in found.commands_by_run.values() for call in commands.calls]
-    for line in map(line_of, commands_in(run.prd.setup or "")):
+    checked = [call.line for commands in found.commands_by_run.values() for call in commands.calls]
+    for line in (call.line for call in commands_in(run.prd.setup or "")):
         for build, again in _BUILDS.items():
             if re.fullmatch(build, line) and not any(re.fullmatch(again, one) for one in checked):
                 editable = ", or install with `-e`" if build == _INSTALL else ""

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
 
 from treadle.checks.protection.rules import is_test
-from treadle.checks.shell.commands import SHELLS, SimpleCommand
+from treadle.checks.shell.commands import INTERPRETERS, SHELLS, SimpleCommand
 from treadle.checks.shell.parser import commands_in
 
 Read = Callable[[str], Awaitable[str]]
 
-_INTERPRETERS = {*SHELLS, "source", ".", "python", "node", "tsx", "ts-node", "ruby", "perl", "php", "Rscript"}
+_INTERPRETERS = {*INTERPRETERS, "source", ".", "Rscript"}
 _NODE_CLIENTS = {"npm", "yarn", "pnpm", "bun"}
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RECIPE_FILES = {

@@ -8,6 +8,7 @@ from itertools import pairwise
 Words = tuple[str, ...]
 
 SHELLS = {"sh", "bash", "zsh", "dash"}
+INTERPRETERS = {*SHELLS, "python", "node", "tsx", "ts-node", "ruby", "perl", "php"}
 _ASSIGNMENT = re.compile(r"\w+=")
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*|\$[({]?PY(?!TEST)\w*[)}]?")
 # What runs its arguments as a command, and those of its options that take a word.
@@ -44,6 +45,11 @@ class SimpleCommand:
     def program(self) -> str:
         name = posixpath.basename(self.words[0])
         return "python" if _PYTHON.fullmatch(name) else {"py.test": "pytest"}.get(name, name)
+
+    @property
+    def line(self) -> str:
+        """With its program under the usual name, for a pattern to match."""
+        return " ".join((self.program, *self.words[1:]))
 
     @property
     def operands(self) -> list[str]:
