@@ -1,15 +1,21 @@
 """What Chat Completions and Responses share: a stream of JSON events, and a tool's input given as text."""
 
+import asyncio
 import json
 import uuid
 from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from treadle.agents.builtin.record import Answer, ToolUse
 from treadle.agents.models.api import Api, Json, Reading, object_in
 from treadle.agents.models.failures import CUT_SHORT, Failure, broken_connection, refusal, unreadable
 from treadle.prd.schema import Agent
 
-IMPORTS = ("treadle.agents.builtin.provider",)
+if TYPE_CHECKING:
+    import httpx2
+
+IMPORTS = ("httpx2",)
 _LONGEST_EVENT = 32 * 2**20
 
 
@@ -18,11 +24,10 @@ async def stream(
 ) -> Answer | Failure:
     import httpx2
 
-    from treadle.agents.builtin.provider import openai_client
-
     url, events = api.provider.url_for(agent), []
     try:
-        async with openai_client(agent).stream(
+        client = _client(tuple(api.provider.credentials(agent).items()), asyncio.get_running_loop())
+        async with client.stream(
             "POST",
             url + api.path,
             headers={"content-type": "application/json"},
@@ -43,6 +48,16 @@ async def stream(
         return broken_connection(error, url, agent.silence)
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         return unreadable(error)
+
+
+@lru_cache(maxsize=16)
+def _client(headers: tuple[tuple[str, str], ...], _loop: asyncio.AbstractEventLoop) -> "httpx2.AsyncClient":
+    """Shared, to keep connections open. Plain HTTP, since each server departs from the SDK's types."""
+    import httpx2
+
+    return httpx2.AsyncClient(
+        headers=[(name.encode(), value.encode(errors="replace")) for name, value in headers]
+    )
 
 
 def tool_use(call_id: str | None, name: str, arguments: str, echo: Json) -> ToolUse:
