@@ -92,6 +92,15 @@ class Session:
         """Unique to this iteration and role, and the same after a crash: a prefix for event keys."""
         return self.journal.directory.name
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """What the commands of every kind of agent are told."""
+        return {
+            "TREADLE_RUN_ID": self.folder.run_id,
+            "TREADLE_ITERATION": str(self.assignment.iteration),
+            **({"TREADLE_TASK_ID": self.assignment.task_id} if self.assignment.task_id else {}),
+        }
+
     def hand_off(self, handoff: Handoff | None) -> None:
         """None takes back what an earlier attempt left."""
         self.journal.put("note", handoff or _Note(taken_back=True))

@@ -35,7 +35,7 @@ _EDITOR = files(__package__).joinpath("editor.py").read_text(encoding="utf-8")
 
 async def run_command(session: Session, tool: Bash | Editor, key: str) -> ToolResult:
     """`key` names the call within its iteration, and is the same when it runs again after a crash."""
-    assignment, box = session.assignment, session.box
+    box = session.box
     argv: Sequence[str]
     if isinstance(tool, Bash):
         argv, stdin, timeout = shell(tool.command, strict=False), b"", tool.timeout
@@ -43,12 +43,7 @@ async def run_command(session: Session, tool: Bash | Editor, key: str) -> ToolRe
         argv = [str(Path(sys.executable).resolve()), "-I", "-S", "-X", "utf8", "-c", _EDITOR]
         stdin, timeout = await _editor_request(tool, box), _EDITOR_SECONDS
         box = replace(box, read=(*box.read, Path(sys.base_prefix)))
-    env = {
-        "TREADLE_RUN_ID": session.folder.run_id,
-        "TREADLE_ITERATION": str(assignment.iteration),
-        "TREADLE_IDEMPOTENCY_KEY": f"{session.folder.run_id}/{session.key}/{key}",
-        **({"TREADLE_TASK_ID": assignment.task_id} if assignment.task_id else {}),
-    }
+    env = session.environment | {"TREADLE_IDEMPOTENCY_KEY": f"{session.folder.run_id}/{session.key}/{key}"}
     command = Command(argv, min(timeout, session.seconds_left), stdin, env, OUTPUT_LIMIT)
     resident = await resident_of(session)
     if isinstance(tool, Bash) and tool.background:

@@ -87,11 +87,9 @@ async def _start(
     env = {
         "TREADLE_PROMPT_FILE": str(prompt_file),
         "TREADLE_HANDOFF_FILE": str(program.handoff_file),
-        "TREADLE_RUN_ID": session.folder.run_id,
-        "TREADLE_ITERATION": str(assignment.iteration),
         "TREADLE_ROLE": assignment.role,
         "TREADLE_IDEMPOTENCY_KEY": f"{session.folder.run_id}-{session.key}",
-        **({"TREADLE_TASK_ID": assignment.task_id} if assignment.task_id else {}),
+        **session.environment,
         **(gateway.environment if gateway else {}),
         **invocation.env,
     }
