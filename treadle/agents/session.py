@@ -119,4 +119,4 @@ def handoff_of(journal: Journal) -> Handoff:
     """The agent's handoff, or one made of its last words."""
     handoff = journal.get("note", Handoff) or Handoff()
     said = journal.get("said", _Said)
-    return handoff if handoff.summary or said is None else handoff.model_copy(update={"summary": said.text})
+    return handoff if handoff.summary or said is None else handoff.but(summary=said.text)

@@ -77,7 +77,7 @@ class Census(Value):
         """All that failed, by name. Empty where some of it has none."""
         if not self.reports:
             return frozenset() if self.printed.unloaded else self.printed.tests
-        named = frozenset(case.id for case in self.cases if case.outcome in ("failed", "unloaded"))
+        named = frozenset(case.id for case in self.cases if case.failed)
         return frozenset() if self.interrupted else named
 
     def counts(self) -> TestCounts | None:

@@ -1,5 +1,6 @@
 """Reading a reviewer's turn. Only a clear approval passes work, and only an objection sends it back."""
 
+from treadle.core.outcome import PROVIDER_FAULTS
 from treadle.protocol.ending import Ending, How
 from treadle.protocol.handoff import Handoff
 from treadle.protocol.value import Value
@@ -19,7 +20,7 @@ def verdict_of(ending: Ending, handoff: Handoff, *, handed_off: bool, starved: b
     if spoke and handoff.status == "continue" and handoff.summary:
         return Verdict(objection=handoff.summary)
     detail = f"The reviewer gave no verdict. {ending.detail or handoff.summary[:300]}".strip()
-    for_another = starved or ending.waits or ending.how in (How.PROVIDER_FAILED, How.PROVIDER_REFUSED)
+    for_another = starved or ending.waits or ending.how in PROVIDER_FAULTS
     return Verdict(
         missing=ending.but(detail=detail) if for_another else Ending(how=How.ERRORED, detail=detail)
     )

@@ -50,7 +50,7 @@ async def once_in_effect(session: Session, key: str, run: Callable[[], Awaitable
             return result.but(tree=await session.copy.snapshot())
     except CopyLost:
         await _restore(session, before, remake=True)
-        return result.model_copy(update={"text": f"{result.text}\n{_LOST}", "failed": True, "tree": before})
+        return result.but(text=f"{result.text}\n{_LOST}", failed=True, tree=before)
 
 
 async def _restore(session: Session, tree: str, *, remake: bool = False) -> None:

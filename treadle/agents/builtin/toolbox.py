@@ -18,9 +18,9 @@ from treadle.agents.outside.handoff_file import tidied
 from treadle.core.assignment import McpTool, Prompt
 from treadle.prompts.roles import ROLES
 from treadle.protocol.handoff import AskedChange, Choice, Handoff, Lesson, PlannedTask
-from treadle.protocol.text import one_line, plain
+from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
-from treadle.storage.secrets import redact, safe_line
+from treadle.storage.secrets import safe_line
 
 
 class Bash(Value):
@@ -144,7 +144,7 @@ def label_of(call: ToolUse) -> str:
                 label = "setup"
             case HandoffTool():
                 label = f"handoff ({tool.status}): {tool.summary}"
-    return one_line(redact(plain(label)), 120)
+    return safe_line(label, 120)
 
 
 class _TerseSchema(GenerateJsonSchema):
