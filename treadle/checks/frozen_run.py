@@ -70,7 +70,7 @@ async def check_at_frozen_versions(
     """
     if not (differing := await differences(folder, commit)):
         return FrozenVerdict(), []
-    run = _FrozenRun(folder, commit, iteration, tasks)
+    run = _Recheck(folder, commit, iteration, tasks)
     to_review = [one for one in differing if one.needs_review]
     put_back = [one for one in differing if not (one.needs_review and await run.holds_no_goal(one))]
     failures = await run.failures(put_back)
@@ -89,7 +89,7 @@ async def check_at_frozen_versions(
     return FrozenVerdict(failing=failing, hiding={one.path: one.frozen for one in hiding}), []
 
 
-class _FrozenRun:
+class _Recheck:
     def __init__(self, folder: RunFolder, commit: str, iteration: int, tasks: Sequence[Task]) -> None:
         self._folder, self._commit, self._iteration = folder, commit, iteration
         self._store, self._frozen = Store(folder), frozen_run(folder)

@@ -112,7 +112,7 @@ def refuse_fields(request: Json, names: Iterable[str]) -> None:
             raise Unmeterable(f"a request with `{name}`")
 
 
-def output_limit(request: Json, *names: str, default: int) -> int:
+def limit_asked(request: Json, *names: str, default: int) -> int:
     limits = [request[name] for name in names if request.get(name) is not None]
     if not all(type(limit) is int and limit >= 0 for limit in limits):
         raise ValueError(f"`{names[0]}` must be a whole number")

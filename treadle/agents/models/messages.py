@@ -10,7 +10,7 @@ from treadle.agents.models.api import (
     Reading,
     Unmeterable,
     asks_for_hour_cache,
-    output_limit,
+    limit_asked,
     refuse_fields,
     terms_of,
 )
@@ -60,7 +60,7 @@ class Messages(Api):
         messages = tuple(blocks.part(message["role"], message["content"]) for message in request["messages"])
         return Demand(
             input=Input(request["model"], preamble, messages, dormant=sum(deferred)),
-            max_output=output_limit(request, "max_tokens", default=32_000),
+            max_output=limit_asked(request, "max_tokens", default=32_000),
             min_output=_MIN_THINKING + 1 if _thinking_budget(request) else 1,
             hour_cache=blocks.hour_cache,
         )

@@ -9,7 +9,7 @@ from treadle.agents.models.api import (
     Reading,
     Unmeterable,
     asks_for_hour_cache,
-    output_limit,
+    limit_asked,
     refuse_fields,
     terms_of,
 )
@@ -36,7 +36,7 @@ class Responses(Api):
         messages = request.get("input") or []
         return Demand(
             input=_input_of(request, [{"content": messages}] if isinstance(messages, str) else messages),
-            max_output=output_limit(request, "max_output_tokens", default=32_000),
+            max_output=limit_asked(request, "max_output_tokens", default=32_000),
             min_output=16,
             open_ended=request.get("max_output_tokens") is None,
             hour_cache=_has_hour_cache(request),
@@ -68,7 +68,7 @@ class ChatCompletions(Api):
         if request.get("n") not in (None, 1):
             raise Unmeterable("a request for several choices")
         # A limit above a model's own is an error, and this is the most that some current models allow.
-        limit = output_limit(request, "max_completion_tokens", "max_tokens", default=16_384)
+        limit = limit_asked(request, "max_completion_tokens", "max_tokens", default=16_384)
         wanted = _input_of(request, request["messages"])
         return Demand(input=wanted, max_output=limit, hour_cache=_has_hour_cache(request))
 
