@@ -6,11 +6,12 @@
 import json
 from typing import Annotated, Any, Literal, get_args, get_origin
 
+from pydantic import Field
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from treadle.prd.problems import section_in
-from treadle.prd.schema import PRIORITY_WORDS, Agent, Prd, Review, Section
+from treadle.prd.schema import MAX_ATTEMPTS, PRIORITY_WORDS, Agent, Prd, Review, Section
 from treadle.prd.spellings import SWITCHES
 
 Schema = dict[str, Any]
@@ -76,6 +77,9 @@ def _forms(annotation: Any, field: FieldInfo, sections: dict[str, Schema]) -> li
             {"type": "object", "additionalProperties": _any_of(_forms(arguments[1], field, sections))},
             _NULL,
         ]
+    if annotation == int | tuple[Agent, ...]:
+        count = _forms(int, Field(gt=0, le=MAX_ATTEMPTS), sections)
+        return [*count, _forms(tuple[Agent, ...], field, sections)[0]]
     if origin is Annotated:
         return _forms(arguments[0], field, sections)
     if arguments:

@@ -54,6 +54,7 @@ def test_the_schema_file_is_current():
         "budget: {max_cost_usd: $200, max_tokens_total: 8e6, max_wall_clock_hours: 90m}",
         "sandbox: {mode: off, network: example.com}",
         "review: {kind: codex, max_rounds: 1}",
+        "attempts: [codex, {model: opus}]\nescalation: {agents: [{attempts: 3}]}",
         "tasks: [A, {id: 1, title: B, priority: high, acceptance_criteria: [true]}]",
         "setup: [a, b]\nprotected:\nagent: codex\nprogress: ./count.sh",
     ],
@@ -64,7 +65,15 @@ def test_an_editor_accepts_the_short_forms(tmp_path, keys):
 
 
 @pytest.mark.parametrize(
-    "keys", ["budget: {max_cost: 1}", "parallel: -1", "parallel: many", "agent: gemini", "tasks: [{id: a}]"]
+    "keys",
+    [
+        "budget: {max_cost: 1}",
+        "attempts: 0",
+        "parallel: -1",
+        "parallel: many",
+        "agent: gemini",
+        "tasks: [{id: a}]",
+    ],
 )
 def test_an_editor_marks_mistakes(keys):
     assert not EDITOR.is_valid(yaml.safe_load(BASE + keys))
@@ -77,7 +86,7 @@ def table(heading):
 
 @pytest.mark.parametrize(("heading", "model"), TABLES.items())
 def test_the_reference_has_every_key_and_no_other(heading, model):
-    stops = {"acceptance_criteria", "agent", "agents", "mcp", "tasks"}
+    stops = {"acceptance_criteria", "agent", "agents", "attempts", "mcp", "tasks"}
     paths = [path for path in key_paths(model) if stops.isdisjoint(path[:-1])]
     leaves = {".".join(path) for path in paths if not any(other[:-1] == path for other in paths)}
     assert set(table(heading)) == leaves

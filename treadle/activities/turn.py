@@ -24,7 +24,7 @@ from treadle.agents.preflight import describe_agent
 from treadle.agents.session import Lender, Session
 from treadle.agents.snapshots import keep_snapshot, mend
 from treadle.core.assignment import Assignment, McpTool
-from treadle.core.ladder import can_climb
+from treadle.core.ladder import stand_in
 from treadle.errors import TreadleError
 from treadle.prd.schema import Agent
 from treadle.process.sandbox.box import Box
@@ -211,7 +211,7 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
         prompt=prompt,
         allowance=iteration.allowance,
         patience=0
-        if not role.judges_the_work and can_climb(prd, state.standing, iteration.task)
+        if not role.judges_the_work and stand_in(prd, state.standing, iteration.task)
         else agent.patience,
     )
 

@@ -99,9 +99,9 @@ def agents_to_run(prd: Prd) -> dict[Agent, str]:
     agents: dict[Agent, str] = {}
     for path, agent in agents_of(prd):
         match path:
-            case ("tasks", int(index), _):
+            case ("tasks", int(index), *keys):
                 if not prd.tasks[index].done:
-                    agents.setdefault(agent, f"`agent` of task {prd.tasks[index].id}")
+                    agents.setdefault(agent, f"`{dotted(tuple(keys))}` of task {prd.tasks[index].id}")
             case _:
                 agents.setdefault(agent, f"`{dotted(path)}`")
     return agents

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -122,7 +123,9 @@ def _summary(loaded: "LoadedPrd", description: "Preview") -> Iterator[tuple[str,
             [f"come from a planner{waits}", *(["with tests written first"] if prd.test_first else [])],
         )
     yield "Budget", _budget(prd.budget)
-    yield "Agent", [_agent(prd.agent), *(f"then {_agent(agent)}" for agent in prd.escalation.agents)]
+    rungs = (f"then {_tries(rung.agent, rung.attempts)}" for rung in prd.escalation.agents)
+    own = (f"for {task.id}: {_tries(task.agent, task.attempts)}" for task in prd.tasks if task.attempts)
+    yield "Agent", [_tries(prd.agent, None if prd.attempts == 1 else prd.attempts), *rungs, *islice(own, 10)]
     if prd.review:
         yield "Reviewer", [f"{_agent(prd.review.agent or prd.agent)}, max_rounds {prd.review.max_rounds}"]
     yield "Sandbox", [_sandbox(prd.sandbox)]
@@ -144,6 +147,13 @@ def _budget(budget: "Budget") -> list[str]:
         f"each iteration: {budget.max_tokens_per_iteration:,} tokens, "
         f"{budget.max_minutes_per_iteration:g} min",
     ]
+
+
+def _tries(agent: "Agent | None", attempts: "int | tuple[Agent, ...] | None") -> str:
+    if isinstance(attempts, tuple):
+        return f"the best of {', '.join(map(_agent, attempts))}"
+    name = _agent(agent) if agent else "the same agent"
+    return f"{name}, best of {attempts}" if attempts else name
 
 
 def _agent(agent: "Agent") -> str:

@@ -64,8 +64,8 @@ def _track_errors(prd: Prd, standing: Standing, outcome: Outcome) -> Standing:
     if ending.how in PROVIDER_FAULTS and not outcome.unreviewed:
         if outcome.outranked:
             return standing
-        if ladder.can_climb(prd, standing, outcome.task):
-            return ladder.leave_provider(prd, standing, outcome.task)
+        if rung := ladder.stand_in(prd, standing, outcome.task):
+            return ladder.leave_provider(prd, standing, outcome.task, rung)
     return standing.but(
         recent_errors=(*standing.recent_errors, is_error(ending))[-ERROR_WINDOW:],
         last_error=ending.detail if is_error(ending) else standing.last_error,

@@ -95,7 +95,8 @@ def whole_of(loaded: LoadedPrd, task: Task | None) -> int | None:
 
 def split(loaded: LoadedPrd, whole: Task, parts: tuple[Task, ...], assumptions: tuple[str, ...]) -> Addition:
     """The last part waits for the others, and inherits the checks."""
-    shared = whole.model_dump(include={"priority", "group", "stage"}) | {"agent": whole.agent}
+    shared = whole.model_dump(include={"priority", "group", "stage"})
+    shared |= {"agent": whole.agent, "attempts": whole.attempts}
     *others, last = (part.but(**shared) for part in parts)
     last = last.but(
         depends_on=tuple(part.id for part in others), acceptance_criteria=whole.acceptance_criteria

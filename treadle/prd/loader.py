@@ -14,7 +14,7 @@ from treadle.prd.criteria import resolved_criteria
 from treadle.prd.front_matter import split_prd
 from treadle.prd.nodes import Node, snake_case
 from treadle.prd.problems import KeyPath, dotted, explain, validated
-from treadle.prd.schema import Agent, Budget, LoadedPrd, McpServer, Policy, Prd, Task
+from treadle.prd.schema import Agent, Budget, LoadedPrd, McpServer, Policy, Prd, Rung, Task
 from treadle.prd.source import MIB, Mistake, beside, mistakes_in, read_source
 from treadle.prd.task_files.formats import load_task_file
 from treadle.prd.task_graph import linked, refuse_too_many, with_ids
@@ -67,6 +67,7 @@ def prd_from(root: Node, body: str, file: Path, name: str) -> LoadedPrd:
         task_file=str(task_file) if task_file else None,
         task_tag=tag,
         warnings=warnings,
+        bounds_tries="parallel" in prd.model_fields_set,
     )
 
 
@@ -153,6 +154,9 @@ def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
         for name, server in agent.mcp.items():
             for keys, problem in _contradictions_of_server(prd, name, server):
                 yield (*where, "mcp", name, *keys), problem
+    for index, rung in enumerate(prd.escalation.agents):
+        if rung.same_agent and rung.but(same_agent=False).agent != Agent():
+            yield ("escalation", "agents", index, "same_agent"), "this rung names an agent too. Remove one."
     for key, hosts in ("network", prd.sandbox.network), ("setup_network", prd.sandbox.setup_network):
         for index, host in enumerate(() if isinstance(hosts, bool) else hosts):
             if not _HOST.fullmatch(host):
@@ -187,7 +191,7 @@ def _contradictions_of_server(prd: Prd, name: str, server: McpServer) -> Iterato
 
 
 def _surprises(prd: Prd) -> Iterator[str]:
-    if prd.parallel > 1 and not (prd.tasks or prd.plan):
+    if prd.parallel > 1 and not (prd.tasks or prd.plan or prd.most_tries > 1):
         yield "`parallel` has no effect without `tasks`."
     open_tasks = sum(not task.done for task in prd.tasks)
     to_test = sum(prd.test_first and not (task.done or task.acceptance_criteria) for task in prd.tasks)
@@ -202,10 +206,22 @@ def _surprises(prd: Prd) -> Iterator[str]:
 def agents_of(prd: Prd) -> Iterator[tuple[KeyPath, Agent]]:
     """Every agent that the PRD names, with where it does."""
     yield ("agent",), prd.agent
-    yield from ((("escalation", "agents", i), agent) for i, agent in enumerate(prd.escalation.agents))
+    yield from _agents_of_tries((), prd)
+    for index, rung in enumerate(prd.escalation.agents):
+        if rung.agent:
+            yield ("escalation", "agents", index), rung.agent
+        yield from _agents_of_tries(("escalation", "agents", index), rung)
     if prd.review and prd.review.agent:
         yield ("review", "agent"), prd.review.agent
-    yield from ((("tasks", i, "agent"), task.agent) for i, task in enumerate(prd.tasks) if task.agent)
+    for index, task in enumerate(prd.tasks):
+        if task.agent:
+            yield ("tasks", index, "agent"), task.agent
+        yield from _agents_of_tries(("tasks", index), task)
+
+
+def _agents_of_tries(where: KeyPath, owner: Prd | Rung | Task) -> Iterator[tuple[KeyPath, Agent]]:
+    if isinstance(owner.attempts, tuple):
+        yield from (((*where, "attempts", index), agent) for index, agent in enumerate(owner.attempts))
 
 
 def under_caps(loaded: LoadedPrd, caps: CapChanges) -> LoadedPrd:

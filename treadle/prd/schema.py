@@ -5,7 +5,7 @@ from decimal import Decimal
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from treadle.agents.kinds import KINDS, Kind
@@ -35,6 +35,7 @@ from treadle.protocol.preparation import Preparation
 from treadle.protocol.value import Value
 
 MAX_TASKS = 2_000
+MAX_ATTEMPTS = 32
 PRIORITY_WORDS = {"critical": 0, "urgent": 0, "high": 1, "medium": 2, "normal": 2, "low": 3}
 
 if TYPE_CHECKING:
@@ -234,12 +235,43 @@ class Agent(Section):
 OptionalAgent = Annotated[Agent | None, EMPTY_IS_NONE]
 
 
+def _attempts(value: Any) -> Any:
+    """Each form is validated apart, so that a mistake in one is not also reported as not being the other."""
+    if not isinstance(value, list | tuple):
+        return TypeAdapter(Annotated[Count, Field(gt=0, le=MAX_ATTEMPTS)]).validate_python(value)
+    if not 0 < len(value) <= MAX_ATTEMPTS:
+        raise ValueError(f"list from 1 to {MAX_ATTEMPTS} agents, one for each try")
+    return TypeAdapter(tuple[Agent, ...]).validate_python(value)
+
+
+Attempts = Annotated[int | tuple[Agent, ...], BeforeValidator(_attempts)]
+OptionalAttempts = Annotated[Attempts | None, EMPTY_IS_NONE]
+
+
+class Rung(Agent):
+    attempts: OptionalAttempts = Field(
+        default=None, description="Tries at each iteration, from this rung up."
+    )
+    same_agent: Switch = Field(
+        default=False, description="It keeps the agent of the rung below. So does one with only `attempts`."
+    )
+
+    @classmethod
+    def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return {"same_agent": True, **keys} if keys.keys() == {"attempts"} else super().completed(keys)
+
+    @property
+    def agent(self) -> Agent | None:
+        keys = {name: getattr(self, name) for name in Agent.model_fields}
+        return None if self.same_agent else Agent.model_construct(**keys)
+
+
 class Escalation(Section):
     on_repeated_failure: OptionalText = Field(
         default=None, description="Prose for the agent. It sets no limit."
     )
     human_contact: OptionalText = Field(default=None, description="Shown in alerts and the report.")
-    agents: Annotated[tuple[Agent, ...], ONE_OR_MANY] = Field(
+    agents: Annotated[tuple[Rung, ...], ONE_OR_MANY] = Field(
         default=(), description="Agents to move up to, in order, before the run halts."
     )
 
@@ -324,6 +356,7 @@ class Task(Section):
     depends_on: Texts = Field(default=(), description="Ids of the tasks that must be closed first.")
     acceptance_criteria: Criteria = Field(default=(), description="The checks that verify this task.")
     agent: OptionalAgent = Field(default=None, description="An agent for this task alone.")
+    attempts: OptionalAttempts = Field(default=None, description="Tries at each iteration of this task.")
     priority: Count | None = Field(default=None, description="Lower goes first. Or `high`, `medium`, `low`.")
     group: OptionalText = Field(default=None, description="A label.")
     stage: Count = Field(default=0, description="A task waits for every task of a lower stage.")
@@ -378,6 +411,9 @@ class Prd(Section):
     )
     escalation: Escalation = Field(default=Escalation(), description="What to do when the work is stuck.")
     agent: Agent = Field(default=Agent(), description="Who does the work.")
+    attempts: Attempts = Field(
+        default=1, description="Independent tries at each iteration, or an agent for each. The best lands."
+    )
     sandbox: Sandbox = Field(default=Sandbox(), description="What commands may reach.")
     policy: Policy = Field(
         default=Policy(), description="Rules for tool calls of the built-in agent and ACP agents."
@@ -415,6 +451,16 @@ class Prd(Section):
         return self.review is not None and (self.review.of == "all" or is_claimed)
 
     @property
+    def most_tries(self) -> int:
+        """That any iteration can have."""
+        every = [
+            self.attempts,
+            *(t.attempts for t in self.tasks),
+            *(r.attempts for r in self.escalation.agents),
+        ]
+        return max(len(one) if isinstance(one, tuple) else one or 1 for one in every)
+
+    @property
     def workdirs(self) -> list[str]:
         """`workdir`, then each folder around it up to the root, where a workspace may have its tools."""
         return [self.workdir, *map(str, PurePosixPath(self.workdir).parents)]
@@ -437,6 +483,8 @@ class LoadedPrd(Section):
     """The keys that amendments changed and agents are told of, each with the last iteration before that."""
     asks_about_failures: bool = False
     """A person is at the terminal, so the run halts to ask if tests fail at the baseline."""
+    bounds_tries: bool = False
+    """The PRD sets `parallel`, which then holds for tries too."""
 
     @property
     def files(self) -> list[Path]:
