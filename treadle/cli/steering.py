@@ -27,7 +27,7 @@ def kill(
 
     Example: treadle kill fix-importer --reason "wrong branch"
     """
-    from treadle.client.kill_switch import local_actor, stop_all_here, stop_here
+    from treadle.client.kill_switch import local_actor, stop_all_here, stop_evaluations_here, stop_here
     from treadle.storage.folder import RunFolder
 
     if bool(run_id) == bool(every or labels):
@@ -36,6 +36,8 @@ def kill(
     if run_id:
         stop_here(RunFolder.of(run_id), reason, actor)
     stopped = [run_id] if run_id else stop_all_here(labels or (), reason, actor)
+    if not run_id and stop_evaluations_here(labels or (), reason, actor):
+        print("`treadle eval` is stopped. The same command goes on with it.")
 
     async def finish(control: "Control") -> None:
         import asyncio

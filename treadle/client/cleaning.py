@@ -32,9 +32,9 @@ class Cleaned(Value):
     failures: tuple[str, ...] = ()
 
 
-async def clean() -> list[Cleaned]:
+async def clean(only: RunFolder | None = None) -> list[Cleaned]:
     """The server is asked last, and only about the runs whose folders do not tell enough."""
-    done = {folder: await _clean_copies(folder) for folder in RunFolder.all()}
+    done = {folder: await _clean_copies(folder) for folder in ([only] if only else RunFolder.all())}
     for folder, stage in (await _ask_the_server([f for f, one in done.items() if one.kept])).items():
         if stage != done[folder].stage:
             done[folder] = await _free_copies(folder, done[folder].but(stage=stage))

@@ -65,9 +65,9 @@ class Control:
     async def open(cls) -> Self:
         return cls(await connect())
 
-    async def start(self, request: RunRequest, first: Status) -> None:
+    async def start(self, request: RunRequest, first: Status, *, again: bool = False) -> None:
         """`first` is what `list` shows until a worker takes the run. With no queue, any worker may."""
-        again = request.resume is not None
+        again = again or request.resume is not None
         try:
             await self.client.start_workflow(
                 WORKFLOW,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from treadle.protocol.halts import Reason
-from treadle.protocol.status import Status
+from treadle.protocol.status import EVALUATION, Status
 from treadle.protocol.value import Value
 from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder, home
@@ -24,7 +24,8 @@ def needs_a_person(status: Status) -> bool:
 
 def can_be_dismissed(status: Status) -> bool:
     """Only a run that is at rest: the clock of any other goes on."""
-    return status.state == "paused" or (status.state == "halted" and status.reason not in _NEED_NOBODY)
+    needs_nobody = status.reason in _NEED_NOBODY or EVALUATION in status.labels
+    return status.state == "paused" or (status.state == "halted" and not needs_nobody)
 
 
 def is_dismissed(status: Status) -> bool:

@@ -46,6 +46,11 @@ def keys_in(yaml: str) -> Node:
     return root
 
 
+def keys_and_body(text: str) -> tuple[Node, str]:
+    """Of a file that holds some of a PRD's keys: bare, or as front matter."""
+    return split_prd(text, bare_yaml=True) if _FENCE.match(text.lstrip()) else (keys_in(text), "")
+
+
 def _mapping(yaml: str, line: int) -> Node:
     root = parse_yaml(yaml, line)
     if not isinstance(root.value, dict):

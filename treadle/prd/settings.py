@@ -34,7 +34,7 @@ def prd_for(
     file = top / SETTINGS
     tasks = load_task_file(task_file, top).tasks if task_file else ()
     with mistakes_in(SETTINGS):
-        root, body = _settings((tree or top) / SETTINGS), ""
+        root, body = settings_in((tree or top) / SETTINGS), ""
         defaults: dict[str, Any] = {"review": {"of": "claimed"}}
         defaults |= {} if root.get("agent") else {"agent": pick_agent()}
         if not root.get("acceptance_criteria"):
@@ -51,7 +51,7 @@ def prd_for(
         return prd_from(root, body, file, SETTINGS)
 
 
-def _settings(file: Path) -> Node:
+def settings_in(file: Path) -> Node:
     text = read_source(file, MIB) if file.exists() else ""
     if all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in text.splitlines()):
         return Node.of({})

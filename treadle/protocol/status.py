@@ -16,6 +16,8 @@ from treadle.protocol.value import Value
 MEMO_KEY = "status"
 IN_LINE_KEY = "in_line"
 """A second memo: whether the run waits for a host to call it."""
+EVALUATION = "via=eval"
+"""The label of the runs of `treadle eval`. Their halts are results, and call for nobody."""
 _MEMO_BYTES = 2_000
 
 State = Literal["running", "paused", "waiting", "orphaned", "halted"]

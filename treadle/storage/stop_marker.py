@@ -17,7 +17,7 @@ from treadle.storage.frozen import frozen_run
 from treadle.storage.secrets import safe_line
 
 POLL_SECONDS = 0.05
-_KILL_FILE = "LOOP_KILL"
+KILL_FILE = "LOOP_KILL"
 T = TypeVar("T")
 
 # A full disk must not keep a run from stopping.
@@ -86,8 +86,12 @@ async def unless_stopped(folder: RunFolder, work: Awaitable[T]) -> T:
 def obey_kill_files(folder: RunFolder) -> None:
     """One in a repository's root kills that repository's runs, and one in treadle's home all runs."""
     if path := kill_file_for(folder):
-        detail = _reason_in(path) or f"Killed by {path}."
-        request_stop(folder, Halt(reason=Reason.KILLED, detail=detail, actor=str(path)))
+        request_stop(folder, halt_by(path))
+
+
+def halt_by(kill_file: Path) -> Halt:
+    detail = _reason_in(kill_file) or f"Killed by {kill_file}."
+    return Halt(reason=Reason.KILLED, detail=detail, actor=str(kill_file))
 
 
 def kill_file_for(folder: RunFolder) -> Path | None:
@@ -99,8 +103,8 @@ def _kill_files(folder: RunFolder) -> list[Path]:
     """Remembered, because every run asks ten times a second."""
     origin = frozen_run(folder).origin
     return [
-        folder.path.parent.parent / _KILL_FILE,
-        *([Path(origin.location, _KILL_FILE)] if origin.local else []),
+        folder.path.parent.parent / KILL_FILE,
+        *([Path(origin.location, KILL_FILE)] if origin.local else []),
     ]
 
 

@@ -17,8 +17,10 @@ from datetime import datetime
 from pathlib import Path
 
 from treadle.protocol.events import Event
+from treadle.protocol.status import EVALUATION
 from treadle.protocol.value import Value
 from treadle.reporting.alerts.text import ALERTING
+from treadle.storage.checkpoint import load_checkpoint
 from treadle.storage.event_log import listeners
 from treadle.storage.folder import RunFolder, home
 from treadle.storage.journal import Journal
@@ -70,6 +72,8 @@ async def alerting() -> AsyncIterator[None]:
 
     def listen(folder: RunFolder, event: Event) -> None:
         if folder.run_id not in subscribed and subscription(folder) is None:
+            if (state := load_checkpoint(folder)) and EVALUATION in state.labels:
+                return
             receipts(folder).put(f"since/{fingerprint(channels())}", Stamp(time=event.time))
         subscribed.add(folder.run_id)
         if isinstance(event, ALERTING):
