@@ -1,11 +1,13 @@
 """What each role is told of a real repository."""
 
+import os
+
 import pytest
 
 from tests.checking import Run
 from tests.core.judging import baseline, found, prd_of, state_of
 from tests.runs import frozen_folder
-from tests.support import git, make_repo
+from tests.support import git, make_repo, need, write_files
 from treadle.activities.amendment import amend
 from treadle.activities.briefing import brief
 from treadle.activities.work import Work
@@ -163,9 +165,15 @@ async def test_definitions_are_found_in_the_common_languages_and_not_in_prose(fo
     assert await places_of(run.store, run.base, "語", is_test) == []
 
 
-async def test_a_common_word_and_a_long_file_send_nobody_far(folder, tmp_path):
+async def test_a_common_word_and_a_long_file_send_nobody_far(folder, tmp_path, monkeypatch):
     files = {f"m{n}.py": "insert(log_it)\n" for n in range(21)}
     files |= {"db.py": "def insert():\n", "test_insert.py": "insert()\n" + "\n" * 47 + "insert()\n" * 9}
     run = await Run.start(folder, tmp_path / "repo", files, "true")
     (found,) = await places_of(run.store, run.base, "Let insert call log_it", is_test)
     assert (found.definitions, found.uses) == (("db.py:1",), ("test_insert.py:1-50 (and later)",))
+
+    old = f"""#!/bin/sh
+    case $* in version) echo git version 2.34.1;; *max-count*) exit 129;; *) exec {need("git")} "$@";; esac"""
+    write_files(tmp_path, {"old/git": old})
+    monkeypatch.setenv("PATH", str(tmp_path / "old"), prepend=os.pathsep)
+    assert await places_of(run.store, run.base, "Let insert call log_it", is_test) == [found]

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
+from treadle.git.command import git_version
 from treadle.git.store import Store
 from treadle.prompts.briefing import Places
 
@@ -70,7 +71,9 @@ async def places_of(store: Store, commit: str, text: str, is_test: Callable[[str
 async def _grep(store: Store, commit: str, kind: str, patterns: Sequence[str]) -> list[tuple[str, int, str]]:
     if not patterns:
         return []
-    options = ("-Inoz", "--no-column", "--no-color", kind, f"--max-count={_HITS_IN_A_FILE}", "-f", "-")
+    options = ["-Inoz", "--no-column", "--no-color", kind, "-f", "-"]
+    # An older git has no such option, and gives every hit.
+    options += [f"--max-count={_HITS_IN_A_FILE}"] if await git_version() >= (2, 38) else []
     found = await store.git("grep", *options, commit, stdin="\n".join(patterns).encode(), check=False)
     hits = re.findall(r"[0-9a-f]+:([^\0]*)\0(\d+)\0(.*)\n", found.stdout.decode(errors="replace"))
     return [(path, int(number), text) for path, number, text in hits]
