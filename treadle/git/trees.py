@@ -45,7 +45,7 @@ class Trees:
 
     @property
     def identity(self) -> Identity:
-        """A key for what a process remembers: after `treadle clean`, a new run may have this folder."""
+        """A key for what a process remembers: once a run's folder is deleted, a new run may have it."""
         return self.folder.store, (self.folder.store / "HEAD").stat().st_ctime_ns
 
     async def git(
