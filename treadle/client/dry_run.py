@@ -14,7 +14,6 @@ from treadle.client.intake import Intake
 from treadle.core.assignment import Prompt
 from treadle.core.preparation import role_due
 from treadle.errors import TreadleError
-from treadle.git.copies import cleanup
 from treadle.process.sandbox.levels import sandbox_warning
 from treadle.prompts.roles import ROLES
 from treadle.protocol.events import Event, Notice
@@ -22,6 +21,7 @@ from treadle.protocol.halts import Halt, Reason
 from treadle.protocol.state import Host
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
+from treadle.storage.deep_folders import remove
 from treadle.storage.event_log import EventReader, emit
 from treadle.storage.folder import RunFolder, home
 from treadle.storage.frozen import freeze
@@ -52,7 +52,7 @@ async def rehearse(intake: Intake) -> Rehearsal:
         events = [event.but(loop_id=intake.run_id) for event in EventReader(folder).read()]
         return Rehearsal(events=tuple(events), prompt=prompt, halt=halt, not_started=not_started)
     finally:
-        await asyncio.to_thread(cleanup.remove, folder.path)
+        await asyncio.to_thread(remove, folder.path)
 
 
 def _not_started(folder: RunFolder) -> tuple[str, ...]:

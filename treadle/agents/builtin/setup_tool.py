@@ -15,7 +15,7 @@ from treadle.agents.builtin.servers import end_servers
 from treadle.agents.session import Session
 from treadle.checks.protection.enforce import protect
 from treadle.core.trim import trim
-from treadle.git.copies import cleanup
+from treadle.storage.deep_folders import remove
 
 _DONE = "Setup is done. The loop commits the lock files that it updated."
 
@@ -57,6 +57,6 @@ def _set_aside(scratch: Path, place: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        cleanup.remove(scratch)
+        remove(scratch)
         scratch.parent.mkdir(parents=True, exist_ok=True)
         place.rename(scratch)

@@ -13,8 +13,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from treadle.process.untrusted_files import read_untrusted
-from treadle.storage.deep_folders import grant, kind_of, names_in, walk
-from treadle.storage.deep_folders import remove as remove
+from treadle.storage.deep_folders import grant, kind_of, names_in, remove, walk
 
 # Results depend on these only through the sources, so every copy keeps them.
 BUILD_CACHES = (".mypy_cache", ".ruff_cache", ".gradle", ".zig-cache", ".ccache")

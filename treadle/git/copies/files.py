@@ -28,6 +28,7 @@ from treadle.git.trees import Change, Entry
 from treadle.process.sandbox.box import Box, View
 from treadle.protocol.value import Value
 from treadle.storage.copied import copied_of
+from treadle.storage.deep_folders import remove
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder
@@ -174,7 +175,7 @@ class CopyFiles:
     async def remove(self) -> None:
         # First, so that a copy which is half removed is not taken for a whole one.
         self._index.file.unlink(missing_ok=True)
-        await asyncio.to_thread(cleanup.remove, self._path)
+        await asyncio.to_thread(remove, self._path)
 
     def _view(self) -> View | None:
         if not (state := load(self._state_file, CopyState)) or not state.share:
@@ -223,7 +224,7 @@ class CopyFiles:
         # git only warns of a file that it could not remove; a killed git of the agent's leaves its lock.
         for path in (*(change.path for change in changes if change.new is None), ".git/index.lock"):
             if stat.S_ISREG(cleanup.mode_of(self.root, path)):
-                cleanup.remove(self.root / path)
+                remove(self.root / path)
 
     def _sweep(self, untracked: list[str], generated: SetupOutput) -> None:
         is_agents = self._phase == "agent"

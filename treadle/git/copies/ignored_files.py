@@ -14,6 +14,7 @@ from treadle.git.copies import cleanup
 from treadle.git.store import Store
 from treadle.prd.schema import Prd
 from treadle.storage.copied import Copied, copied_of, frozen_file, index_file, settings_in
+from treadle.storage.deep_folders import remove
 from treadle.storage.files import save
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import Origin, frozen_run
@@ -75,9 +76,9 @@ def put_copied(folder: RunFolder, root: Path) -> None:
     for path in copied_of(folder).paths:
         for parent in reversed([*cleanup.parents(path)]):
             if not cleanup.is_folder(root / parent):
-                cleanup.remove(root / parent)
+                remove(root / parent)
                 (root / parent).mkdir()
-        cleanup.remove(root / path)
+        remove(root / path)
         shutil.copy2(frozen_file(folder, path), root / path)
 
 

@@ -23,7 +23,7 @@ from treadle.process.sandbox.levels import bubblewrap
 from treadle.process.sandbox.overlay import overlay_works
 from treadle.process.supervise import run_own
 from treadle.protocol.value import Value
-from treadle.storage.deep_folders import discard, names_in, walk
+from treadle.storage.deep_folders import discard, names_in, remove, walk
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import load, save
 from treadle.storage.folder import RunFolder
@@ -167,7 +167,7 @@ def _lends(way: Way, folder: Path) -> bool:
 
 def _move(path: str, source: Path, target: Path) -> None:
     _make_folders(target, path.rpartition("/")[0])
-    cleanup.remove(target / path)
+    remove(target / path)
     (source / path).rename(target / path)
 
 
@@ -181,7 +181,7 @@ def _make_folders(root: Path, path: str) -> None:
     """Real folders, through which what is lent shows, whatever an agent left in their place."""
     for step in reversed([path, *cleanup.parents(path)]):
         if not cleanup.is_folder(root / step):
-            cleanup.remove(root / step)
+            remove(root / step)
             (root / step).mkdir(parents=True)
         # An overlay marks the folders that were made anew, and shows nothing beneath those.
         with contextlib.suppress(OSError):
@@ -211,4 +211,4 @@ def _move_in(incoming: Path, paths: Collection[str], files: Path) -> None:
             _move(path.rstrip("/"), incoming / "repo", files / "repo")
     (incoming / "home").mkdir(exist_ok=True)
     _move("home", incoming, files)
-    cleanup.remove(incoming)
+    remove(incoming)

@@ -26,7 +26,7 @@ from treadle.process.sandbox.levels import level_of
 from treadle.process.spawn import Command, shell, spawn
 from treadle.protocol.events import Step
 from treadle.storage.copied import copied_of
-from treadle.storage.deep_folders import names_in
+from treadle.storage.deep_folders import names_in, remove
 from treadle.storage.event_log import emit
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import load, save
@@ -127,7 +127,7 @@ class WorkingCopy(CopyFiles):
             if cleanup.mode_of(self.root, path.rstrip("/")) and (
                 path[-1] == "/" or not cleanup.is_folder(self.root / path)
             ):
-                await asyncio.to_thread(cleanup.remove, self.root / path)
+                await asyncio.to_thread(remove, self.root / path)
         await self._shared.give(share, output.paths, self._files)
         if output.tree:
             # A build tool would take what was built from other sources for up to date.

@@ -11,6 +11,7 @@ from treadle.git.copies import cleanup
 from treadle.git.submodules import StoredPath
 from treadle.protocol.drops import Drop
 from treadle.protocol.value import Value
+from treadle.storage.deep_folders import remove
 from treadle.storage.files import load, save
 
 
@@ -60,7 +61,7 @@ class HeldFiles:
                     if not cleanup.is_folder(self._root / folder):
                         (self._root / folder).mkdir()
                 file.replace(self._root / path)
-        cleanup.remove(shelf)
+        remove(shelf)
 
     def _load(self) -> _Held:
         return load(self._record, _Held) or _Held()
