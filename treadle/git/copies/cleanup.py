@@ -85,6 +85,14 @@ def is_folder(path: Path) -> bool:
     return stat.S_ISDIR(kind_of(path))
 
 
+def make_folders(root: Path, folder: str) -> None:
+    """Make `folder` and those around it real folders, whatever a command left in their place."""
+    for step in reversed([folder, *parents(folder)]):
+        if not is_folder(root / step):
+            remove(root / step)
+            (root / step).mkdir(parents=True)
+
+
 def empty(folder: Path, keeping: Collection[str] = ()) -> None:
     """Make `folder` a real folder that holds nothing but `keeping`."""
     if not is_folder(folder):

@@ -248,9 +248,7 @@ class CopyFiles:
         await self._index.check_out(laid)
         for path in links:
             # git expects a folder even for a submodule that it has no files of.
-            for step in reversed([path, *cleanup.parents(path)]):
-                if not cleanup.is_folder(self.root / step):
-                    cleanup.empty(self.root / step)
+            cleanup.make_folders(self.root, path)
         put_copied(self._folder, self.root)
         return laid
 

@@ -74,10 +74,7 @@ async def freeze_copied(folder: RunFolder) -> None:
 def put_copied(folder: RunFolder, root: Path) -> None:
     """Whatever a command left in a file's place or on the way there is removed, so no link is followed."""
     for path in copied_of(folder).paths:
-        for parent in reversed([*cleanup.parents(path)]):
-            if not cleanup.is_folder(root / parent):
-                remove(root / parent)
-                (root / parent).mkdir()
+        cleanup.make_folders(root, posixpath.dirname(path))
         remove(root / path)
         shutil.copy2(frozen_file(folder, path), root / path)
 

@@ -178,11 +178,9 @@ def _move_folders(paths: Iterable[str], source: Path, target: Path) -> None:
 
 
 def _make_folders(root: Path, path: str) -> None:
-    """Real folders, through which what is lent shows, whatever an agent left in their place."""
-    for step in reversed([path, *cleanup.parents(path)]):
-        if not cleanup.is_folder(root / step):
-            remove(root / step)
-            (root / step).mkdir(parents=True)
+    """Real folders, through which what is lent shows."""
+    cleanup.make_folders(root, path)
+    for step in (path, *cleanup.parents(path)):
         # An overlay marks the folders that were made anew, and shows nothing beneath those.
         with contextlib.suppress(OSError):
             os.removexattr(root / step, "user.overlay.opaque")
