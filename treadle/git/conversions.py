@@ -15,6 +15,7 @@ from typing import NamedTuple
 from treadle.git.command import config_of, nul_ended, quoted, records
 from treadle.git.submodules import Submodules
 from treadle.git.trees import EXECUTABLE, FILE, Identity, Trees
+from treadle.storage.files import write_if_changed
 from treadle.storage.frozen import GitSettings, frozen_run
 
 LFS = "lfs"
@@ -83,8 +84,7 @@ class Conversions:
         for name in ("objects", "refs", "info"):
             (path / name).mkdir(parents=True, exist_ok=True)
         for name, text in {"HEAD": "ref: refs/heads/main\n", **files}.items():
-            if not (file := path / name).exists() or file.read_bytes() != os.fsencode(text):
-                file.write_bytes(os.fsencode(text))
+            write_if_changed(path / name, os.fsencode(text))
         return {"GIT_COMMON_DIR": str(path), "GIT_OBJECT_DIRECTORY": str(store / "objects")}
 
     def files(self, git_folder: Path, lfs: str = "git-lfs filter-process") -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The contents of Git LFS files, on their way between the origin and the store."""
 
 import asyncio
-import os
 import re
 import shutil
 import uuid
@@ -15,6 +14,7 @@ from treadle.git.trees import GITLINK, Identity, Trees
 from treadle.git.user_settings import ask, common_folder
 from treadle.protocol.events import Notice
 from treadle.storage.event_log import emit
+from treadle.storage.files import write_through
 from treadle.storage.frozen import frozen_run
 from treadle.storage.secrets import safe_line
 
@@ -148,8 +148,3 @@ def _share(names: list[str], source: Path, target: Path) -> None:
             draft = shutil.copyfile(ours, target / "tmp" / uuid.uuid4().hex)
             write_through(draft)
             draft.replace(theirs)
-
-
-def write_through(file: Path) -> None:
-    with file.open("rb") as opened:
-        os.fsync(opened.fileno())

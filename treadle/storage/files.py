@@ -25,6 +25,18 @@ def replace_file(path: Path, content: bytes) -> None:
     draft.replace(path)
 
 
+def write_if_changed(path: Path, content: bytes) -> None:
+    """Overwriting a file makes ext4 flush it, which costs more than reading it."""
+    if not path.exists() or path.read_bytes() != content:
+        path.write_bytes(content)
+
+
+def write_through(path: Path) -> None:
+    """Bring to the disk what something else has written."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def load(path: Path, kind: type[M]) -> M | None:
     try:
         return kind.model_validate_json(path.read_bytes())

@@ -18,6 +18,7 @@ from treadle.git.store import Store
 from treadle.git.trees import EXECUTABLE, FILE, Entry, entry_of
 from treadle.process.untrusted_files import read_untrusted
 from treadle.protocol.drops import Drop
+from treadle.storage.files import write_if_changed
 
 _PATIENCE_SECONDS = 1
 _LISTING_TIMEOUT_SECONDS = 600
@@ -48,14 +49,9 @@ class Index:
     def attach(self, commit: str, excluded: bytes) -> None:
         self._path.mkdir(parents=True, exist_ok=True)
         store = os.fsencode(os.path.relpath(self._store.folder.store, self._path))
-        for name, content in {
-            "commondir": store,
-            "HEAD": f"{commit}\n".encode(),
-            "exclude": excluded,
-        }.items():
-            # Overwriting a file makes ext4 flush it, which costs more than reading it.
-            if not (file := self._path / name).exists() or file.read_bytes() != content:
-                file.write_bytes(content)
+        write_if_changed(self._path / "commondir", store)
+        write_if_changed(self._path / "HEAD", f"{commit}\n".encode())
+        write_if_changed(self._path / "exclude", excluded)
 
     async def check_out(self, tree: str) -> None:
         """Make the tracked files those of `tree`, whatever was done to them."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from treadle.git.conversions import LFS, Conversions, is_attributes
-from treadle.git.lfs import Lfs, object_named_by, write_through
+from treadle.git.lfs import Lfs, object_named_by
 from treadle.git.trees import EXECUTABLE, FILE, GITLINK, Change, Identity, Trees
 from treadle.protocol.drops import Drop
 from treadle.protocol.text import one_line, plain
+from treadle.storage.files import write_through
 from treadle.storage.frozen import frozen_run
 from treadle.storage.secrets import known_values, lookalikes_in, redact
 
