@@ -6,9 +6,10 @@ from pathlib import Path
 
 from treadle.checks.protection.discovery import protection_of
 from treadle.errors import TreadleError
-from treadle.git.command import git, line
+from treadle.git.command import line
 from treadle.git.remote import DeliveryFailed
 from treadle.git.store import Store
+from treadle.git.user_settings import ask
 from treadle.prd.schema import LoadedPrd
 from treadle.prd.task_files.formats import tick
 from treadle.protocol.events import Notice
@@ -42,7 +43,7 @@ async def note_amended_tasks(folder: RunFolder, new: LoadedPrd, edition: int) ->
     except (OSError, UnicodeDecodeError):
         return  # the PRD was read on another machine
     last = ("--literal-pathspecs", "rev-list", "-1", "HEAD", "--", path)
-    commit = line(await git(*last, cwd=Path(run.origin.location), as_user=True, check=False)) or None
+    commit = line(await ask(Path(run.origin.location), *last)) or None
     save(_record(folder), _Amended(edition=edition, text=text, commit=commit, time=datetime.now(UTC)))
 
 

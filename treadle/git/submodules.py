@@ -9,9 +9,10 @@ from urllib.parse import quote, unquote
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from treadle.git.command import git, line, quoted, records, showable
+from treadle.git.command import line, quoted, records, showable
 from treadle.git.remote import DeliveryFailed, Remote
 from treadle.git.trees import GITLINK, TREE, Entry, Trees
+from treadle.git.user_settings import ask
 from treadle.protocol.value import Value
 from treadle.storage.files import load, save
 
@@ -124,9 +125,7 @@ def _files(links: dict[str, Entry], trees: dict[str, str]) -> dict[str, Entry | 
 
 
 async def _upstream(repository: Path | None) -> str:
-    if repository is None:
-        return ""
-    return line(await git("config", "remote.origin.url", cwd=repository, as_user=True, check=False))
+    return line(await ask(repository, "config", "remote.origin.url")) if repository else ""
 
 
 def _joined(base: str, relative: str) -> str:

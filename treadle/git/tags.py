@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from treadle.git.command import git
 from treadle.git.remote import DeliveryFailed, Remote
+from treadle.git.user_settings import ask
 
 _NEWEST = 200
 
@@ -15,7 +15,7 @@ async def fetch_tags(remote: Remote, store: Path, base: str) -> None:
         return
     wanted = (f"--merged={base}", "--sort=-creatordate", f"--count={_NEWEST}", "refs/tags")
     form = "--format=%(objectname) %(refname)"
-    listed = (await git("for-each-ref", form, *wanted, cwd=remote.path, as_user=True, check=False)).stdout
+    listed = (await ask(remote.path, "for-each-ref", form, *wanted)).stdout
     if objects := {row.split()[0].decode() for row in listed.splitlines()}:
         with suppress(DeliveryFailed):
             await remote.fetch(*objects, stoppable=True)

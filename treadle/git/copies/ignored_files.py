@@ -9,9 +9,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from treadle.errors import TreadleError
-from treadle.git.command import git, records
+from treadle.git.command import records
 from treadle.git.copies import cleanup
 from treadle.git.store import Store
+from treadle.git.user_settings import ask
 from treadle.prd.schema import Prd
 from treadle.storage.copied import Copied, copied_of, frozen_file, index_file, settings_in
 from treadle.storage.deep_folders import remove
@@ -87,8 +88,7 @@ async def ignored_in(checkout: Path) -> list[str]:
 
 async def _listed(top: Path, which: str, patterns: Collection[str], *options: str) -> list[str]:
     specs = (f":(glob){pattern}" for pattern in patterns if pattern != ".")
-    command = ("-c", "core.fsmonitor=false", "ls-files", "-z", which, *options, "--", *specs)
-    return records(await git(*command, cwd=top, as_user=True, check=False))
+    return records(await ask(top, "ls-files", "-z", which, *options, "--", *specs))
 
 
 def _take(folder: RunFolder, top: Path, paths: Collection[str]) -> None:

@@ -14,6 +14,7 @@ from treadle.git.command import complaint, git, lay_out_git_folder, line
 from treadle.git.commits import TREADLE
 from treadle.git.remote import DeliveryFailed, Remote
 from treadle.git.store import Store
+from treadle.git.user_settings import ask
 from treadle.protocol.ready import Author, ReadyRequest
 from treadle.protocol.text import plain
 from treadle.protocol.value import Value
@@ -32,8 +33,8 @@ async def as_the_user(request: ReadyRequest, location: str) -> ReadyRequest:
     """With the name and the wish to sign that a commit in that repository would have."""
     path = Remote(location).path
     place = path if path and path.is_dir() else Path("/")
-    ident = _IDENT.fullmatch(line(await git("var", "GIT_AUTHOR_IDENT", cwd=place, as_user=True, check=False)))
-    sign = await git("config", "--type=bool", "commit.gpgSign", cwd=place, as_user=True, check=False)
+    ident = _IDENT.fullmatch(line(await ask(place, "var", "GIT_AUTHOR_IDENT")))
+    sign = await ask(place, "config", "--type=bool", "commit.gpgSign")
     if sign.returncode > 1:
         raise TreadleError(f"git cannot read its settings: {complaint(sign)}")
     author = Author(name=plain(ident[1]), email=plain(ident[2])) if ident else None
