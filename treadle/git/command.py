@@ -13,6 +13,9 @@ from treadle.process.supervise import run_own
 from treadle.storage.folder import RunFolder
 from treadle.storage.secrets import safe_line
 
+UNCONVERTED = "-text -filter -ident !eol !working-tree-encoding"
+"""The attributes under which a file's bytes are its blob's."""
+
 _SEALED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 # Set inside a hook or an alias, these would point git at another repository or change its output.
 _REDIRECTING = re.compile(
@@ -125,4 +128,4 @@ def lay_out_git_folder(path: Path, *, sha256: bool, bare: bool, settings: str = 
     (path / "HEAD").write_text("ref: refs/heads/main\n")
     (path / "config").write_text(config_of(sha256=sha256, bare=bare) + settings)
     # This outranks every .gitattributes: a file's bytes are its blob's, and no driver runs.
-    (path / "info/attributes").write_text("* -text -filter -ident !eol !working-tree-encoding !diff !merge\n")
+    (path / "info/attributes").write_text(f"* {UNCONVERTED} !diff !merge\n")

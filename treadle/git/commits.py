@@ -59,7 +59,7 @@ async def commit_put_back(
 ) -> str:
     """treadle's own commit, which restores test files."""
     paths = [one_line(redact(path)) for path in versions]
-    subject = one_line(f"Put back {', '.join(paths)}", 72)
+    subject = one_line(f"Put back {', '.join(paths)}", WIDTH)
     body = f"As it was before this run changed it: {why}."
     message = "\n\n".join([subject, body, run_trailer(store.folder)])
     return await store.commit(await store.edit(parent, versions), parent, message, when)

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle.git.command import config_of, nul_ended, quoted, records
+from treadle.git.command import UNCONVERTED, config_of, nul_ended, quoted, records
 from treadle.git.submodules import Submodules
 from treadle.git.trees import EXECUTABLE, FILE, Identity, Trees
 from treadle.storage.files import write_if_changed
@@ -101,9 +101,7 @@ class Conversions:
             config += f'[filter "lfs"]\nprocess = {quoted(lfs)}\n[lfs]\nskipDownloadErrors = true\n'
         # A repository's attributes do not reach into its submodules.
         inner = (re.sub(r"([\\*?\[])", r"\\\1", path) for path in sorted(Submodules(self._store).paths))
-        unconverted = "".join(
-            f"{quoted(f'/{path}/**')} -text -filter -ident !eol !working-tree-encoding\n" for path in inner
-        )
+        unconverted = "".join(f"{quoted(f'/{path}/**')} {UNCONVERTED}\n" for path in inner)
         return {
             "config": config,
             "info/global-attributes": own.attributes,

@@ -52,12 +52,12 @@ async def take_lease(folder: RunFolder, state: RunState) -> None:
     store = Store(folder)
     last = await store.fetch_published()
     lease = await store.publish(_files(folder, state), expect=last.lease if last else None, head=None)
-    save(folder.path / "lease.json", _Held(lease=lease))
+    save(folder.lease, _Held(lease=lease))
 
 
 async def share_steering(folder: RunFolder, state: RunState) -> None:
     """It cannot wait for the next landing, which a lost host would never make."""
-    if state.published and (folder.path / "lease.json").exists():
+    if state.published and folder.lease.exists():
         await unless_stopped(folder, _renew(folder, state, _steering(folder), head=None))
 
 
@@ -78,7 +78,7 @@ async def _renew(
 ) -> None:
     store = Store(folder)
     async with _pushing.setdefault(folder.path, asyncio.Lock()):
-        held = load(folder.path / "lease.json", _Held)
+        held = load(folder.lease, _Held)
         try:
             lease = await store.publish(files, expect=held.lease if held else None, head=head)
         except Fenced:
@@ -87,7 +87,7 @@ async def _renew(
             if last is None or RunState.model_validate_json(last.files["checkpoint.json"]).host != state.host:
                 raise
             lease = await store.publish(files, expect=last.lease, head=head)
-        save(folder.path / "lease.json", _Held(lease=lease))
+        save(folder.lease, _Held(lease=lease))
 
 
 def _files(folder: RunFolder, state: RunState) -> dict[str, bytes | Entry]:

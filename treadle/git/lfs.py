@@ -15,6 +15,7 @@ from treadle.git.user_settings import ask, common_folder
 from treadle.protocol.events import Notice
 from treadle.storage.event_log import emit
 from treadle.storage.files import write_through
+from treadle.storage.folder import ref_of
 from treadle.storage.frozen import frozen_run
 from treadle.storage.secrets import safe_line
 
@@ -121,7 +122,7 @@ class Lfs:
 
     @property
     def _base(self) -> str:
-        return f"refs/treadle/{self._store.folder.run_id}/base"
+        return ref_of(self._store.folder.run_id, "base")
 
 
 async def _storage_of(repository: Path) -> Path | None:

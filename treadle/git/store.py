@@ -16,12 +16,12 @@ from treadle.git.old_merge import merge_in_a_scratch_tree
 from treadle.git.remote import DeliveryFailed, Remote, is_behind
 from treadle.git.submodules import Submodules
 from treadle.git.tags import fetch_tags
-from treadle.git.trees import Entry, Trees
+from treadle.git.trees import OBJECT_ID, Entry, Trees
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import load, save
-from treadle.storage.folder import branch_of
+from treadle.storage.folder import branch_of, ref_of
 from treadle.storage.frozen import Origin
 
 # These outrank the user's own settings, which are read when a remote needs their credentials.
@@ -234,7 +234,7 @@ class Store(Trees):
         return not (await self.git("merge-base", "--is-ancestor", ancestor, commit, check=False)).returncode
 
     def _ref(self, name: str) -> str:
-        return f"refs/treadle/{self.folder.run_id}/{name}"
+        return ref_of(self.folder.run_id, name)
 
     @property
     def _branch(self) -> str:
@@ -247,7 +247,7 @@ class Store(Trees):
 
 
 def resolve(name: str, tips: Mapping[str, str]) -> str | None:
-    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name):
+    if OBJECT_ID.fullmatch(name):
         return name
     refs = (name, f"refs/{name}", f"refs/tags/{name}", f"refs/heads/{name}")
     return next(filter(None, (tips.get(f"{ref}^{{}}") or tips.get(ref) for ref in refs)), None)

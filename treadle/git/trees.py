@@ -17,8 +17,8 @@ from treadle.storage.folder import RunFolder
 
 FILE, EXECUTABLE, SYMLINK, GITLINK, TREE = "100644", "100755", "120000", "160000", "040000"
 Identity = tuple[Path, int]
+OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
-_OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _REMEMBERED = 4_000
 _MOST_PATHS_AS_ARGUMENTS = 100
 _BATCH_BYTES = 16 << 20
@@ -177,7 +177,7 @@ class Trees:
     def _remember(commit: str, tree: str) -> None:
         if len(_tree_of) >= _REMEMBERED:
             _tree_of.clear()
-        if _OID.fullmatch(commit):
+        if OBJECT_ID.fullmatch(commit):
             _tree_of[commit] = _tree_of[tree] = tree
 
 

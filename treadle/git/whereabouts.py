@@ -3,14 +3,14 @@
 from treadle.protocol.state import RunState
 from treadle.protocol.status import Whereabouts
 from treadle.storage.checkpoint import open_iterations
-from treadle.storage.folder import RunFolder
+from treadle.storage.folder import RunFolder, ref_of
 
 _MOST_REFS = 8
 
 
 def whereabouts_of(folder: RunFolder, state: RunState) -> Whereabouts:
     """Names the refs of work that waits for its task. With nothing on the branch, it names every such ref."""
-    files = [file for file in (folder.store / "refs/treadle" / folder.run_id).glob("*/*") if file.is_file()]
+    files = [file for file in folder.store.glob(ref_of(folder.run_id, "*/*")) if file.is_file()]
     files.sort(key=lambda file: (len(file.name), file.name))
     refs = {
         file.read_text().strip(): str(file.relative_to(folder.store))

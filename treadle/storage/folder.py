@@ -34,6 +34,11 @@ def branch_of(run_id: str) -> str:
     return f"treadle/{run_id}"
 
 
+def ref_of(run_id: str, name: str) -> str:
+    """For what a run keeps beside its branch."""
+    return f"refs/treadle/{run_id}/{name}"
+
+
 def id_in_use(run_id: str) -> TreadleError:
     return TreadleError(
         f"The id {run_id} is in use. Choose another, or go on with `treadle resume {run_id}`."
@@ -72,6 +77,8 @@ class RunFolder:
     """The budget, once it has changed under open iterations."""
     loans = _within("loans")
     """One file for each loan that its pool has not had back."""
+    lease = _within("lease.json")
+    """The one that this host last pushed."""
     test_record = _within("tests.json")
     censuses = _within("census")
     """Of the base commit."""

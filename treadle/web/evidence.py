@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from treadle.client.control import Control
 from treadle.git.command import GitFailed
 from treadle.git.diffs import patches_of
 from treadle.git.store import Store
+from treadle.git.trees import OBJECT_ID
 from treadle.protocol.text import last_lines
 from treadle.reporting.iterations import IterationRow
 from treadle.reporting.story import Story, tell
@@ -43,7 +43,6 @@ _REMEMBERED = 16
 _PASSAGES = 200
 _LONGEST_LINE = 100_000
 _OF_THE_HOLDOUTS = 200_000
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Evidence:
@@ -103,7 +102,7 @@ class Evidence:
             Store(await self._control.require_folder(story.status.loop_id)),
             (asked.get("old", ""), asked.get("new", "")),
         )
-        files = (await diff_of(store, span)).files if all(map(_COMMIT.fullmatch, span)) else ()
+        files = (await diff_of(store, span)).files if all(map(OBJECT_ID.fullmatch, span)) else ()
         if (
             file := next((f for f in files if os.fsencode(f.diff.path).hex() == asked.get("file")), None)
         ) is None:
