@@ -21,13 +21,13 @@ from treadle.process.capture import Excerpt
 from treadle.process.sandbox.box import Box
 from treadle.process.scripts.family import suspend_family
 from treadle.process.spawn import Command, Finished, hint_for, spawn
-from treadle.process.supervise import Launch
+from treadle.process.supervise import Launch, wait_at_most
+from treadle.process.suspensions import waking_slices
 from treadle.process.watchdog import PYTHON, SCRIPTS
 from treadle.storage.folder import RunFolder
 
 # Its text comes on standard input, where no `pkill -f` can find a word of it.
 _LOAD = "exec(eval(open(0, 'rb', 0, closefd=False).readline()))"
-_POLL_SECONDS = 0.25
 _GRACE_SECONDS = 5
 
 
@@ -157,10 +157,8 @@ class Resident:
         return Finished(exit_code, output, time.monotonic() - started, hint)
 
     async def _over_within(self, seconds: float) -> bool:
-        while seconds > 0 and self.alive and not self._call.over.is_set():
-            since = time.monotonic()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._call.over.wait(), min(seconds, _POLL_SECONDS))
-            # A longer gap was a suspension, which does not count.
-            seconds -= min(time.monotonic() - since, 2 * _POLL_SECONDS)
+        for part in waking_slices(seconds):
+            if self._call.over.is_set() or not self.alive:
+                break
+            await wait_at_most(part, self._call.over)
         return self._call.over.is_set() or not self.alive

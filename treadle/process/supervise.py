@@ -9,12 +9,12 @@ import math
 import os
 import signal
 import subprocess
-import time
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from treadle.process import watchdog
+from treadle.process.suspensions import waking_slices
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import unless_stopped
 
@@ -39,8 +39,6 @@ def signal_group(group: int, number: signal.Signals) -> None:
 _GRACE_SECONDS = 0.4
 
 _REAPER_SECONDS = 10  # it needs milliseconds, unless the machine is overloaded
-
-_POLL_SECONDS = 0.25
 
 
 async def run_own(
@@ -124,17 +122,13 @@ class _Timer:
     def __init__(self, timeout: float | None, folder: RunFolder | None) -> None:
         self._timeout = math.inf if timeout is None else timeout
         self._folder = folder
-        self._seen = watchdog.suspensions()
+        self._seen = watchdog.times_suspended()
 
     async def run_out(self, pid: int) -> None:
         """Lets the command go on after each suspension, and returns when it has had its time."""
-        left = self._timeout
-        while left > 0:
-            since = time.monotonic()
-            await asyncio.sleep(min(left, _POLL_SECONDS))
-            # A longer gap was a suspension, of this process or of the whole machine.
-            left -= min(time.monotonic() - since, 2 * _POLL_SECONDS)
-            if (count := watchdog.suspensions()) > self._seen:
+        for seconds in waking_slices(self._timeout):
+            await asyncio.sleep(seconds)
+            if (count := watchdog.times_suspended()) > self._seen:
                 self._seen = count
                 if self._folder:
                     await watchdog.catch_up(self._folder)
@@ -162,10 +156,10 @@ async def _watch(
             # If it is suspended, it alone goes on, to end the rest.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGCONT)
-            await _within(_REAPER_SECONDS if how.reaper else _GRACE_SECONDS, process.exited)
+            await wait_at_most(_REAPER_SECONDS if how.reaper else _GRACE_SECONDS, process.exited)
         signal_group(pid, signal.SIGKILL)
         watchdog.tell("gone", pid)
-        await _within(_GRACE_SECONDS, process.drained)
+        await wait_at_most(_GRACE_SECONDS, process.drained)
         transport.close()
     if error := process.error or (timing.done() and not timing.cancelled() and timing.exception()):
         raise error
@@ -203,7 +197,7 @@ async def _start(how: Launch, process: _Process, *, piped: bool, merged: bool) -
     return transport
 
 
-async def _within(seconds: float, event: asyncio.Event) -> None:
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -3,12 +3,14 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
 _TICK = timedelta(seconds=0.5)
 # A busy machine may hold a thread up, but not for this long.
 _SHORTEST = timedelta(seconds=3)
+_SLICE_SECONDS = 0.25
 
 Suspension = tuple[datetime, datetime]
 
@@ -45,3 +47,12 @@ def suspensions(after: datetime | None = None) -> tuple[Suspension, ...]:
 
 def seconds_suspended(since: datetime) -> float:
     return sum((end - max(start, since)).total_seconds() for start, end in suspensions(since))
+
+
+def waking_slices(seconds: float) -> Iterator[float]:
+    """Short waits for the caller to make, until this process has run for `seconds`."""
+    while seconds > 0:
+        since = time.monotonic()
+        yield min(seconds, _SLICE_SECONDS)
+        # A longer gap was a suspension, of this process or of the whole machine.
+        seconds -= min(time.monotonic() - since, 2 * _SLICE_SECONDS)

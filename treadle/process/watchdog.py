@@ -47,7 +47,7 @@ def tell(word: Literal["starting", "failed", "group", "reaper", "continue", "gon
     _process.stdin.write(f"{word} {pid}\n".encode())
 
 
-def suspensions() -> int:
+def times_suspended() -> int:
     """How often this process has been suspended, and its commands with it."""
     global _suspensions
     if _process and _process.stdout:
@@ -57,7 +57,7 @@ def suspensions() -> int:
 
 async def catch_up(folder: RunFolder) -> None:
     """Raises `Stopped` if a halt, such as a kill, fell due during a suspension."""
-    while (count := suspensions()) > _caught_up.get(folder, 0):
+    while (count := times_suspended()) > _caught_up.get(folder, 0):
         if folder.prd.exists():
             obey_kill_files(folder)
         raise_if_stopped(folder)
