@@ -12,6 +12,7 @@ _REQUIRED_KEY = re.compile(
 )
 _FIRST_IS_KEY = re.compile(r"""\A(?>(?:[^\S\n]*(?:#.*)?\n)*)[ {]*["']?[\w-]+(?: \w+){0,3}["']? *:""")
 _EXAMPLE = "\n\n  ---\n  goal: Make the tests pass.\n  acceptance_criteria:\n    - pytest -q\n  ---"
+_NOT_KEYS = f"the front matter must be keys with values, like this:{_EXAMPLE}"
 
 
 def split_prd(text: str, *, bare_yaml: bool = False) -> tuple[Node, str]:
@@ -39,11 +40,7 @@ def split_prd(text: str, *, bare_yaml: bool = False) -> tuple[Node, str]:
 
 def keys_in(yaml: str) -> Node:
     """Of a file that holds some of a PRD's keys, and no body."""
-    root = parse_yaml(yaml, 1)
-    if not isinstance(root.value, dict):
-        raise Mistake(root.line, "the file must hold keys with values, as a PRD's front matter does.")
-    _restore_texts(root, yaml)
-    return root
+    return _mapping(yaml, 1, "the file must hold keys with values, as a PRD's front matter does.")
 
 
 def keys_and_body(text: str) -> tuple[Node, str]:
@@ -51,10 +48,10 @@ def keys_and_body(text: str) -> tuple[Node, str]:
     return split_prd(text, bare_yaml=True) if _FENCE.match(text.lstrip()) else (keys_in(text), "")
 
 
-def _mapping(yaml: str, line: int) -> Node:
+def _mapping(yaml: str, line: int, otherwise: str = _NOT_KEYS) -> Node:
     root = parse_yaml(yaml, line)
     if not isinstance(root.value, dict):
-        raise Mistake(root.line, f"the front matter must be keys with values, like this:{_EXAMPLE}")
+        raise Mistake(root.line, otherwise)
     _restore_texts(root, yaml)
     return root
 

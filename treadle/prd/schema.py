@@ -1,6 +1,5 @@
 """What a PRD can say, with its defaults and its short forms."""
 
-import shlex
 from decimal import Decimal
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -14,6 +13,7 @@ from treadle.prd.spellings import (
     EMPTY_IS_NONE,
     ONE_OR_MANY,
     SWITCHES,
+    Arguments,
     Count,
     Fraction,
     Hosts,
@@ -22,6 +22,7 @@ from treadle.prd.spellings import (
     Minutes,
     Money,
     MoneyOrNone,
+    OptionalScript,
     OptionalText,
     PoolName,
     Script,
@@ -148,10 +149,10 @@ class Prices(Section):
 class McpServer(Section):
     short_for = "command"
 
-    command: Annotated[Script | None, EMPTY_IS_NONE] = Field(
+    command: OptionalScript = Field(
         default=None, description="The shell command of a local server. It runs in the sandbox."
     )
-    args: Annotated[tuple[str, ...], ONE_OR_MANY] = Field(default=(), description="Further arguments for it.")
+    args: Arguments = Field(default=(), description="Further arguments for it.")
     url: OptionalText = Field(default=None, description="The address of a remote server.")
     key_env: OptionalText = Field(default=None, description="The name of the variable that holds its key.")
     key_header: Text = Field(
@@ -162,8 +163,6 @@ class McpServer(Section):
 
     @classmethod
     def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(keys.get("args"), str):
-            keys = {**keys, "args": shlex.split(keys["args"])}
         if str(keys.get("command")).lower().startswith(("http://", "https://")):
             return {"url": keys["command"], **keys, "command": None}
         return keys
@@ -179,12 +178,10 @@ class Agent(Section):
     auth: Annotated[Literal["key", "login"], ANY_CASE] = Field(
         default="key", description="`login` uses the agent program's own subscription, unmetered."
     )
-    command: Annotated[Script | None, EMPTY_IS_NONE] = Field(
+    command: OptionalScript = Field(
         default=None, description="What starts an `acp` agent, or a `command` agent, which is the default."
     )
-    args: Annotated[tuple[str, ...], ONE_OR_MANY] = Field(
-        default=(), description="Further arguments for Claude Code or Codex."
-    )
+    args: Arguments = Field(default=(), description="Further arguments for Claude Code or Codex.")
     prices: Annotated[Prices | None, EMPTY_IS_NONE] = Field(
         default=None, description="For a model that has no known price."
     )
@@ -221,8 +218,6 @@ class Agent(Section):
 
     @classmethod
     def completed(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(keys.get("args"), str):
-            keys = {**keys, "args": shlex.split(keys["args"])}
         if "retries" in keys:
             keys = {"patience": 0, **keys}
         return {"kind": "command", **keys} if keys.get("command") else keys
@@ -380,7 +375,7 @@ Tasks = Annotated[tuple[Task, ...], ONE_OR_MANY]
 class Prd(Section):
     goal: Text = Field(min_length=1, description="What the run is for.")
     acceptance_criteria: Criteria = Field(description="The checks that must all pass.")
-    setup: Annotated[Script | None, EMPTY_IS_NONE] = Field(
+    setup: OptionalScript = Field(
         default=None, description="A shell command that prepares each new working copy."
     )
     workdir: InnerPath = Field(default=".", description="The folder where commands run and the agent starts.")

@@ -5,6 +5,7 @@ A PRD's values arrive as the text that was typed, so YAML never decides what `of
 
 import posixpath
 import re
+import shlex
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any
@@ -216,4 +217,6 @@ PoolName = Annotated[Annotated[str, _from_text(pool_name)] | None, EMPTY_IS_NONE
 Texts = Annotated[tuple[Text, ...], ONE_OR_MANY]
 InnerPath = Annotated[str, BeforeValidator(_inner_path)]
 Script = Annotated[str, BeforeValidator(_script)]
+OptionalScript = Annotated[Script | None, EMPTY_IS_NONE]
+Arguments = Annotated[tuple[str, ...], ONE_OR_MANY, _from_text(shlex.split)]
 Hosts = Annotated[bool | tuple[str, ...], BeforeValidator(_hosts)]
