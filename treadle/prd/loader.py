@@ -1,7 +1,6 @@
 """Loading a PRD with all that it refers to, and packing it for a worker that cannot see its file."""
 
 import base64
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,19 +9,17 @@ from pydantic import ValidationError
 
 from treadle.errors import TreadleError
 from treadle.prd.added_tasks import task_from
+from treadle.prd.contradictions import contradictions
 from treadle.prd.criteria import resolved_criteria
 from treadle.prd.front_matter import split_prd
 from treadle.prd.nodes import Node, snake_case
 from treadle.prd.problems import KeyPath, dotted, explain, validated
-from treadle.prd.schema import Agent, Budget, LoadedPrd, McpServer, Policy, Prd, Rung, Task
+from treadle.prd.schema import Agent, Budget, LoadedPrd, Policy, Prd, Rung, Task
 from treadle.prd.source import MIB, Mistake, beside, mistakes_in, read_source
 from treadle.prd.task_files.formats import load_task_file
 from treadle.prd.task_graph import linked, refuse_too_many, with_ids
 from treadle.protocol.cap_changes import CapChanges
 
-_VARIABLE = re.compile(r"[A-Za-z_]\w*")
-_NAME_ALONE = "give a variable's name alone. Its value comes from your shell."
-_HOST = re.compile(r"(?:\*|(?:\*?\.)?[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?")
 # Temporal refuses a payload of 2 MiB.
 _LARGEST_PACKED = 1_500_000
 
@@ -57,7 +54,7 @@ def prd_from(root: Node, body: str, file: Path, name: str) -> LoadedPrd:
         tasks = tuple(with_ids([task_from(prd.goal)]))
     prd = prd.but(acceptance_criteria=criteria, tasks=tasks)
     prd = prd.but(policy=_with_server_names(prd))
-    for where, problem in _contradictions(prd):
+    for where, problem in contradictions(prd, agents_of(prd)):
         raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
     warnings += tuple(_surprises(prd))
     return LoadedPrd(
@@ -111,83 +108,6 @@ def _with_server_names(prd: Prd) -> Policy:
         action: tuple(map(respelt, getattr(prd.policy, action))) for action in ("allow", "confirm", "deny")
     }
     return prd.policy.but(**rules)
-
-
-def _contradictions(prd: Prd) -> Iterator[tuple[KeyPath, str]]:
-    for where, agent in agents_of(prd):
-        if agent.traits.runs_command and not agent.command:
-            yield where, f"`kind: {agent.kind}` needs a `command`."
-        if agent.command and not agent.traits.runs_command:
-            yield (
-                (*where, "command"),
-                f"only `kind: command` and `kind: acp` run a command, and this is {agent.kind}.",
-            )
-        if agent.traits.builtin and agent.auth == "login":
-            yield (
-                (*where, "auth"),
-                "the built-in agent needs a key. For a subscription, set `kind: claude-code`.",
-            )
-        if agent.api and not (agent.traits.builtin and agent.traits.provider == "openai"):
-            yield (*where, "api"), f"only `kind: openai` has a choice of API, and this is {agent.kind}."
-        if agent.provider and (agent.traits.provider == "openai" or agent.auth == "login"):
-            other = "auth: login" if agent.auth == "login" else f"kind: {agent.kind}"
-            yield (*where, "provider"), f"{agent.provider} serves Claude to an account, and not to `{other}`."
-        if agent.provider and agent.base_url:
-            variable = f"ANTHROPIC_{agent.provider.upper()}_BASE_URL"
-            yield (*where, "base_url"), f"a PRD cannot say where a cloud's credentials go. Set {variable}."
-        if agent.base_url and not agent.base_url.startswith(("http://", "https://")):
-            yield (*where, "base_url"), "must start with http:// or https://."
-        if agent.key_env and not _VARIABLE.fullmatch(agent.key_env):
-            yield (*where, "key_env"), _NAME_ALONE
-        if agent.key_env and agent.auth == "login":
-            yield (*where, "key_env"), "`auth: login` uses no key. Remove one of the two."
-        if agent.key_env in prd.sandbox.env:
-            yield (
-                (*where, "key_env"),
-                "an agent's key stays out of the sandbox. Take it out of `sandbox.env`.",
-            )
-        if agent.mcp and not agent.traits.builtin:
-            yield (
-                (*where, "mcp"),
-                f"only the built-in agent takes these. Set them up in {agent.kind}'s own settings.",
-            )
-        for name, server in agent.mcp.items():
-            for keys, problem in _contradictions_of_server(prd, name, server):
-                yield (*where, "mcp", name, *keys), problem
-    for index, rung in enumerate(prd.escalation.agents):
-        if rung.same_agent and rung.but(same_agent=False).agent != Agent():
-            yield ("escalation", "agents", index, "same_agent"), "this rung names an agent too. Remove one."
-    for key, hosts in ("network", prd.sandbox.network), ("setup_network", prd.sandbox.setup_network):
-        for index, host in enumerate(() if isinstance(hosts, bool) else hosts):
-            if not _HOST.fullmatch(host):
-                yield (
-                    ("sandbox", key, index),
-                    f"{host!r} is not a host, such as example.com or localhost:5432.",
-                )
-    for key, paths in ("read", prd.sandbox.read), ("write", prd.sandbox.write):
-        for index, path in enumerate(paths):
-            if not path.startswith(("/", "~")):
-                yield ("sandbox", key, index), f"{path!r} must be absolute, or start with ~."
-    for index, variable in enumerate(prd.sandbox.env):
-        if not _VARIABLE.fullmatch(variable):
-            yield ("sandbox", "env", index), _NAME_ALONE
-
-
-def _contradictions_of_server(prd: Prd, name: str, server: McpServer) -> Iterator[tuple[KeyPath, str]]:
-    if not re.fullmatch(r"\w{1,30}", name, re.ASCII):
-        yield (), "name a server with up to 30 letters, digits and dashes."
-    if bool(server.command) == bool(server.url):
-        yield (), "give a `command` for a local server, or a `url` for a remote one."
-    if server.url and not server.url.lower().startswith(("http://", "https://")):
-        yield ("url",), "must start with http:// or https://."
-    if not re.fullmatch(r"[\w-]+", server.key_header, re.ASCII):
-        yield ("key_header",), "give a header's name alone, such as X-Api-Key."
-    if server.key_env and server.command:
-        yield ("key_env",), "only a remote server gets a key. A local one has the variables of `sandbox.env`."
-    if server.key_env and not _VARIABLE.fullmatch(server.key_env):
-        yield ("key_env",), _NAME_ALONE
-    if server.key_env in prd.sandbox.env:
-        yield ("key_env",), "a server's key stays out of the sandbox. Take it out of `sandbox.env`."
 
 
 def _surprises(prd: Prd) -> Iterator[str]:
