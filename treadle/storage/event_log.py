@@ -11,7 +11,7 @@ from typing import Any
 
 from treadle.protocol.events import EVENT, Event, read_event
 from treadle.storage.fault_points import fault_point
-from treadle.storage.files import append_line, read_lines
+from treadle.storage.files import append_line, has_shrunk, read_lines
 from treadle.storage.folder import RunFolder
 from treadle.storage.secrets import redact
 
@@ -80,6 +80,9 @@ class _RecentKeys:
         self._keys: deque[str] = deque(maxlen=_REMEMBERED)
 
     def __contains__(self, key: str) -> bool:
+        if has_shrunk(self._path, self._offset):
+            self._keys.clear()
+            self._offset = 0
         for line in read_lines(self._path, self._offset):
             self._offset += len(line)
             self._keys.append(json.loads(line)["key"])

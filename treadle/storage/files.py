@@ -57,6 +57,14 @@ def append_line(path: Path, line: str, *, sync: bool = True) -> None:
             os.fsync(file.fileno())
 
 
+def has_shrunk(path: Path, offset: int) -> bool:
+    """Whether lines that were read up to `offset` are gone, as when a run's folder was deleted."""
+    try:
+        return path.stat().st_size < offset
+    except FileNotFoundError:
+        return offset > 0
+
+
 def read_lines(path: Path, offset: int = 0) -> Iterator[bytes]:
     """The finished lines from `offset` on, with their line ends."""
     try:

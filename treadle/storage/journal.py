@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from treadle.errors import TreadleError
 from treadle.protocol.keys import RoleName
 from treadle.storage.fault_points import fault_point
-from treadle.storage.files import append_line, read_lines
+from treadle.storage.files import append_line, has_shrunk, read_lines
 from treadle.storage.folder import RunFolder
 
 FORMAT = 1
@@ -73,6 +73,8 @@ class Journal:
         return key.replace("/", "-") if key.startswith("landing/") else key.partition("/")[0] + role
 
     def _catch_up(self) -> dict[str, Any]:
+        if has_shrunk(self._path, self._offset):
+            self._entries, self._offset = {}, 0
         for line in read_lines(self._path, self._offset):
             entry = json.loads(line)
             if entry["version"] > FORMAT:
