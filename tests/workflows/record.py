@@ -179,13 +179,29 @@ def pooled(treadle):
     ) as fake:
         treadle.start_worker(env={"ANTHROPIC_BASE_URL": fake.url})
         for name in ("dropped", treadle.id):
-            request = json.dumps({"prd": str(treadle.repo / "prd.md"), "triggered": True})
-            start = ("--type", "AutonomousAgentLoop", "-t", "treadle", "-w", name, "-i", request)
-            treadle.temporal("workflow", "start", *start)
+            _trigger(treadle, name)
         wait_for(lambda: treadle.status()["shortfall"])
         treadle("kill", "dropped")
         treadle("pool", "set", "nightly", "--per-day", "0.5")
         assert treadle("logs", treadle.id, "-f", "--json").halted("cost_cap", 0)["shortfall"]
+
+
+def pooled_again(treadle):
+    """A triggered run is let in, and the room is gone by its first call. It waits for a raise."""
+    gate = treadle.path / "gate" / "open"
+    gate.parent.mkdir()
+    keys = {"setup": f"until test -e '{gate}'; do sleep 0.2; done", "sandbox": {"read": [str(gate.parent)]}}
+    treadle.project(agent={"kind": "anthropic"}, checks=["cat done"], budget={"pool": "nightly"}, **keys)
+    treadle("pool", "set", "nightly", "--per-day", "5")
+    with FakeMessages(steps(bash("touch done"))) as fake:
+        treadle.start_worker(env={"ANTHROPIC_BASE_URL": fake.url})
+        _trigger(treadle, treadle.id)
+        wait_for(treadle.sleepers)
+        treadle("pool", "set", "nightly", "--per-day", "0")
+        gate.touch()
+        wait_for(lambda: (status := treadle.status())["shortfall"] and status["state"] == "waiting")
+        treadle("pool", "set", "nightly", "--per-day", "5")
+        assert treadle("logs", treadle.id, "-f", "--json").halted("accepted", 0)["iter"] == 2
 
 
 def scheduled(treadle):
@@ -240,9 +256,16 @@ SCENARIOS = [
     lost_in_line,
     sparing,
     pooled,
+    pooled_again,
     scheduled,
     asked,
 ]
+
+
+def _trigger(treadle, run_id):
+    request = json.dumps({"prd": str(treadle.repo / "prd.md"), "triggered": True})
+    start = ("--type", "AutonomousAgentLoop", "-t", "treadle", "-w", run_id, "-i", request)
+    treadle.temporal("workflow", "start", *start)
 
 
 def _is_in_line(treadle):
