@@ -1,5 +1,6 @@
 """Every test starts from a cleared environment, a fresh HOME and a dummy key."""
 
+import gc
 import os
 import subprocess
 from contextlib import closing
@@ -14,6 +15,7 @@ from tests.support import clean_environment, need
 from treadle.storage.folder import RunFolder
 
 draw_the_same_examples_everywhere()
+gc.set_threshold(50_000)  # as the command does
 
 
 @pytest.hookimpl(optionalhook=True, wrapper=True)
@@ -27,6 +29,11 @@ def pytest_collection_modifyitems(items):
     """A long test that started last would leave the other workers idle."""
     items.sort(key=lambda item: item.get_closest_marker("long") is None)
     items[:] = map(placed, items)
+
+
+def pytest_collection_finish():
+    """No later collection need look through all that the imports made."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
