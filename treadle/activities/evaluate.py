@@ -4,6 +4,7 @@ import asyncio
 from pathlib import PurePosixPath
 
 from treadle.activities.confirmation import confirm
+from treadle.activities.gains import judge_by_samples
 from treadle.activities.memory import proposed
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.outcome import explained, outcome_of, review_of
@@ -28,7 +29,7 @@ from treadle.checks.undone import undone_tasks
 from treadle.checks.written_tests import clash, commit_with_tests, without_the_workers_tests
 from treadle.core import acceptance
 from treadle.core.closing import closes
-from treadle.core.judge import judge, judge_conflict, judge_held
+from treadle.core.judge import judge_conflict, judge_held
 from treadle.core.measure import measure_of
 from treadle.core.outcome import Judgement, Outcome
 from treadle.core.plan import task_at
@@ -113,7 +114,9 @@ class _Evaluator:
         checked = await self._check_with_ticks(outcome, tree)
         if self.tests and not closes(self.prd, self.standing, outcome, checked):
             return Evaluation(await self._hold(outcome, tree, checked, self.tests))
-        judgement = judge(self.prd, self.standing, outcome, checked)
+        judgement, checked = await judge_by_samples(
+            self.folder, self.standing, outcome, checked, self.iteration.number
+        )
         if judgement.closed and self.prd.review and self.prd.reviews(self.task) and self.call.review is None:
             if self.standing.effort(self.iteration.task).times_sent_back < self.prd.review.max_rounds:
                 return Evaluation(ReadyForReview(commit=checked.commit))

@@ -7,6 +7,7 @@ from temporalio import activity
 from treadle.activities.confirmation import confirm
 from treadle.activities.digest import digest
 from treadle.activities.earlier_fix import still_mends
+from treadle.activities.gains import with_the_noise
 from treadle.activities.new_base import catch_up
 from treadle.activities.next_handoff import failing_on_the_branch
 from treadle.activities.planning import PLAN_WAITS, report_plan
@@ -119,6 +120,7 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
         if checked.setup_failed and head == frozen.base_commit:
             raise TreadleError(_setup_failure(await with_hint(folder, checked.checks[0], [prd.setup or ""])))
         standing = acceptance.at_baseline(prd, before.but(accepted=False), checked)
+        standing = await with_the_noise(folder, standing, checked, iteration=state.iteration, key=key)
         marks = state.but(standing=standing).status(state.started_at).checks
         emit(folder, key, Baseline(commit=head, progress_metric=standing.measure, checks=marks))
 
@@ -204,4 +206,5 @@ def _started(frozen: FrozenRun, state: RunState) -> LoopStarted:
         contact=prd.escalation.human_contact,
         direction=prd.progress.direction if prd.progress else "up",
         task_count=len(prd.tasks),
+        has_progress=prd.progress is not None,
     )

@@ -10,6 +10,7 @@ from treadle.core.assignment import Assignment
 from treadle.core.prices import model_of
 from treadle.git.copies.working_copy import WorkingCopy
 from treadle.prd.schema import Prd
+from treadle.process.quiet import seconds_paused
 from treadle.process.sandbox.box import Box
 from treadle.process.suspensions import seconds_suspended
 from treadle.prompts.roles import ROLES
@@ -56,7 +57,7 @@ class Session:
     journal: Journal
     meter: Meter
     deadline: datetime
-    """When the iteration's time is up, but for suspensions since `started_at`."""
+    """When the iteration's time is up, but for suspensions and pauses since `started_at`."""
     started_at: datetime | None = None
     lender: Lender | None = None
     approvals: Approvals | None = None
@@ -64,7 +65,8 @@ class Session:
 
     @property
     def seconds_left(self) -> float:
-        slept = seconds_suspended(self.started_at) if self.started_at else 0
+        since = self.started_at
+        slept = seconds_suspended(since) + seconds_paused(self.folder, since) if since else 0
         waited = self.approvals.seconds_waited if self.approvals else 0
         return (self.deadline - datetime.now(UTC)).total_seconds() + slept + waited
 

@@ -23,14 +23,14 @@ async def read_progress(folder: RunFolder, box: Box, progress: Progress) -> Read
     """The median of the samples. One that gives no number spoils them all: flaky code sets no best."""
     numbers = []
     for _ in range(progress.samples):
-        sample = await _sample(folder, box, progress)
-        if sample.number is None:
-            return sample
-        numbers.append(sample.number)
+        reading = await sample(folder, box, progress)
+        if reading.number is None:
+            return reading
+        numbers.append(reading.number)
     return Reading(number=statistics.median(numbers))
 
 
-async def _sample(folder: RunFolder, box: Box, progress: Progress) -> Reading:
+async def sample(folder: RunFolder, box: Box, progress: Progress) -> Reading:
     last = ""
 
     def remember(line: str) -> None:

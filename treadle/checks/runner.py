@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from treadle.core.trim import trim
 from treadle.git.copies.working_copy import WorkingCopy
 from treadle.git.store import Store
 from treadle.prd.schema import Criterion, Progress, Task
+from treadle.process.quiet import alone
 from treadle.process.sandbox.box import Box
 from treadle.protocol.events import AcceptanceCheck, Flake, Notice, Step
 from treadle.protocol.text import one_line
@@ -43,6 +44,7 @@ Phase = Literal["check", "confirm"]
 
 _TEST_COMMAND = re.compile(r"(?:make|just|run) (?:test|check)")
 _ANCESTORS = 50
+_PASSES_OF_A_TARGET = 5
 _FLAKY = (
     "The check {} is flaky: it both passed and failed on the same files. "
     f"To be accepted, the work must now pass it at least {flakes.PASSES_WHEN_FLAKY} times in a row."
@@ -50,6 +52,10 @@ _FLAKY = (
 
 # The checks of one run share its copies, so they take turns.
 _turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+def turn_to_check(folder: RunFolder) -> asyncio.Lock:
+    return _turns.setdefault(folder.path, asyncio.Lock())
 
 
 async def run_checks(
@@ -66,7 +72,7 @@ async def run_checks(
 
     With `only_tasks`, the run's are left out.
     """
-    async with _turns.setdefault(folder.path, asyncio.Lock()):
+    async with turn_to_check(folder):
         return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase).check(
             tasks, only_tasks
         )
@@ -80,7 +86,7 @@ async def try_written(
     folder: RunFolder, commit: str, criterion: Criterion, iteration: int, turn: int
 ) -> tuple[CheckResult, CheckRun | None]:
     """One run of a check that is not the run's yet, on fresh files. None where `setup` failed."""
-    async with _turns.setdefault(folder.path, asyncio.Lock()):
+    async with turn_to_check(folder):
         key = f"proof-{fingerprint(criterion)}-{turn}"
         return await _Checker(folder, await _lineage(folder, commit), iteration, key, "check").try_out(
             criterion
@@ -190,7 +196,9 @@ class _Checker:
     async def _check(self, check: _Check, *, mending: bool) -> None:
         criterion, at_base = check.criterion, self._commit == self._frozen.base_commit
         decisive = self._phase == "confirm" or check.task_id is not None or at_base
-        demand = Demand(repeat=criterion.repeat, decisive=decisive, mending=mending)
+        is_target = (progress := self._frozen.prd.progress) and progress.is_target(criterion)
+        repeat = max(criterion.repeat, _PASSES_OF_A_TARGET if is_target else 1)
+        demand = Demand(repeat=repeat, decisive=decisive, mending=mending)
         place = self._place(criterion, self._commit, self._lineage[self._commit])
         history, visit, trials = await self._visit(check, place, self._phase, demand)
         result = flakes.result(history, visit, trials, demand).but(name=criterion.name, task_id=check.task_id)
@@ -316,7 +324,8 @@ class _Checker:
     async def _measure(self, progress: Progress) -> Reading:
         box = await self._box("check", self._commit)
         self._say("progress", "Measuring progress")
-        return await read_progress(self._folder, box, progress)
+        async with alone(self._folder) if progress.is_noisy else nullcontext():
+            return await read_progress(self._folder, box, progress)
 
     async def _baseline(self, check_run: CheckRun, commit: str, *, of_task: bool) -> Census:
         """The criterion's census on the base commit, taken late if it was not checked there."""

@@ -67,6 +67,8 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             return Text.assemble(f"{'baseline':<17}", _score(event.checks, event.progress_metric))
         case e.IterCompleted():
             return _iteration(event, width)
+        case e.Compared():
+            return _note(f"Iteration {event.iter} against the best: {event.problem or event.in_words}")
         case e.TaskChanged():
             # Why it has no tests was said when its test writer gave none.
             was_said = event.evidence and event.evidence.why_untested

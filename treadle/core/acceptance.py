@@ -111,6 +111,8 @@ def with_a_clean_slate(standing: Standing) -> Standing:
         checks=standing.checks,
         measure=standing.measure,
         best_commit=standing.best_commit,
+        spread=standing.spread,
+        gain=standing.gain,
         accepted=standing.accepted,
         evidenced=standing.evidenced,
         tasks=bring_back(standing.tasks),

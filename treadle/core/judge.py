@@ -54,13 +54,14 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
     versus = measure.versus_best(prd, after)
     goal_met = closed and checked.passed and all_closed(after.tasks)
     worse = versus <= Versus.WORSE and not goal_met
-    if worse and outcome.changed and prd.on_regression == "revert":
+    gainless = versus is Versus.SAME and not excused and _offers_only_a_gain(prd, standing, outcome, checked)
+    if (worse or gainless) and outcome.changed and prd.on_regression == "revert":
         if excused:
             kept = Judgement(standing=standing.with_effort(task, unmerged=checked.commit), result="reverted")
             return conclude(prd, kept.telling(_KEPT_FOR_SETUP), outcome, stalls=False)
+        why = measure.why_worse(prd, after) if worse else measure.why_no_gain(after)
         judgement = Judgement(standing=standing.with_effort(task, unmerged=None), result="reverted").telling(
-            f"The last iteration was taken back, because {measure.why_worse(prd, after)}. "
-            "Its changes are not in your files."
+            f"The last iteration was taken back, because {why}. Its changes are not in your files."
         )
         return conclude(prd, judgement, outcome, stalls=True)
 
@@ -78,6 +79,8 @@ def judge(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults)
         after = after.with_effort(task, stalled=0)
     result: IterationResult = "worse" if worse else "progress" if progressed else "no_progress"
     judgement = Judgement(standing=after, result="sent_back" if outcome.sent_back else result, closed=closed)
+    if versus is Versus.SAME and after.compared and outcome.changed and not closed:
+        judgement = judgement.telling(f"The last iteration set no new best: {measure.why_no_gain(after)}.")
     if awaits_telling(standing, outcome):
         judgement = judgement.telling(_SOME_DROPPED)
     elif outcome.handoff.status == "done" and not (closed or outcome.sent_back or outcome.unreviewed):
@@ -130,6 +133,14 @@ def judge_unlanded(
 ) -> Judgement:
     """A planner's or a test writer's turn, which leaves the branch as it is."""
     return conclude(prd, Judgement(standing=standing, result=result), outcome, stalls=stalls)
+
+
+def _offers_only_a_gain(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults) -> bool:
+    """Under `noise: auto`: whether the measure is all that could speak for the work."""
+    if not (prd.progress and prd.progress.noise == "auto") or standing.best is None:
+        return False
+    mends = measure.broken({score.name: score for score in measure.scores(prd, checked)}, standing.checks)
+    return outcome.task == FINISH and not (checked.passed or mends)
 
 
 def _with_the_work(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults) -> Standing:

@@ -1,6 +1,7 @@
 """What the checks found on one commit."""
 
 from treadle.protocol.events import TestCounts
+from treadle.protocol.gain import Comparison
 from treadle.protocol.value import Value
 
 MOST_FAILURES = 200
@@ -36,6 +37,8 @@ class CheckResults(Value):
     number: float | None = None
     """What the `progress` command gave."""
     number_problem: str = ""
+    compared: Comparison | None = None
+    """With the best commit. Then `number` comes from those samples."""
 
     @property
     def passed(self) -> bool:

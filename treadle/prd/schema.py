@@ -22,6 +22,7 @@ from treadle.prd.spellings import (
     Minutes,
     Money,
     MoneyOrNone,
+    Noise,
     OptionalScript,
     OptionalText,
     PoolName,
@@ -122,10 +123,19 @@ class Progress(Section):
     samples: Count = Field(
         default=1, gt=0, le=100, description="The measure is the median of this many runs."
     )
-    noise: Fraction = Field(
-        default=0, ge=0, lt=1, description="A change within this fraction is neither better nor worse."
+    noise: Noise = Field(
+        default=0.0,
+        description="A change within this fraction is neither better nor worse. `auto` measures the noise.",
     )
     timeout: Seconds = Field(default=600, gt=0, description="The time that one sample may take.")
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.noise != 0
+
+    def is_target(self, criterion: Criterion) -> bool:
+        """A check that runs a noisy measure's command, and so passes or fails partly by luck."""
+        return self.is_noisy and self.run.strip() in criterion.run
 
 
 class Stagnation(Section):

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
@@ -117,6 +117,19 @@ def _fraction(written: str) -> float:
     return float(found[0] / 100 if found[1] else found[0])
 
 
+def _noise(value: Any) -> Any:
+    """The range is checked here, since a union would report one fault for each of its members."""
+    if isinstance(value, str):
+        if _tidy(value) == "auto":
+            return "auto"
+        if _number(_tidy(value)) is None:
+            raise _refuse(value, "auto, or a number such as 0.1 or 10%")
+        value = _fraction(value)
+    if not (isinstance(value, int | float) and 0 <= value < 1):
+        raise ValueError("must be auto, or a fraction of at least 0 and below 1, such as 0.03 or 3%")
+    return value
+
+
 def _duration_in(unit: str) -> Callable[[str], float]:
     def duration(written: str) -> float:
         text = _tidy(written)
@@ -206,6 +219,7 @@ Count = Annotated[int, _from_text(_count)]
 Money = Annotated[Decimal, _from_text(_money)]
 MoneyOrNone = Annotated[Decimal | None, _from_text(_money_or_none)]
 Fraction = Annotated[float, _from_text(_fraction)]
+Noise = Annotated[float | Literal["auto"], BeforeValidator(_noise)]
 Seconds = Annotated[float, _from_text(_duration_in("seconds"))]
 Minutes = Annotated[float, _from_text(_duration_in("minutes"))]
 Hours = Annotated[float, _from_text(_duration_in("hours"))]

@@ -14,12 +14,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import psutil
-
+from treadle.process import quiet
 from treadle.process.bash import sound_bash
 from treadle.process.capture import Excerpt
 from treadle.process.sandbox.box import Box
-from treadle.process.scripts.family import suspend_family
 from treadle.process.spawn import Command, Finished, hint_for, spawn
 from treadle.process.supervise import Launch, wait_at_most
 from treadle.process.suspensions import waking_slices
@@ -54,6 +52,7 @@ class Resident:
     def __init__(self, folder: RunFolder, box: Box, timeout: float) -> None:
         self.id = uuid.uuid4().hex
         self.box = box
+        self._folder = folder
         self._orders: asyncio.Queue[bytes] = asyncio.Queue()
         self._call = _Call(Excerpt(0))
         self._started: tuple[int, Launch] | None = None
@@ -80,20 +79,12 @@ class Resident:
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         """Nothing in it runs meanwhile, so its files can be read as safely as if it had ended."""
-        stopped: list[psutil.Process] = []
-        try:
-            if self._started and self.alive:
-                # The head goes on, to end the rest if the worker dies.
-                await asyncio.to_thread(suspend_family, self._started[0], stopped, with_head=False)
-            yield
-        except asyncio.CancelledError:
-            await self.end()
-            raise
-        finally:
-            # Children first, so that no shell finds one of its jobs stopped.
-            for process in reversed(stopped):
-                with contextlib.suppress(psutil.Error):
-                    process.resume()
+        async with quiet.paused(self._folder, self._started[:1] if self._started and self.alive else ()):
+            try:
+                yield
+            except asyncio.CancelledError:
+                await self.end()
+                raise
 
     async def _live(self, folder: RunFolder, timeout: float) -> Finished:
         needs = (Path(sys.base_prefix), *(await sound_bash()).needs)
@@ -157,7 +148,7 @@ class Resident:
         return Finished(exit_code, output, time.monotonic() - started, hint)
 
     async def _over_within(self, seconds: float) -> bool:
-        for part in waking_slices(seconds):
+        for part in waking_slices(seconds, lambda: quiet.must_wait(self._folder)):
             if self._call.over.is_set() or not self.alive:
                 break
             await wait_at_most(part, self._call.over)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from treadle.process.bash import sound_bash
 from treadle.process.capture import Excerpt, Lines
+from treadle.process.quiet import admitted
 from treadle.process.sandbox.box import Box
 from treadle.process.sandbox.launch import launch
 from treadle.process.supervise import Launch, supervise
@@ -25,6 +26,7 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict)  # added to the allow-list
     output_limit: int = 30_000
     on_start: Callable[[int, Launch], None] = lambda pid, how: None
+    pausable: bool = True  # while the run takes samples of a noisy measure
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,17 @@ async def spawn(
 
     `on_line` gets the lines of stdout as they come, not redacted. Raises `Stopped` on the stop marker.
     """
-    return await unless_stopped(folder, _spawn(folder, box, command, on_line))
+
+    async def once_admitted() -> Finished:
+        async with admitted(folder, pausable=command.pausable) as started:
+
+            def on_start(pid: int, how: Launch) -> None:
+                started(pid)
+                command.on_start(pid, how)
+
+            return await _spawn(folder, box, replace(command, on_start=on_start), on_line)
+
+    return await unless_stopped(folder, once_admitted())
 
 
 async def _spawn(

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from treadle.process import watchdog
+from treadle.process import quiet, watchdog
 from treadle.process.suspensions import waking_slices
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import unless_stopped
@@ -126,7 +126,7 @@ class _Timer:
 
     async def run_out(self, pid: int) -> None:
         """Lets the command go on after each suspension, and returns when it has had its time."""
-        for seconds in waking_slices(self._timeout):
+        for seconds in waking_slices(self._timeout, lambda: quiet.must_wait(self._folder)):
             await asyncio.sleep(seconds)
             if (count := watchdog.times_suspended()) > self._seen:
                 self._seen = count

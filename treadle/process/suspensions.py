@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -49,10 +49,10 @@ def seconds_suspended(since: datetime) -> float:
     return sum((end - max(start, since)).total_seconds() for start, end in suspensions(since))
 
 
-def waking_slices(seconds: float) -> Iterator[float]:
-    """Short waits for the caller to make, until this process has run for `seconds`."""
+def waking_slices(seconds: float, is_paused: Callable[[], bool]) -> Iterator[float]:
+    """Short waits for the caller to make, until this process has run for `seconds`, pauses aside."""
     while seconds > 0:
         since = time.monotonic()
         yield min(seconds, _SLICE_SECONDS)
         # A longer gap was a suspension, of this process or of the whole machine.
-        seconds -= min(time.monotonic() - since, 2 * _SLICE_SECONDS)
+        seconds -= 0 if is_paused() else min(time.monotonic() - since, 2 * _SLICE_SECONDS)

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from treadle.protocol.drops import PROTECTED, Drop
 from treadle.protocol.ending import How
+from treadle.protocol.gain import Comparison
 from treadle.protocol.handoff import Handoff, PlannedTask
 from treadle.protocol.keys import RoleName
 from treadle.protocol.preparation import Evidence
@@ -104,6 +105,8 @@ class LoopStarted(BaseEvent):
     direction: Literal["up", "down"] = "up"
     """Which way the measure improves."""
     task_count: int = 0
+    has_progress: bool = False
+    """The measure is the `progress` number, and no count of what passes."""
 
 
 class LoopResumed(BaseEvent):
@@ -190,6 +193,13 @@ class AcceptanceCheck(BaseEvent):
     """Of a check that failed, trimmed."""
     holdout: bool = False
     """Then it has no output, and names no test."""
+
+
+class Compared(Comparison, BaseEvent):
+    """An iteration's work against the best commit."""
+
+    event: Literal["compared"] = "compared"
+    iter: int
 
 
 class ChangesDropped(BaseEvent):
@@ -307,6 +317,7 @@ Event = Annotated[
     | ToolCall
     | Step
     | AcceptanceCheck
+    | Compared
     | ChangesDropped
     | TaskChanged
     | Planned

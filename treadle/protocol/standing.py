@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from treadle.protocol.changed_tests import ChangedTest
+from treadle.protocol.gain import Comparison, Spread
 from treadle.protocol.memory import MemoryChange
 from treadle.protocol.value import Value
 
@@ -99,6 +100,11 @@ class Standing(Value):
     best: float | None = None
     best_commit: str = ""
     passed_at_best: tuple[str, ...] = ()
+    spread: Spread | None = None
+    compared: Comparison | None = None
+    """The head against the best commit, where samples of a noisy measure were taken."""
+    gain: Comparison | None = None
+    """The latest best, or the head that met the goal, against the base."""
 
     tasks: str = ""
     """A letter a task: see `core.plan`."""

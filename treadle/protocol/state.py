@@ -188,6 +188,8 @@ class RunState(Value):
             max_wall_clock_hours=caps.seconds / 3600,
             acceptance_passed=self.halt is not None and self.halt.reason is Reason.ACCEPTED,
             progress_metric=standing.measure,
+            spread=standing.spread,
+            gain=standing.gain,
             last_summary=standing.last_summary,
             repo=self.repo,
             branch=self.branch,

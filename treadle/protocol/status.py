@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from treadle.protocol.changed_tests import ChangedTest
+from treadle.protocol.gain import Comparison, Spread
 from treadle.protocol.halts import Reason
 from treadle.protocol.pool import Shortfall
 from treadle.protocol.spend import CostStatus
@@ -78,6 +79,10 @@ class Status(Value):
     max_wall_clock_hours: float | None = None
     acceptance_passed: bool = False
     progress_metric: float | None = None
+    spread: Spread | None = None
+    """With `noise: auto`."""
+    gain: Comparison | None = None
+    """Of a noisy measure, over the base."""
     last_summary: str = ""
     repo: str = ""
     branch: str = ""

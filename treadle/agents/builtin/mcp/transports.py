@@ -28,7 +28,8 @@ class Local:
     def __init__(self, folder: RunFolder, box: Box, server: McpServer) -> None:
         self._dialogue = Dialogue()
         script = f"{(server.command or '').rstrip()} {shlex.join(server.args)}"
-        command = Command(shell(script, strict=False), math.inf, self._dialogue.stdin())
+        # Paused, it would let a call run out of time.
+        command = Command(shell(script, strict=False), math.inf, self._dialogue.stdin(), pausable=False)
         self._process = asyncio.create_task(spawn(folder, box, command, self._hear))
         self._process.add_done_callback(lambda _: self._dialogue.hang_up())
 
