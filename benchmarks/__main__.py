@@ -21,6 +21,8 @@ from benchmarks.rows import HEADER, Row
 NAMES = (
     *("baselines", "step", "iteration", "startup", "cache", "gateway", "repository", "kill", "recovery"),
     *("task_check", "lanes", "uneven", "many_runs", "many_tasks", "flakes", "chaos", "long_run", "projects"),
+    "noise",
+    "speed_up",
     "cloud",
     "labels",
     "pool",
@@ -54,7 +56,7 @@ def main():
         action="append",
         default=[],
         metavar="PATH_OR_URL",
-        help="a git repository whose tests pass, for `projects`; may be given several times",
+        help="a git repository whose tests pass, for `projects` and `speed_up`; may be given several times",
     )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in NAMES]:

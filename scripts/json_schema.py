@@ -81,7 +81,7 @@ def _forms(annotation: Any, field: FieldInfo, sections: dict[str, Schema]) -> li
         count = _forms(int, Field(gt=0, le=MAX_ATTEMPTS), sections)
         return [*count, _forms(tuple[Agent, ...], field, sections)[0]]
     if origin is Annotated:
-        return _forms(arguments[0], field, sections)
+        return _forms(arguments[0], arguments[1] if isinstance(arguments[1], FieldInfo) else field, sections)
     if arguments:
         return [form for argument in arguments for form in _forms(argument, field, sections)]
     if model := section_in(annotation):

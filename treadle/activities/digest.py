@@ -130,6 +130,8 @@ def _brief(event: Event) -> Event:
         case kinds.AcceptanceCheck():
             problem, output = shorten(event.problem, 200), last_lines(event.output, 300)
             return event.but(problem=problem, output=output, failures=(), flaky_tests=())
+        case kinds.Compared():
+            return event.but(problem=shorten(event.problem, 200))
         case kinds.ChangesDropped():
             return event.but(paths=event.paths[:20], why=dict(islice(event.why.items(), 20)))
         case kinds.ApprovalRequested():

@@ -106,7 +106,8 @@ def _summary(loaded: "LoadedPrd", description: "Preview") -> Iterator[tuple[str,
     if prd.progress:
         better = "lower" if prd.progress.direction == "down" else "higher"
         reverts = "; a worse iteration is taken back" if prd.on_regression == "revert" else ""
-        yield "Progress", [f"{prd.progress.run} ({better} is better{reverts})"]
+        confirms = "; fresh samples confirm a gain" if prd.progress.is_noisy else ""
+        yield "Progress", [f"{prd.progress.run} ({better} is better{confirms}{reverts})"]
     if tasks := prd.tasks:
         source = f" in {Path(loaded.task_file).name}" if loaded.task_file else ""
         done = sum(task.done for task in tasks)

@@ -19,6 +19,7 @@ from treadle.reporting.phrases import (
     duration,
     ending,
     evidence_line,
+    gain_of,
     has_landed_work,
     headline_of,
     how_to_answer,
@@ -60,6 +61,7 @@ def summary(status: Status, ui_url: str | None = None, attention: Attention | No
             for one in (halt.evidence if halt else ())
             if one.checks
         ),
+        ("gain", gain_of(status)),
         ("last", one_line(attention.last_words, 300)),
         ("spent", f"{spend(status)}, {counted(status.iter, 'iteration')}, {duration(status.elapsed_s)}"),
         ("branch", _branch(status, halt)),

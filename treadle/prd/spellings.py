@@ -10,7 +10,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 _NUMBER = re.compile(r"([+-]?)((?:[\d_,.]|[' ](?=\d{3}(?!\d)))*\d(?:e[+-]?\d{1,2})?) ?([a-z%]*)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d+)?")
@@ -219,7 +219,7 @@ Count = Annotated[int, _from_text(_count)]
 Money = Annotated[Decimal, _from_text(_money)]
 MoneyOrNone = Annotated[Decimal | None, _from_text(_money_or_none)]
 Fraction = Annotated[float, _from_text(_fraction)]
-Noise = Annotated[float | Literal["auto"], BeforeValidator(_noise)]
+Noise = Annotated[Annotated[float, Field(ge=0, lt=1)] | Literal["auto"], BeforeValidator(_noise)]
 Seconds = Annotated[float, _from_text(_duration_in("seconds"))]
 Minutes = Annotated[float, _from_text(_duration_in("minutes"))]
 Hours = Annotated[float, _from_text(_duration_in("hours"))]

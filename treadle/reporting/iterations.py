@@ -25,6 +25,7 @@ class IterationRow:
     started: ev.IterStarted | None = None
     done: ev.IterCompleted | None = None
     step: str = ""
+    compared: ev.Compared | None = None
     dropped: list[Drop] = field(default_factory=list)
     checks: dict[tuple[str | None, str], ev.AcceptanceCheck] = field(default_factory=dict)
     """The last run of each, by its task and name."""
@@ -71,6 +72,8 @@ def iterations_of(events: Iterable[ev.Event]) -> list[IterationRow]:
                 working.checks[event.task_id, event.name] = event
             case ev.AcceptanceCheck(task_id=None):
                 on_the_branch = on_the_branch | {event.name: event}
+            case ev.Compared():
+                row(event.iter).compared = event
             case ev.ChangesDropped():
                 row(event.iter).dropped += event.drops
             case ev.IterCompleted():

@@ -15,6 +15,7 @@ from treadle.reporting.phrases import (
     cut_notice,
     diff_cut_notice,
     duration,
+    gain_of,
     headline_of,
     how_to_answer,
     money,
@@ -143,10 +144,12 @@ def _facts(story: Story) -> Iterator[list[str]]:
         yield ["Checks", f"{story.checks_line} pass"]
     if story.tasks:
         yield ["Tasks", story.tasks_line]
-    if story.measures:
+    if story.measures and not story.counts_tasks:
         better = "lower" if story.lower_is_better else "higher"
         change = f"{number(story.measures[0])} → {number(story.measure)}"
         yield ["Measure", f"{change} ({better} is better) {_chart(story.measures)}"]
+    if gain := gain_of(status):
+        yield ["Gain", inert(gain, 500)]
     cost_cap = money(status.max_cost_usd) if status.max_cost_usd else None
     costs = [done.cumulative_cost_usd for done in story.finished if done.cumulative_cost_usd]
     chart = _chart(costs, (0, max([status.max_cost_usd or 0, *costs])))
@@ -213,6 +216,7 @@ def _iteration(story: Story, iteration: IterationRow) -> list[str]:
     parts = [
         iteration.task and f"**{inert(iteration.task, 100)}**",
         inert(iteration.trouble),
+        f"Against the best: {iteration.compared.in_words}." if iteration.compared else "",
         inert(handoff.summary),
         handoff.failed and f"Did not work: {inert(handoff.failed)}",
         handoff.next and f"Next: {inert(handoff.next)}",

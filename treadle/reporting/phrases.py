@@ -244,6 +244,17 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:,.5g}"
 
 
+def gain_of(status: Status) -> str:
+    """Over the baseline, where the measure is noisy."""
+    if not (gain := status.gain):
+        return "none was confirmed" if status.spread and status.iter else ""
+    if gain.problem:
+        return f"not measured. {one_line(gain.problem, 300)}"
+    where = "now" if gain.commit == status.commit else f"at {gain.commit[:8]}"
+    change = f"{number(gain.before)} at the baseline and {number(gain.after)} {where}"
+    return f"{gain.in_words}: {change}, by {gain.pairs} fresh samples of each"
+
+
 def compact(value: float) -> str:
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if size * 0.9995 <= abs(value) < size * 999.5:

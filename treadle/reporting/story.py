@@ -13,7 +13,7 @@ from treadle.protocol.steps import ShownCall
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.reporting.iterations import IterationRow, iterations_of, mended
-from treadle.reporting.phrases import HALTS, Tone, as_code, how_it_went, nearly_spent, used_of, wish
+from treadle.reporting.phrases import HALTS, Tone, as_code, gain_of, how_it_went, nearly_spent, used_of, wish
 from treadle.reporting.tasks import TaskRow, tasks_of
 
 RESULTS: dict[str, tuple[str, Tone]] = {
@@ -111,6 +111,16 @@ class Story:
     @property
     def lower_is_better(self) -> bool:
         return self.started is not None and self.started.direction == "down"
+
+    @property
+    def counts_tasks(self) -> bool:
+        """Then the measure is not shown, as it counts claimed tasks with verified ones."""
+        # Older runs say only which way their measure improves.
+        return bool(self.tasks) and not (self.lower_is_better or (self.started and self.started.has_progress))
+
+    @property
+    def gain(self) -> str:
+        return gain_of(self.status)
 
     @property
     def measures(self) -> list[float]:

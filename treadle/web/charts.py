@@ -1,8 +1,10 @@
 """The geometry of the report's charts. The template `chart.html` draws them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from treadle.reporting.phrases import compact, duration, money, number
 from treadle.reporting.story import Story
@@ -52,7 +54,19 @@ class _Axis:
 def charts_of(story: Story) -> list[Chart]:
     if not story.finished:
         return []
-    return [chart for chart in (_measure(story), _cost(story), _pace(story)) if chart]
+    first = _verified(story) if story.counts_tasks else _measure(story)
+    return [chart for chart in (first, _cost(story), _pace(story)) if chart]
+
+
+def _verified(story: Story) -> Chart:
+    rows, claimed = story.tasks.get("verified", []), len(story.tasks.get("claimed", []))
+    closed_in = Counter(row.change.iter if row.change else 0 for row in rows)
+    landed = [closed_in.pop(done.iter, 0) for done in story.finished]
+    counts = list(accumulate(landed, initial=closed_in.total()))
+    caption = f"by iteration · {len(rows):,} of {len(story.task_rows):,}"
+    caption += f" · {claimed:,} more only claimed" if claimed else ""
+    y_axis = _y_axis([0, len(story.task_rows)], whole=True)
+    return _chart("Tasks verified", caption, list(enumerate(counts)), _iteration_axis(story), y_axis, number)
 
 
 def _measure(story: Story) -> Chart | None:
@@ -64,7 +78,9 @@ def _measure(story: Story) -> Chart | None:
     if not points:
         return None
     values = [value for _, value in points]
-    best, better = (min(values), "lower") if story.lower_is_better else (max(values), "higher")
+    # The number of work that was taken back, or that was only lucky, is no best.
+    counted = [mark for n, mark in points if n == 0 or story.finished[n - 1].result == "progress"] or values
+    best, better = (min(counted), "lower") if story.lower_is_better else (max(counted), "higher")
     y_axis = _y_axis(values, whole=all(value == int(value) for value in values))
     caption = f"by iteration · {better} is better · best {number(best)}"
     return _chart("Measure", caption, points, _iteration_axis(story), y_axis, number)
