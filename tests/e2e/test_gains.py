@@ -2,8 +2,9 @@
 
 import random
 
-from tests.e2e.scripted import in_turn, prompt
+from tests.e2e.scripted import cases, gated, in_turn, prompt, task
 from tests.noise import NoisyCommand, normal
+from tests.support import wait_for
 
 LEVEL = {"level": "100\n"}
 
