@@ -38,8 +38,8 @@ def test_luck_is_not_kept_and_a_gain_is_reported_with_its_interval_across_a_cras
     assert gain["commit"] == halt["commit"] and gain["fraction"]["low"] < 0.3 < gain["fraction"]["high"]
     pairs = sum(event["pairs"] for event in treadle.events("compared"))
     # Beside those: the baseline, two iterations with their copies and warm-ups, the gain, the confirmation.
-    assert len(command.levels) == 2 * pairs + 15 + 7 + 9 + 22 + 5
-    assert command.levels[-13:-5] == [100, 70, 70, 100, 100, 70, 70, 100]
+    assert len(command.levels) == 2 * pairs + 15 + 7 + 9 + 22 + 8
+    assert command.levels[-16:-8] == [100, 70, 70, 100, 100, 70, 70, 100]
     words = "% better (95% interval 2"
     assert words in treadle("status", treadle.id).out
     assert words in treadle("report", treadle.id, "--markdown", "-o", "-").out
@@ -71,7 +71,7 @@ def test_another_lane_stands_still_during_samples_and_goes_on_after_them_and_a_k
     run = treadle.start_run()
     wait_for(lambda: treadle.events("iter_completed"))
     moved, ticks = (shared / "moved").read_text().split(), (shared / "ticks").stat().st_size
-    assert len(moved) > 30 and set(moved) == {"0"}
+    assert moved == ["0"] * (1 + 7 + 11)
     wait_for(lambda: (shared / "ticks").stat().st_size > ticks)
 
     (shared / "open").touch()

@@ -52,7 +52,6 @@ def test_the_report_opens_with_the_verdict_and_holds_every_part():
     assert report.startswith("# Out of money: Make the importer pass.\n")
     for part in [
         "| Cost | $0.75 of $10.00",
-        "| Measure | 0 → 3 (higher is better) ▁▃▆█ |",
         "`treadle resume test-run --max-cost-usd N`",
         "| pytest -q | **fails** | failed |",
         "| t1 | Parse dates | claimed |",
@@ -60,6 +59,8 @@ def test_the_report_opens_with_the_verdict_and_holds_every_part():
         "| 3 | progress | 3 | $0.25 | 1m | Did step 3. |",
     ]:
         assert part in report
+    measure = "| Measure | 0 → 3 (higher is better) ▁▃▆█ |"
+    assert measure not in report and measure in render_markdown(events[-1], events)
 
 
 @given(st.lists(st.sampled_from(MARKUP), min_size=1, max_size=6).map("".join).filter(str.strip))
