@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.e2e.scripted import cases, gated, in_turn, prompt, task
 from tests.noise import NoisyCommand, normal
 from tests.support import wait_for
@@ -77,5 +79,5 @@ def test_another_lane_stands_still_during_samples_and_goes_on_after_them_and_a_k
     (shared / "open").touch()
     wait_for((shared / "stuck").exists)
     treadle("kill", treadle.id)
-    assert run.finish().halted("killed", 6)["gain"]["fraction"]["estimate"] == 0.5
+    assert run.finish().halted("killed", 6)["gain"]["fraction"]["estimate"] == pytest.approx(0.5)
     assert not treadle.processes("ticks")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.fakes import history as h
 from treadle.core.plan import TaskLine
-from treadle.protocol.events import IterStarted, Step
+from treadle.protocol.events import IterStarted, Step, TaskChanged
 from treadle.protocol.halts import Reason
 from treadle.protocol.status import Status
 from treadle.reporting.story import tell
@@ -124,3 +124,16 @@ def test_a_long_chart_is_thinned_but_keeps_its_one_spike():
 def test_spend_is_charted_in_what_is_known_of_it(status, titles):
     found = charts.charts_of(tell(h.halt(**status), h.whole_run()))
     assert [chart.title for chart in found] == ["Measure", *titles, "Iterations"]
+
+
+def test_with_tasks_only_the_verified_are_charted_unless_there_is_a_progress_number():
+    events = h.whole_run(3)
+    closed = {"a": "verified", "b": "claimed", "c": "verified"}
+    for n, (name, status) in enumerate(closed.items(), 1):
+        events.insert(-1, TaskChanged(iter=n, task_id=name, title=name, status=status))
+    tasks = [TaskLine(id=name, title=name, status=status) for name, status in closed.items()]
+    chart = charts.charts_of(tell(events[-1], events, tasks))[0]
+    assert [label for _, _, label in chart.dots] == ["0: 0", "1: 1", "2: 1", "3: 2"]
+    assert chart.caption.endswith("2 of 3 · 1 more only claimed")
+    events[0] = events[0].but(has_progress=True)
+    assert charts.charts_of(tell(events[-1], events, tasks))[0].title == "Measure"
