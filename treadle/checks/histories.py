@@ -24,7 +24,10 @@ def fingerprint(command: Criterion | Progress) -> str:
 
 def history_file(folder: RunFolder, criterion: Criterion) -> Path:
     """A check that passes once its failures are excused has not been lucky."""
-    excusing = "-excusing" if frozen_run(folder).prd.allow_failing else ""
+    prd = frozen_run(folder).prd
+    excusing = "-excusing" if prd.allow_failing else ""
+    if prd.may_fail:
+        excusing += f"-{hashlib.sha256(repr(prd.may_fail).encode()).hexdigest()[:8]}"
     return folder.path / "histories" / f"{fingerprint(criterion)}{excusing}.json"
 
 
@@ -75,13 +78,13 @@ def flakes_among(folder: RunFolder, criteria: Iterable[Criterion]) -> tuple[Flak
 
 
 def excused_tests(folder: RunFolder, criterion: Criterion) -> frozenset[str]:
-    """Under `allow_failing`. A check that the user gave to a task is their word that its tests must pass."""
+    """By `allow_failing` and `may_fail`. A check that the user gave to a task must pass whole."""
     loaded = frozen_run(folder).loaded
     own = loaded.prd.acceptance_criteria
     of_written = (
         task.acceptance_criteria for task in loaded.prd.tasks if task.id in loaded.preparation.tests
     )
-    if not loaded.prd.allow_failing or criterion.run not in {one.run for one in chain(own, *of_written)}:
+    if criterion.run not in {one.run for one in chain(own, *of_written)}:
         return frozenset()
-    censuses = (load(census_file(folder, one), Census) for one in own)
-    return frozenset(test for census in censuses if census for test in census.excusable)
+    censuses = (load(census_file(folder, one), Census) for one in own if loaded.prd.allow_failing)
+    return frozenset(loaded.prd.may_fail).union(*(census.excusable for census in censuses if census))

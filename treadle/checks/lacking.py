@@ -39,7 +39,7 @@ async def with_hint(
     if result.passed or not run.origin.local:
         return result
     ignored = await journal_of(folder, 0).once(
-        "ignored", _Ignored, lambda: _survey(Path(run.origin.location))
+        "ignored", _Ignored, lambda: _survey(Path(run.origin.checkout))
     )
     complaints = "\n".join(filter(_ABSENT.search, result.output.splitlines()))
     command = " ".join(words)

@@ -25,6 +25,19 @@ _UNLOADED = re.compile(
       | ^[ ]*(?:not[ ]ok[ ]\d+[ ]-|✖)[ ]\S*\.[cm]?[jt]s(?:[ ]|$)""",
     re.MULTILINE | re.VERBOSE,
 )
+_PASSED = re.compile(
+    r"""^ok[ ]+\S+\s+(?:[\d.]+s|\(cached\))(?!.*no[ ]tests)                    # Go, a package
+      | ^test[ ]\w+[ ]\.\.\.[ ]ok$                                            # Rust, of those in tests/
+      | ^[ ]*ok[ ]\d+\b(?!.*\#[ ](?:SKIP|TODO))                               # TAP""",
+    re.MULTILINE | re.VERBOSE,
+)
+_PASSED_IN_ALL = re.compile(
+    r"""^Ran[ ](\d+)[ ]tests?[ ]in[ ]                                         # unittest, with its skips
+      | ^[ ]*Tests:?[ ].*?\b(\d+)[ ]passed                                    # jest, vitest
+      | ^[ ]+(\d+)[ ]passing\b | ^\u2139[ ]pass[ ](\d+)$                      # mocha, Node""",
+    re.MULTILINE | re.VERBOSE,
+)
+_SKIPPED_BY_UNITTEST = re.compile(r"^(?:OK|FAILED) \(.*\bskipped=(\d+)", re.MULTILINE)
 
 
 class Failures(Value):
@@ -37,3 +50,10 @@ class Failures(Value):
 def failures_in(output: str) -> Failures:
     named = frozenset("".join(groups).strip() for groups in _FAILED.findall(output))
     return Failures(tests=named, unloaded=bool(_UNLOADED.search(output)))
+
+
+def passes_in(output: str) -> int:
+    """To compare between runs of the same tests: it falls when some are skipped, or the runner ends early."""
+    totals = sum(int("".join(groups)[:9]) for groups in _PASSED_IN_ALL.findall(output))
+    skipped = sum(int(count[:9]) for count in _SKIPPED_BY_UNITTEST.findall(output))
+    return len(_PASSED.findall(output)) + totals - skipped

@@ -348,7 +348,8 @@ class _Checker:
             # A second run is worth its time only if it could fail a check that would pass.
             runs_tests = check_run.commands.runs_pytest or _TEST_COMMAND.search(criterion.run)
             counts_tests = check_run.census.reports or criterion.junit or runs_tests
-            may_pass = check_run.finished.exit_code == 0 or (self._frozen.prd.allow_failing and not of_task)
+            excuses = self._frozen.prd.allow_failing or self._frozen.prd.may_fail
+            may_pass = check_run.finished.exit_code == 0 or (excuses and not of_task)
             if not may_pass or (of_task and not counts_tests):
                 return Census()
             try:

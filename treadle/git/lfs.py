@@ -61,7 +61,7 @@ class Lfs:
         names = await self.named_by(paths)
         remedy = ""
         if wanted := [name for name in names.values() if not self.file(name).exists()]:
-            remedy = await self._download(Remote(frozen_run(folder).origin.location, folder), tree, wanted)
+            remedy = await self._download(Remote(frozen_run(folder).origin.checkout, folder), tree, wanted)
         if lacking := sorted(paths[oid] for oid, name in names.items() if not self.file(name).exists()):
             shown = safe_line(", ".join(lacking[:10])) + (" and more" if lacking[10:] else "")
             text = f"These Git LFS files are only pointers in the run's copies: {shown}. {remedy}"

@@ -14,6 +14,7 @@ from treadle.protocol.text import listed, one_line, plain
 from treadle.storage.folder import branch_of
 from treadle.storage.frozen import GitSettings, Origin
 
+CUT_FROM = "treadle.cutFrom"
 # A scheme, or scp's form: a colon before any slash.
 _URL = re.compile(r"[^/]+:")
 # A password, or a token in the place of a user name.
@@ -49,11 +50,18 @@ async def find_origin(
     if commit is None and not has_checkout and line(await ask(top, "for-each-ref", "refs/heads")):
         raise TreadleError(f"HEAD in {top} names a branch that does not exist. Choose one with --base.")
     warnings = await _uncommitted(top, ignoring) if has_checkout else []
-    settings = await read_settings(top)
+    cut_from = "" if has_checkout else line(await ask(top, "config", "--local", CUT_FROM))
+    settings = await read_settings(Path(cut_from or top))
     warnings += await _unusable_filters(top, commit, settings) if commit else []
     branch = await _branch_of(top, base)
     return Origin(
-        location=str(top), local=True, base=commit, branch=branch, warnings=tuple(warnings), settings=settings
+        location=str(top),
+        local=True,
+        base=commit,
+        branch=branch,
+        warnings=tuple(warnings),
+        settings=settings,
+        cut_from=cut_from,
     )
 
 

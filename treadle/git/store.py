@@ -81,7 +81,7 @@ class Store(Trees):
         if base:
             await remote.fetch(base, stoppable=True)
             await fetch_tags(remote, self.folder.store, base)
-            await Submodules(self).fetch(base, remote)
+            await Submodules(self).fetch(base, Remote(origin.checkout, self.folder))
         else:
             base = await self.write_commit(
                 await self.empty_tree(), [], "Start from an empty repository", _LONG_AGO

@@ -437,6 +437,9 @@ class Prd(Section):
     allow_failing: Switch = Field(
         default=False, description="Tests that fail at the baseline need not be mended."
     )
+    may_fail: Texts = Field(
+        default=(), description="Tests that need not pass, by the names that treadle gives their failures."
+    )
     memory: Switch = Field(default=False, description="Read, and propose changes to, .treadle/memory.md.")
     parallel: Count = Field(default=1, gt=0, le=64, description="How many tasks are worked on at once.")
     deliver: Annotated[Literal["branch", "pull-request"], ANY_CASE] = Field(

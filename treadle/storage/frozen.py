@@ -43,6 +43,13 @@ class Origin(Value):
     """The whole name of the branch that a local `base` was read from."""
     warnings: tuple[str, ...] = ()
     settings: GitSettings = GitSettings()
+    cut_from: str = ""
+    """Of a repository that `eval` made: the user's own, which has the later history."""
+
+    @property
+    def checkout(self) -> str:
+        """Where the files are that no commit holds: those of `copy`, submodules and Git LFS."""
+        return self.cut_from or self.location
 
 
 class FrozenRun(Value):

@@ -104,7 +104,7 @@ def _kill_files(folder: RunFolder) -> list[Path]:
     origin = frozen_run(folder).origin
     return [
         folder.path.parent.parent / KILL_FILE,
-        *([Path(origin.location, KILL_FILE)] if origin.local else []),
+        *([Path(origin.checkout, KILL_FILE)] if origin.local else []),
     ]
 
 

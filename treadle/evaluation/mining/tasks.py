@@ -73,13 +73,14 @@ class MinedTask(Value):
     test_files: tuple[str, ...] = ()
     """Those that the commit adds or changes, to show."""
     setup: str | None = None
+    workdir: str = "."
     expected: tuple[Expected, ...] = ()
     criteria: tuple[Criterion, ...] = ()
     """The run's own checks: those that the real change can pass with the parent's tests."""
     may_fail: tuple[str, ...] = ()
     """The parent's tests that are flaky, or that fail with the real change."""
-    released: tuple[str, ...] = ()
-    """Patterns for the test files that the real change makes outdated."""
+    protected: tuple[str, ...] = ()
+    """The user's patterns, then a release of each test file that the real change makes outdated."""
 
     @property
     def to_pass(self) -> tuple[str, ...]:

@@ -80,7 +80,7 @@ class CopyFiles:
     @property
     def box(self) -> Box:
         run = frozen_run(self._folder)
-        hidden = [run.origin.location] if run.origin.local else []
+        hidden = list(filter(None, (run.origin.location, run.origin.cut_from))) if run.origin.local else []
         hidden += {criterion.holdout: None for criterion in run.criteria if criterion.holdout}
         return Box(
             settings=run.prd.sandbox,

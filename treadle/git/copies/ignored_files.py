@@ -32,7 +32,7 @@ async def files_to_copy(prd: Prd, origin: Origin) -> list[str]:
             "`copy` takes files from a checkout, and this run starts from a URL. "
             "Give --repo a folder, or pass the values in with `sandbox.env`."
         )
-    top, paths = Path(origin.location), set()
+    top, paths = Path(origin.checkout), set()
     for pattern in prd.copied:
         places = {posixpath.normpath(posixpath.join(folder, pattern)) for folder in (".", prd.workdir)}
         found = [path for path in await _listed(top, "--others", places) if (top / path).is_file()]
@@ -64,7 +64,7 @@ async def freeze_copied(folder: RunFolder) -> None:
         if same_files:
             return  # gone from the checkout since, so the run keeps what it has
         raise
-    await asyncio.to_thread(_take, folder, Path(run.origin.location), paths)
+    await asyncio.to_thread(_take, folder, Path(run.origin.checkout), paths)
     settings = [setting for path in paths for setting in settings_in(frozen_file(folder, path))]
     secret = {value for name, value in settings if names_a_secret(name)}
     public = await _committed(Store(folder), run.base_commit, {value for _, value in settings} - secret)
