@@ -31,13 +31,14 @@ from treadle.storage.frozen import Origin, freeze, frozen_run
 
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 _FIXTURES = re.compile(r"(?:^|/)(?:__fixtures__|test[_-]?(?:data|fixtures))/|^(?:specs?/)?fixtures/")
+_ERROR = re.compile(r"\bERR|\w*Error: |^error\b")
 
 _turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
 class SetupFailed(Exception):
     def __init__(self, result: CheckResult) -> None:
-        super().__init__(result.problem or last_line(result.output))
+        super().__init__(result.problem or gist_of(result.output))
 
 
 @dataclass(frozen=True)
@@ -146,5 +147,7 @@ def is_test_file(path: str) -> bool:
     return is_test(path) or bool(_FIXTURES.search(path))
 
 
-def last_line(output: str) -> str:
-    return one_line(output.strip().rpartition("\n")[2])
+def gist_of(output: str) -> str:
+    """The first line that names an error, or else the last."""
+    lines = output.strip().splitlines() or [""]
+    return one_line(next(filter(_ERROR.search, lines), lines[-1]))

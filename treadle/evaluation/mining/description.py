@@ -16,7 +16,7 @@ _TOKEN = re.compile(r"\w+|(?<=\s)-(?=\s)|[^\w\s-]")
 _NOT_FOR_THE_AGENT = re.compile(
     r"""^[ ]*(```|~~~)(?s:.*?)(?:^[ ]*\1.*|\Z)                                # a block of code
       | ^(?:diff[ ]--git|@@[ ]|---[ ]a/)(?s:.*)                               # a patch
-      | ^(?:[ ]{4}|\t|[ ]*>>>).*\n?                                           # indented code
+      | ^(?:[-+]?(?:[ ]{4}|\t)|[ ]*>>>).*\n?                                     # indented code
       | ^(?:(?i:[a-z-]+-(?:by|id|to|on|url)|cc|refs?|see(?:[ -]also)?|link|pr)):[ ].*\n?
       | ^\(cherry[ ]picked.*\n?""",
     re.MULTILINE | re.VERBOSE,
@@ -27,7 +27,7 @@ _LEADS_TO_IT = (
     r"(?i:\b(?:(?:fix|close|resolve|addresse?)[esd]*|refs?|see|in|from|since|for|issue|pr|commit):?[ ]+)*"
 )
 _REFERENCES = re.compile(
-    rf"[ ]*[(<\[]{_LEADS_TO_IT}{_REFERENCE}[)>\]] | {_LEADS_TO_IT}{_REFERENCE}(?:[:,][ ]*)?", re.VERBOSE
+    rf"[ ]*[(<\[]{_LEADS_TO_IT}{_REFERENCE}[)>\]] | [ ]*{_LEADS_TO_IT}{_REFERENCE}[:,]?", re.VERBOSE
 )
 _SAYS_NOTHING = re.compile(
     r"""(?:a|an|the|and|of|to|for|in|it|some|more|minor|small|various|misc|wip|fix|fixe[sd]|fixup|bugs?|bugfix

@@ -11,13 +11,13 @@ from treadle.evaluation.mining.bench import Bench, is_test_file
 from treadle.evaluation.mining.description import Edit, describe
 from treadle.evaluation.mining.proving import Unproved, prove
 from treadle.evaluation.mining.tasks import Mined, MinedTask, Unused, Why
-from treadle.git.copies import cleanup
 from treadle.git.copies.setup_output import is_manifest
 from treadle.git.store import Store
 from treadle.git.trees import Change
 from treadle.prd.schema import Prd
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
+from treadle.storage.deep_folders import discard
 from treadle.storage.files import load, save
 from treadle.storage.frozen import Origin
 from treadle.storage.secrets import redact, safe_line
@@ -67,7 +67,7 @@ async def mine(
             found.append(result.mined)
             on_each(result.mined)
         for copy in bench.folder.copies.glob("proof-*"):
-            await asyncio.to_thread(cleanup.remove, copy)
+            await asyncio.to_thread(discard, copy)
     return found
 
 

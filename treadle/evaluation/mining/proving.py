@@ -11,7 +11,7 @@ from treadle.checks.census import Case
 from treadle.checks.protection.baseline_tests import written_in
 from treadle.checks.protection.rules import is_test_module, tests_among
 from treadle.errors import TreadleError
-from treadle.evaluation.mining.bench import Bench, Seen, SetupFailed, is_test_file, last_line
+from treadle.evaluation.mining.bench import Bench, Seen, SetupFailed, gist_of, is_test_file
 from treadle.evaluation.mining.expectations import expected_of
 from treadle.evaluation.mining.tasks import Expected, MinedTask, Why
 from treadle.git.copies.cleanup import ignore_pattern
@@ -168,4 +168,4 @@ class _Proof:
 
 
 def _complaint(results: Sequence[Seen]) -> str:
-    return next((last_line(seen.run.finished.output) for seen in results if not seen.ok), "")
+    return next((gist_of(seen.run.finished.output) for seen in results if not seen.ok), "")

@@ -46,7 +46,7 @@ class Unused(Value):
     title: str
     why: Why
     detail: str = ""
-    """One line, such as the end of what `setup` printed."""
+    """One line, such as the error that `setup` printed."""
 
 
 class Expected(Value):
