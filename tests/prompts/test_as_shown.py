@@ -2,6 +2,8 @@ import pytest
 
 from treadle.prompts.as_shown import as_shown
 
+FOLDED = "[folded text left out]"
+
 
 @pytest.mark.parametrize(
     ("written", "shown"),
@@ -14,6 +16,11 @@ from treadle.prompts.as_shown import as_shown
         ("```\n[^a]: A\n```\n\n<!-- x -->", "```\n[^a]: A\n```"),
         ("[^1]: x x\n```\n\nA\n```\n<!-- x -->", "```\n\nA\n```"),
         ("A<video/>x", "A"),
+        ("<details>\n<summary>Log</summary>\n\n```\nx\n```\n</details>\n\nA", f"{FOLDED} Log\n\nA"),
+        ("<details open><summary>A</summary>B<details>x</details></details>", f"A\nB\n{FOLDED}"),
+        ("<DETAILS><div><summary>x</summary></div><summary>x</summary>\n\nx", FOLDED),
+        ("<details><details open><summary>x</summary></details>x</details>A", f"{FOLDED}A"),
+        ("<details><table><td></details>x</table>x</details>A", f"{FOLDED}A"),
         ("A <style> B <!-- x -->", "A <style> B"),
         ("<div>A<!-- x -- > x --><![x[ x ]]>B", "AB"),
         pytest.param(f"<div>&#{'9' * 5_000};\n\n{'[^1]: ' * 2_000}x", "\ufffd", id="huge"),

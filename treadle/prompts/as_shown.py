@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # A browser shows nothing of what is inside these, or GitHub takes it out.
 _UNSHOWN = {"template", "noscript", "svg", "math", "video", "audio", "object", "rp"}
+# In these, a browser passes over an end tag that would close what is around them.
+_SCOPES = {"table", "marquee", "applet"}
 _BEFORE = {"p": "\n\n", "div": "\n", "tr": "\n", "td": "| ", "th": "| ", "br": "\n", "img": "[image]"}
 _BEFORE |= {f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)}
 _AROUND = {"code": "`", "s": "~~", "del": "~~", "strong": "**", "summary": "\n"}
@@ -33,7 +35,7 @@ def line_as_shown(text: str) -> str:
 
 
 def as_shown(markdown: str) -> str:
-    """Without comments, attributes, the targets of links, footnotes or invisible characters."""
+    """Without comments, attributes, the targets of links, footnotes, folded text or invisible characters."""
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -66,6 +68,8 @@ class _Page(HTMLParser):
         super().__init__()
         self._parts: list[str] = []
         self._hidden_by: list[str] = []
+        self._has_just_folded = False
+        self._open_summaries = 0
         self._lists: list[int | None] = []
         """The last number of each open list that has numbers."""
         self._code: list[str] | None = None
@@ -76,7 +80,16 @@ class _Page(HTMLParser):
         return "".join(self._parts) + "".join(self._code or ())
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _UNSHOWN:
+        is_first_in_a_fold, self._has_just_folded = self._has_just_folded, False
+        if tag == "details" and (self._hidden_by or dict(attrs).keys() != {"open"}):
+            self._write("\n[folded text left out]")
+            self._hidden_by.append(tag)
+            self._has_just_folded = True
+        elif tag == "summary" and is_first_in_a_fold and self._hidden_by == ["details"]:
+            self._hidden_by.pop()
+            self._open_summaries += 1
+            self._write(" ")
+        elif tag in _UNSHOWN or (tag in _SCOPES and (self._hidden_by or self._open_summaries)):
             self._hidden_by.append(tag)
         elif self._code is not None:
             named = _LANGUAGE.fullmatch(dict(attrs).get("class") or "")
@@ -99,6 +112,9 @@ class _Page(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         if self._hidden_by[-1:] == [tag]:
             self._hidden_by.pop()
+        elif tag == "summary" and self._open_summaries:
+            self._open_summaries -= 1
+            self._hidden_by.insert(0, "details")
         elif tag == "pre" and self._code is not None:
             code, self._code = "".join(self._code).rstrip("\n"), None
             fence = fenced(code).partition("\n")[0]
