@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.fakes.github import STRANGER, URL, FakeGitHub, Refused
+from tests.support import make_repo
 from treadle.errors import TreadleError
 from treadle.triggers.github.api import RateLimited
 from treadle.triggers.github.repository import Repository
@@ -58,3 +59,24 @@ async def test_a_limit_gives_its_wait_and_an_outage_is_never_taken_for_an_answer
     assert (await failure(403, "You have exceeded a secondary rate limit")).seconds == 60
     for status, said in (502, "HTTP 502"), (401, "gh auth status"), (None, "cannot reach GitHub"):
         assert said in str(error := await failure(status, "No")) and not isinstance(error, RateLimited)
+
+
+async def test_a_token_that_may_not_read_check_runs_still_gets_the_review_and_the_statuses(
+    github, tmp_path, caplog
+):
+    github.publish(make_repo(tmp_path / "app", {"README": ""}))
+    number = github.open_issue("A pull request")
+    github.pulls[number] = {"headRefName": "main", "baseRefName": "main"}
+    github.comment(number, "Shout it.")
+    github.statuses[github.head(number)] = [{"id": 1, "context": "ci", "state": "error", "description": None}]
+
+    def refuse(name, when):
+        if name == "checks/list-for-ref":
+            raise Refused(403, "Resource not accessible by personal access token")
+
+    github.trouble = refuse
+    pull = await Repository(URL, "main", "treadle").pull(number)
+
+    assert [one.body for one in pull.comments] == ["Shout it."]
+    assert [one.name for one in pull.failures] == ["ci"]
+    assert "may not read the check runs" in caplog.text

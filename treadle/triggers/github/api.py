@@ -33,6 +33,10 @@ class Gone(TreadleError):
     """It was deleted, or never was."""
 
 
+class Forbidden(TreadleError):
+    """The token lacks a permission."""
+
+
 class RateLimited(TreadleError):
     def __init__(self, seconds: float) -> None:
         self.seconds = max(seconds, 1)
@@ -122,7 +126,7 @@ class Api:
             if status == 429 or "rate limit" in said.lower():
                 raise RateLimited(_LEAST_WAIT_SECONDS)
         advice = " Check `gh auth status`." if status in (401, 403) else ""
-        kind = Gone if status in (404, 410) else TreadleError
+        kind = {403: Forbidden, 404: Gone, 410: Gone}.get(status, TreadleError)
         raise kind(f"GitHub failed {method} {path.partition('?')[0]}: {said}.{advice}")
 
 

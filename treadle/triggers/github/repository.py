@@ -10,10 +10,10 @@ from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
 from treadle.client.sentence import Issue
-from treadle.errors import TreadleError
+from treadle.errors import TreadleError, warn_once
 from treadle.git.command import complaint
 from treadle.protocol.value import Value
-from treadle.triggers.github.api import Api, Gone, RateLimited, gh
+from treadle.triggers.github.api import Api, Forbidden, Gone, RateLimited, gh
 from treadle.triggers.github.facts import Comment, Failure, Labelling, Pull
 
 # REST does not say when a body was edited.
@@ -146,8 +146,8 @@ class Repository:
         await self.api.send("PATCH", f"{self._path}/issues/comments/{comment}", body=body)
 
     async def _failures(self, commit: str) -> tuple[Failure, ...]:
-        runs = await self.api.all(f"{self._path}/commits/{commit}/check-runs", "check_runs")
-        statuses = await self.api.all(f"{self._path}/commits/{commit}/status", "statuses")
+        runs = await self._results(f"{commit}/check-runs", "check_runs")
+        statuses = await self._results(f"{commit}/status", "statuses")
         if any(run["status"] != "completed" for run in runs):
             return ()
         failures = [
@@ -161,6 +161,17 @@ class Repository:
         ]
         failed = (status for status in statuses if status["state"] in _FAILED)
         return (*failures, *(Failure(name=one["context"], said=one["description"] or "") for one in failed))
+
+    async def _results(self, path: str, kind: str) -> list[Any]:
+        """Each kind takes a permission of its own, and a review must be answered without it."""
+        try:
+            return await self.api.all(f"{self._path}/commits/{path}", kind)
+        except Forbidden:
+            warn_once(
+                f"gh may not read the {kind.replace('_', ' ')} of {self.name}, so those that fail are not "
+                "followed up. Check `gh auth status`."
+            )
+            return []
 
     async def _comment(self, found: dict[str, Any]) -> Comment:
         author = _login(found["user"])
