@@ -3,12 +3,17 @@
 import time
 
 import pytest
+from temporalio.client import Client
 
 from tests.fakes.github import STRANGER, URL, FakeGitHub, Refused
-from tests.support import make_repo
+from tests.support import git, make_repo
+from treadle.client.control import Control
 from treadle.errors import TreadleError
 from treadle.triggers.github.api import RateLimited
+from treadle.triggers.github.checkout import Checkout
 from treadle.triggers.github.repository import Repository
+from treadle.triggers.github.runs import Runs
+from treadle.triggers.github.watcher import Options, Watcher
 
 pytestmark = pytest.mark.offline
 
@@ -80,3 +85,18 @@ async def test_a_token_that_may_not_read_check_runs_still_gets_the_review_and_th
     assert [one.body for one in pull.comments] == ["Shout it."]
     assert [one.name for one in pull.failures] == ["ci"]
     assert "may not read the check runs" in caplog.text
+
+
+async def test_an_error_names_its_path_in_the_terminal_but_not_on_the_issue(github, tmp_path, shared_server):
+    top, said = make_repo(tmp_path / "_my [app]", {"README": ""}), []
+    git(top, "remote", "add", "origin", str(top / "gone"))
+    github.label(number := github.open_issue("One"))
+    runs = Runs(Control(await Client.connect(shared_server)), await Checkout.around(top), "main", None, True)
+    options = Options(label="treadle", max_rounds=1, max_runs=1)
+    watcher = Watcher(await Repository.of(top, URL, "treadle"), runs, tmp_path, options, said.append)
+
+    assert not await watcher.look()
+
+    (comment,) = github.said(number)
+    assert r"fatal: '\[local\]/gone' does not" in comment["body"]
+    assert str(top / "gone") in said[-1]

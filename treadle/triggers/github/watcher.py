@@ -75,13 +75,8 @@ class Watcher:
     def __init__(
         self, repository: Repository, runs: Runs, folder: Path, options: Options, say: Callable[[str], None]
     ) -> None:
-        self._github, self._runs, self._folder, self._options, self._say = (
-            repository,
-            runs,
-            folder,
-            options,
-            say,
-        )
+        self._github, self._runs, self._folder = repository, runs, folder
+        self._options, self._say = options, say
         cases = (load(path, Case) for path in folder.glob("*.json"))
         self._cases = {case.issue: case for case in cases if case}
         self._quiet: dict[int, tuple[Listed, Labelling, tuple[Comment, ...]]] = {}
@@ -192,12 +187,12 @@ class Watcher:
         except RateLimited:
             raise
         except TreadleError as error:
-            trouble, decision = error, decision.but(replies=excuses(decision.case, redact(str(error))))
+            trouble, decision = error, decision.but(replies=excuses(decision.case, self._public(str(error))))
         if pull:
             for reply in decision.replies:
                 await self._reply(self._cases[case.issue], pull.number, reply)
         run = await self._runs.find(case.run_id) if decision.act else run
-        await self._show(self._cases[case.issue], seen.but(run=run), redact(str(trouble or "")))
+        await self._show(self._cases[case.issue], seen.but(run=run), self._public(str(trouble or "")))
         if trouble:
             raise trouble
 
@@ -233,7 +228,7 @@ class Watcher:
         self._busy.add(case.issue)
 
     async def _reply(self, case: Case, pull: int, reply: Reply) -> None:
-        body = marked(reply.marker, redact(reply.text))
+        body = marked(reply.marker, self._public(reply.text))
         try:
             await self._github.post(pull, body, reply.thread)
         except Gone:  # the comment was deleted meanwhile
@@ -245,7 +240,7 @@ class Watcher:
         )
 
     async def _show(self, case: Case, seen: Seen, trouble: str) -> None:
-        text = redact(words.standing(case, seen.run, seen.pull, self._options.max_rounds, trouble))
+        text = self._public(words.standing(case, seen.run, seen.pull, self._options.max_rounds, trouble))
         self._tell(case.issue, f"{case.run_id}: " + _MARKUP.sub("", text.partition("\n")[0]))
         body = marked(_STATUS + case.run_id, text)
         ours = [one for one in seen.comments if one.by_this_login and (one.marker or "").startswith(_STATUS)]
@@ -259,6 +254,10 @@ class Watcher:
         comment = await self._github.post(case.issue, body)
         fault_point("watch-comment:done")
         self._keep(case.but(comment=comment))
+
+    def _public(self, text: str) -> str:
+        """Anyone may read the issue, and the paths of this machine name its user."""
+        return words.without_folders(redact(text), map(str, (home(), self._runs.checkout.top, Path.home())))
 
     def _keep(self, case: Case) -> None:
         if self._cases.get(case.issue) != case:
