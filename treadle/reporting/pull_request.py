@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import shutil
 from collections.abc import Awaitable, Collection
@@ -17,8 +16,8 @@ from urllib.parse import urlsplit
 from treadle.core.plan import TaskLine, closed_status
 from treadle.errors import TreadleError
 from treadle.git.command import complaint, git, line
+from treadle.git.gh import run_gh, without_login
 from treadle.git.patience import patiently
-from treadle.process.supervise import run_own
 from treadle.protocol.events import LoopHalt, TaskChanged
 from treadle.protocol.halts import Reason
 from treadle.protocol.ready import ReadyBranch, ready_branch_of, short_name
@@ -35,7 +34,6 @@ from treadle.storage.secrets import redact, safe_line
 _TIMEOUT_SECONDS = 120
 _AFTER_KILL_SECONDS = 10
 _URL = re.compile(r"https?://\S+/pull/\d+")
-_LOGIN = re.compile(r"(?<=^https://)[^/]*@")
 
 
 class _Opened(Value):
@@ -170,7 +168,7 @@ class _Delivery:
         if len(remotes) == 1:
             return base
         # Left to choose among remotes, gh might take one that lacks the branch.
-        return ["--repo", _LOGIN.sub("", await self._git("remote", "get-url", "--push", "--", remote)), *base]
+        return ["--repo", without_login(await self._git("remote", "get-url", "--push", "--", remote)), *base]
 
     async def _tips(self, remote: str, *refs: str) -> dict[str, str]:
         rows = (await self._git("ls-remote", "--", remote, *refs)).splitlines()
@@ -188,7 +186,7 @@ class _Delivery:
 
     async def locate(self, origin: Origin) -> list[str]:
         """The same flags for a run on a URL, which has pushed by itself."""
-        flags = ["--repo", _LOGIN.sub("", origin.location)]
+        flags = ["--repo", without_login(origin.location)]
         if origin.base and await self._git("ls-remote", "--", origin.location, f"refs/heads/{origin.base}"):
             flags += ["--base", origin.base]
         return flags
@@ -209,8 +207,8 @@ class _Delivery:
         await self.gh("api", f"repos/{owner}/{name}/pulls/{number}", *flags, stdin=json.dumps({"body": body}))
 
     async def gh(self, *args: str, stdin: str = "") -> CompletedProcess[bytes]:
-        name, env = f"gh {' '.join(args[:2])}", {**os.environ, "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
-        running = run_own(["gh", *args], cwd=self.cwd, env=env, stdin=stdin.encode(), timeout=self._timeout)
+        name = f"gh {' '.join(args[:2])}"
+        running = run_gh(*args, cwd=self.cwd, stdin=stdin.encode(), timeout=self._timeout)
         done = await self._in_time(name, running)
         if done.returncode and b"already exists:" not in done.stderr:
             raise self.failure(f"`{name}` said: {complaint(done)}", "Check `gh auth status`")

@@ -1,26 +1,21 @@
 """Calls to GitHub's API, through the user's own `gh`."""
 
 import json
-import os
 import re
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.parser import BytesHeaderParser
 from email.utils import parsedate_to_datetime
 from itertools import count
-from pathlib import Path
-from subprocess import CompletedProcess, TimeoutExpired
 from typing import Any
 from urllib.parse import urlencode
 
 from treadle.errors import TreadleError
 from treadle.git.command import complaint
-from treadle.process.supervise import run_own
+from treadle.git.gh import gh
 from treadle.protocol.text import one_line
 
-_SECONDS = 60
 _PAGE = 100
 # What GitHub asks for where a limit names no time.
 _LEAST_WAIT_SECONDS = 60
@@ -41,19 +36,6 @@ class RateLimited(TreadleError):
     def __init__(self, seconds: float) -> None:
         self.seconds = max(seconds, 1)
         super().__init__(f"GitHub's rate limit is reached. It allows more in {self.seconds:.0f} s.")
-
-
-async def gh(*args: str, cwd: Path | None = None, stdin: bytes = b"") -> CompletedProcess[bytes]:
-    if shutil.which("gh") is None:
-        raise TreadleError("This needs gh. Install it from https://cli.github.com and run `gh auth login`.")
-    env = {
-        name: value for name, value in os.environ.items() if name not in ("GH_FORCE_TTY", "CLICOLOR_FORCE")
-    }
-    env |= {"GH_PROMPT_DISABLED": "1", "NO_COLOR": "1", "GH_NO_UPDATE_NOTIFIER": "1"}
-    try:
-        return await run_own(["gh", *args], cwd=cwd, env=env, stdin=stdin, timeout=_SECONDS)
-    except TimeoutExpired:
-        raise TreadleError(f"GitHub did not answer in {_SECONDS} s. Check the network.") from None
 
 
 class Api:

@@ -1,7 +1,6 @@
 """The clone that the watcher was started in. Its files and its own branches are never read or changed."""
 
 import asyncio
-import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +9,12 @@ from subprocess import TimeoutExpired
 from treadle.client.sentence import agent_at_hand
 from treadle.errors import TreadleError
 from treadle.git.command import git, lay_out_git_folder, line, require_git
+from treadle.git.gh import without_login
 from treadle.prd.schema import LoadedPrd
 from treadle.prd.settings import prd_for
 from treadle.prd.starter.find import root_of
 
 _FETCH_SECONDS = 600
-_LOGIN = re.compile(r"(?<=^https://)[^/]*@")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Checkout:
         if "origin" not in remotes:
             raise TreadleError(f"{top} has no remote named origin. Add it with `git remote add origin URL`.")
         url = line(await git("remote", "get-url", "--push", "origin", cwd=top, as_user=True))
-        return cls(top, "origin", _LOGIN.sub("", url))
+        return cls(top, "origin", without_login(url))
 
     async def newest(self, branch: str) -> str:
         """Fetches the remote's branch, and gives its ref here."""

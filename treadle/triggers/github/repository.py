@@ -12,8 +12,9 @@ from urllib.parse import quote, urlsplit
 from treadle.client.sentence import Issue
 from treadle.errors import TreadleError, warn_once
 from treadle.git.command import complaint
+from treadle.git.gh import gh
 from treadle.protocol.value import Value
-from treadle.triggers.github.api import Api, Forbidden, Gone, RateLimited, gh
+from treadle.triggers.github.api import Api, Forbidden, Gone, RateLimited
 from treadle.triggers.github.facts import Comment, Failure, Labelling, Pull
 
 # REST does not say when a body was edited.
