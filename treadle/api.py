@@ -11,7 +11,8 @@ from treadle.client.intake import Intake
 from treadle.client.kill_switch import local_actor
 from treadle.client.means import require_means
 from treadle.client.readying import with_outlook
-from treadle.client.starting import hand_to_workers, prd_of_sentence, start_detached
+from treadle.client.sentence import prd_of_sentence
+from treadle.client.starting import hand_to_workers, start_detached
 from treadle.errors import TreadleError
 from treadle.prd.loader import with_caps
 from treadle.prd.schema import Budget
@@ -112,8 +113,7 @@ async def do(
 ) -> Run:
     """Start a run from one sentence, as `treadle do --detach` does. It needs no standing worker."""
     here = Path(repo or ".").expanduser().resolve()
-    keys = {"plan": "review" if review_plan else True} | ({"allow_failing": True} if allow_failing else {})
-    loaded = await prd_of_sentence(text, here, **keys)
+    loaded = await prd_of_sentence(text, here, review_plan=review_plan, allow_failing=allow_failing)
     intake = await Intake.of(loaded, _changes(caps), repo=str(here), run_id=id, labels=labels)
     await require_means(intake.loaded.prd)
     async with opened() as control:

@@ -1,5 +1,6 @@
 """`treadle do` and `plan`: a run from one sentence."""
 
+import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,9 +44,10 @@ def command(*, waits: bool) -> o.Command:
         caps: "CapChanges",
     ) -> None:
         from treadle.cli import doing
+        from treadle.client.intake import Intake
 
-        keys = {"plan": "review" if waits else True} | ({"allow_failing": True} if allow_failing else {})
-        intake = doing.intake_for(text, issue, task_file, keys, caps, run_id, labels or ())
+        asked = doing.prd_asked_for(text, issue, task_file, review_plan=waits, allow_failing=allow_failing)
+        intake = asyncio.run(Intake.of(asyncio.run(asked), caps, run_id=run_id, labels=labels or ()))
         raise typer.Exit(doing.start(intake, yes=yes, as_json=as_json, detach=detach))
 
     from_a_sentence.__name__, from_a_sentence.__doc__ = ("plan", _PLAN) if waits else ("do", _DO)

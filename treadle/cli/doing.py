@@ -3,10 +3,8 @@
 import asyncio
 import select
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import typer
 
@@ -15,9 +13,9 @@ from treadle.cli import attending
 from treadle.cli.folding import fold, terminal_width
 from treadle.client.intake import Intake
 from treadle.client.means import require_means
-from treadle.client.sentence import agent_at_hand, read_issue
+from treadle.client.sentence import prd_of_sentence, read_issue
 from treadle.errors import TreadleError
-from treadle.prd.settings import prd_for
+from treadle.prd.schema import LoadedPrd
 from treadle.protocol.cap_changes import CapChanges
 from treadle.protocol.events import LoopHalt
 from treadle.protocol.halts import Reason
@@ -29,25 +27,22 @@ from treadle.storage.secrets import redact
 _SECONDS_TO_ANSWER = 60
 
 
-def intake_for(
-    text: str,
-    issue: int | None,
-    task_file: Path | None,
-    keys: dict[str, Any],
-    caps: CapChanges,
-    run_id: str | None,
-    labels: Sequence[str],
-) -> Intake:
-    goal, here = redact(plain(text)).strip(), Path.cwd()
+async def prd_asked_for(
+    text: str, issue: int | None, task_file: Path | None, *, review_plan: bool, allow_failing: bool
+) -> LoadedPrd:
+    goal, here = plain(text).strip(), Path.cwd()
     if not (goal or issue or task_file):
         raise TreadleError('Say what you want, as in `treadle do "Add a --quiet flag"`, or give --issue N.')
-    quoted = asyncio.run(read_issue(issue, here)) if issue else None
+    quoted = await read_issue(issue, here) if issue else None
     goal = goal or (quoted.goal if quoted else f"Finish the tasks in {task_file and task_file.name}.")
-    keys = {**keys, "goal": goal, "test_first": True}
-    loaded = prd_for(here, keys, task_file and task_file.resolve(), agent_at_hand)
-    if quoted:
-        loaded = quoted.added_to(loaded)
-    return asyncio.run(Intake.of(loaded, caps, run_id=run_id, labels=labels))
+    loaded = await prd_of_sentence(
+        goal,
+        here,
+        review_plan=review_plan,
+        allow_failing=allow_failing,
+        task_file=task_file and task_file.resolve(),
+    )
+    return quoted.added_to(loaded) if quoted else loaded
 
 
 def start(intake: Intake, *, yes: bool, as_json: bool, detach: bool) -> int:

@@ -16,8 +16,8 @@ from treadle.client.intake import Intake, id_from
 from treadle.client.means import require_means
 from treadle.client.pools import require_pool
 from treadle.client.privileges import Privilege, privileges_of
-from treadle.client.sentence import agent_at_hand
-from treadle.client.starting import prd_of_sentence, start_detached
+from treadle.client.sentence import agent_at_hand, prd_of_sentence
+from treadle.client.starting import start_detached
 from treadle.errors import TreadleError
 from treadle.host.ownership import private_queue
 from treadle.prd.loader import load_prd, under_caps, with_caps

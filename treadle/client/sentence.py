@@ -1,5 +1,6 @@
-"""What `do` needs from this machine: an agent that can run here, and a GitHub issue's text."""
+"""The PRD that `do` makes of a sentence or a GitHub issue, with an agent that can run here."""
 
+import asyncio
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,9 +12,10 @@ from treadle.errors import TreadleError
 from treadle.git.command import complaint
 from treadle.git.gh import gh
 from treadle.prd.schema import Agent, LoadedPrd
+from treadle.prd.settings import prd_for
 from treadle.prompts.as_shown import as_shown, line_as_shown
 from treadle.prompts.layout import fenced
-from treadle.protocol.text import one_line
+from treadle.protocol.text import one_line, plain
 from treadle.protocol.value import Value
 from treadle.storage.secrets import redact
 
@@ -40,6 +42,24 @@ def agent_at_hand() -> dict[str, str]:
         "Found no agent to use. Run `export ANTHROPIC_API_KEY=…` (or OPENAI_API_KEY), or sign in to "
         "Claude Code or Codex, or name one under `agent` in treadle.yaml. `treadle demo` needs none."
     )
+
+
+async def prd_of_sentence(
+    text: str,
+    here: Path,
+    *,
+    review_plan: bool = False,
+    allow_failing: bool = False,
+    task_file: Path | None = None,
+) -> LoadedPrd:
+    if not (goal := redact(plain(text)).strip()):
+        raise TreadleError('Say what you want, such as "Add a --quiet flag".')
+    if not here.is_dir():
+        raise TreadleError(f"There is no folder {here}. Name one in a git repository.")
+    keys = {"goal": goal, "plan": "review" if review_plan else True, "test_first": True}
+    # Left out, it is for treadle.yaml to say.
+    keys |= {"allow_failing": True} if allow_failing else {}
+    return await asyncio.to_thread(prd_for, here, keys, task_file, agent_at_hand)
 
 
 class Issue(Value):

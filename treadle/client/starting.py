@@ -1,30 +1,10 @@
 """Starting a run that goes on without whoever asked for it."""
 
-import asyncio
-from pathlib import Path
-from typing import Any
-
 from treadle.client.control import Control
 from treadle.client.detach import host_in_background
 from treadle.client.intake import Intake
 from treadle.client.pools import require_pool
-from treadle.client.sentence import agent_at_hand
-from treadle.errors import TreadleError
 from treadle.host.ownership import private_queue
-from treadle.prd.schema import LoadedPrd
-from treadle.prd.settings import prd_for
-from treadle.protocol.text import plain
-from treadle.storage.secrets import redact
-
-
-async def prd_of_sentence(text: str, here: Path, **keys: Any) -> LoadedPrd:
-    """As `treadle do` makes it."""
-    if not (goal := redact(plain(text)).strip()):
-        raise TreadleError('Say what you want, such as "Add a --quiet flag".')
-    if not here.is_dir():
-        raise TreadleError(f"There is no folder {here}. Name one in a git repository.")
-    keys = {"goal": goal, "plan": True, "test_first": True, **keys}
-    return await asyncio.to_thread(prd_for, here, keys, None, agent_at_hand)
 
 
 async def require_its_pool(control: Control, intake: Intake) -> None:
