@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from temporalio import activity
 from temporalio.client import Client, ScheduleDescription
-from temporalio.service import RPCError, RPCStatusCode
 
+from treadle.activities.lookup import if_found
 from treadle.protocol.activities import Done
 from treadle.protocol.schedule import FAILURES_THAT_PAUSE, Failing, ForSchedule, Leave, schedule_id
 from treadle.reporting.alerts.listener import channels
@@ -14,12 +14,7 @@ from treadle.storage.folder import RunFolder
 
 
 async def describe_schedule(client: Client, name: str) -> ScheduleDescription | None:
-    try:
-        return await client.get_schedule_handle(schedule_id(name)).describe()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        return None
+    return await if_found(client.get_schedule_handle(schedule_id(name)).describe())
 
 
 async def may_fire(folder: RunFolder, call: ForSchedule) -> Leave:

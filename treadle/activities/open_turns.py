@@ -11,8 +11,9 @@ from temporalio.client import (
     WorkflowFailureError,
 )
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
+from treadle.activities.lookup import if_found
 from treadle.protocol.activities import JoinTurn
 from treadle.protocol.ending import Ending
 from treadle.protocol.request import TURN_WORKFLOW
@@ -51,13 +52,8 @@ async def open_execution(
     client: Client, workflow_id: str, execution: str | None = None
 ) -> WorkflowExecutionDescription | None:
     """None once it has closed, or has been deleted."""
-    try:
-        found = await client.get_workflow_handle(workflow_id, run_id=execution).describe()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        return None
-    return found if found.status is WorkflowExecutionStatus.RUNNING else None
+    found = await if_found(client.get_workflow_handle(workflow_id, run_id=execution).describe())
+    return found if found and found.status is WorkflowExecutionStatus.RUNNING else None
 
 
 async def _end(client: Client, workflow_id: str, execution: str) -> None:

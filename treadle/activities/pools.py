@@ -9,6 +9,7 @@ from typing import Literal, cast
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
+from treadle.activities.lookup import if_found
 from treadle.errors import TreadleError
 from treadle.protocol.pool import ACCOUNT_KEY, Pool, pool_id
 
@@ -50,11 +51,7 @@ class Pools:
 
 async def last_account(client: Client, name: str) -> tuple[Pool | None, bool]:
     """And whether its workflow is open. It needs no worker, and Temporal Cloud does not bill it."""
-    try:
-        found = await client.get_workflow_handle(pool_id(name)).describe()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
+    if (found := await if_found(client.get_workflow_handle(pool_id(name)).describe())) is None:
         return None, False
     pool: Pool = await found.memo_value(ACCOUNT_KEY, type_hint=Pool)
     return pool.at(datetime.now(UTC)), found.status is WorkflowExecutionStatus.RUNNING

@@ -15,6 +15,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from treadle.activities.digest import DigestReader
+from treadle.activities.lookup import if_found
 from treadle.client import approvals, changed_tests
 from treadle.client.ceiling import cap_here
 from treadle.client.detach import host_in_background
@@ -319,13 +320,8 @@ class Control:
                 raise TreadleError(f"The run {run_id} has just halted.") from None
 
     async def _describe(self, run_id: str) -> WorkflowExecutionDescription | None:
-        try:
-            description = await self.client.get_workflow_handle(run_id).describe()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            return None
-        return description if description.workflow_type == WORKFLOW else None
+        found = await if_found(self.client.get_workflow_handle(run_id).describe())
+        return found if found and found.workflow_type == WORKFLOW else None
 
 
 @asynccontextmanager

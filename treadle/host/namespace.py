@@ -20,6 +20,8 @@ from temporalio.common import (
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from treadle.activities.lookup import if_found
+
 RETENTION = timedelta(days=3650)
 SEARCH_ATTRIBUTES = {
     "TreadleState": IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
@@ -106,10 +108,5 @@ async def create_namespace(client: Client) -> None:
 
 async def namespace_exists(client: Client) -> bool:
     request = DescribeNamespaceRequest(namespace=client.namespace)
-    try:
-        await client.workflow_service.describe_namespace(request, retry=True, timeout=_TIMEOUT)
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        return False
-    return True
+    asked = client.workflow_service.describe_namespace(request, retry=True, timeout=_TIMEOUT)
+    return await if_found(asked) is not None

@@ -12,9 +12,9 @@ from temporalio.client import (
     ScheduleHandle,
     WorkflowExecutionStatus,
 )
-from temporalio.service import RPCError, RPCStatusCode
 
 from treadle.activities.firing import describe_schedule
+from treadle.activities.lookup import if_found
 from treadle.errors import MissingKey, TreadleError, warn_once
 from treadle.protocol.halts import Reason
 from treadle.protocol.schedule import FIRED_KEY, Fired, Firing, schedule_id
@@ -131,13 +131,8 @@ async def _last_firing(client: Client, found: ScheduleDescription) -> tuple[Fire
         return Fired(), False
     started = found.info.recent_actions[-1].action
     assert isinstance(started, ScheduleActionExecutionStartWorkflow)
-    try:
-        last = await client.get_workflow_handle(
-            started.workflow_id, run_id=started.first_execution_run_id
-        ).describe()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
+    handle = client.get_workflow_handle(started.workflow_id, run_id=started.first_execution_run_id)
+    if (last := await if_found(handle.describe())) is None:
         return Fired(), False
     fired: Fired = await last.memo_value(FIRED_KEY, Fired(), type_hint=Fired)
     return fired, last.status is WorkflowExecutionStatus.RUNNING

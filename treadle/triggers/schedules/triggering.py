@@ -14,9 +14,9 @@ from temporalio.api.schedule.v1 import SchedulePatch, TriggerImmediatelyRequest
 from temporalio.api.workflowservice.v1 import PatchScheduleRequest
 from temporalio.client import Client, ScheduleDescription
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
 
 from treadle.activities.firing import describe_schedule
+from treadle.activities.lookup import if_found
 from treadle.errors import TreadleError
 from treadle.storage.folder import branch_of
 from treadle.triggers.schedules.reading import secret_of
@@ -65,20 +65,11 @@ class Deliveries:
         key = hashlib.sha256(digest.digest()).hexdigest()[:32]
         receipt = f"delivery:{name}:{key}"
         async with self._one_at_a_time:
-            if await self._has(receipt):
+            if await if_found(self._client.get_workflow_handle(receipt).describe()):
                 return "duplicate"
             # The receipt comes last, so a crash loses nothing. The sender's retry has the same request id.
             await trigger(self._client, found, str(uuid.UUID(key)))
             return await self._keep(receipt)
-
-    async def _has(self, receipt: str) -> bool:
-        try:
-            await self._client.get_workflow_handle(receipt).describe()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            return False
-        return True
 
     async def _keep(self, receipt: str) -> Outcome:
         """As a workflow that no worker takes, so that every dashboard of the namespace knows of it."""
