@@ -10,6 +10,7 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from treadle.client.approvals import Inputs
 from treadle.client.control import Control
 from treadle.client.follow import _Feed
 from treadle.protocol.request import WORKFLOW
@@ -100,4 +101,13 @@ async def test_following_an_old_run_fetches_only_what_is_new_and_passes_over_unk
             control = Control(control.client)
         sizes.clear()
         assert len(await control.events(run_id)) == 78 and sum(sizes) < 2 * young
+
+        inputs = Inputs(control.client, run_id)
+        assert (await inputs.read())[0] == ("start", [60, 77, None, None])
+        await handle.signal("up_to", 0)
+        sizes.clear()
+        while (await inputs.read())[-1] != ("up_to", [0, None, None]):
+            sizes.clear()
+        assert sum(sizes) < 2 * young
+        assert [given[0] for kind, given in await inputs.read() if kind == "activity"] == [*range(60, 78)]
         await handle.terminate()

@@ -79,8 +79,8 @@ class DigestReader:
 
     async def _take(self, execution: str) -> str:
         """Returns the execution that it was continued as, if any."""
-        successor = ""
-        for entry in await self._new_entries(execution):
+        successor, seen = "", self._read_up_to.get(execution, 0)
+        for entry in await entries_after(self._client, self._run_id, execution, seen):
             payloads = entry.activity_task_completed_event_attributes.result.payloads
             for result in await self._client.data_converter.decode(payloads):
                 for event in _events_in(result):
@@ -91,23 +91,25 @@ class DigestReader:
             successor = entry.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
         return successor
 
-    async def _new_entries(self, execution: str) -> list[HistoryEvent]:
-        if not (seen := self._read_up_to.get(execution)):
-            handle = self._client.get_workflow_handle(self._run_id, run_id=execution)
-            return [entry async for entry in handle.fetch_history_events()]
-        # Temporal cannot start a history in its middle, but it can give one from its end.
-        request = GetWorkflowExecutionHistoryReverseRequest(
-            namespace=self._client.namespace,
-            execution=WorkflowExecution(workflow_id=self._run_id, run_id=execution),
-            maximum_page_size=_PAGE_SIZE,
-        )
-        newest_first: list[HistoryEvent] = []
-        while True:
-            page = await self._client.workflow_service.get_workflow_execution_history_reverse(request)
-            newest_first += page.history.events
-            if not page.next_page_token or (newest_first and newest_first[-1].event_id <= seen + 1):
-                return [entry for entry in reversed(newest_first) if entry.event_id > seen]
-            request.next_page_token = page.next_page_token
+
+async def entries_after(client: Client, workflow_id: str, execution: str, seen: int) -> list[HistoryEvent]:
+    """Those of an execution's history whose id is above `seen`."""
+    if not seen:
+        handle = client.get_workflow_handle(workflow_id, run_id=execution)
+        return [entry async for entry in handle.fetch_history_events()]
+    # Temporal cannot start a history in its middle, but it can give one from its end.
+    request = GetWorkflowExecutionHistoryReverseRequest(
+        namespace=client.namespace,
+        execution=WorkflowExecution(workflow_id=workflow_id, run_id=execution),
+        maximum_page_size=_PAGE_SIZE,
+    )
+    newest_first: list[HistoryEvent] = []
+    while True:
+        page = await client.workflow_service.get_workflow_execution_history_reverse(request)
+        newest_first += page.history.events
+        if not page.next_page_token or (newest_first and newest_first[-1].event_id <= seen + 1):
+            return [entry for entry in reversed(newest_first) if entry.event_id > seen]
+        request.next_page_token = page.next_page_token
 
 
 def _events_in(result: object) -> Iterator[Event]:

@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from treadle.activities.digest import entries_after
 from treadle.errors import TreadleError
 from treadle.host.ownership import is_local
 from treadle.protocol.events import ApprovalRequested
@@ -40,16 +42,50 @@ class _Requests:
             self.decided[request] = Decision(request=request, approved=approved, actor=actor)
 
 
-async def with_whole_requests(client: Client, status: Status) -> Status:
+class Inputs:
+    """What a workflow's latest execution was given. Each `read` fetches only the history that is new."""
+
+    def __init__(self, client: Client, workflow_id: str) -> None:
+        self.client, self._workflow_id = client, workflow_id
+        self._execution, self._seen = "", 0
+        self._found: list[tuple[str, list[Any]]] = []
+        self._reading = asyncio.Lock()
+
+    async def read(self) -> list[tuple[str, list[Any]]]:
+        """The arguments, two at least, of its start, of its activities, and of each signal by name."""
+        async with self._reading:
+            latest = await self.client.get_workflow_handle(self._workflow_id).describe()
+            if latest.run_id != self._execution:
+                self._execution, self._seen, self._found = latest.run_id, 0, []
+            if latest.history_length > self._seen:
+                for entry in await entries_after(self.client, self._workflow_id, latest.run_id, self._seen):
+                    # A later one may be of a workflow task that is not stored, whose id a signal then takes.
+                    if entry.event_id <= latest.history_length:
+                        self._found += [given async for given in self._given_in(entry)]
+                        self._seen = entry.event_id
+            return self._found
+
+    async def _given_in(self, entry: HistoryEvent) -> AsyncIterator[tuple[str, list[Any]]]:
+        signal = entry.workflow_execution_signaled_event_attributes
+        for kind, given in (
+            ("start", entry.workflow_execution_started_event_attributes.input),
+            ("activity", entry.activity_task_scheduled_event_attributes.input),
+            (signal.signal_name, signal.input),
+        ):
+            if given.payloads or kind not in ("start", "activity", ""):
+                yield kind, [*await self.client.data_converter.decode(given.payloads), None, None]
+
+
+async def with_whole_requests(run: Inputs, status: Status) -> Status:
     """The memo has no room for long commands, and without a worker it lists requests that are decided."""
     requests = status.approvals
     if requests and (status.state == "orphaned" or not all(request.whole for request in requests)):
-        requests = await _from_the_folder(status, *(await _read(client, status.loop_id)).waiting.values())
+        requests = await _from_the_folder(status, *(await _read(run)).waiting.values())
     return status.but(approvals=requests)
 
 
 async def decide(
-    client: Client,
+    run: Inputs,
     signal: Callable[..., Awaitable[None]],
     status: Status,
     name: str | None,
@@ -58,12 +94,12 @@ async def decide(
 ) -> ApprovalRequest:
     """Returns only if this is the decision that stands."""
     run_id = status.loop_id
-    request = _chosen(await _read(client, run_id), run_id, name)
+    request = _chosen(await _read(run), run_id, name)
     ours = Decision(request=request.id, approved=approved, actor=actor_of(actor))
     await signal(run_id, "approve" if approved else "deny", request.id, actor)
 
     async def first_in_the_run() -> Decision | None:
-        requests = await _read(client, run_id)
+        requests = await _read(run)
         if request.id not in requests.waiting | requests.decided:
             raise TreadleError(f"The run has moved on from {request.id}. See `treadle logs {run_id}`.")
         return requests.decided.get(request.id)
@@ -72,15 +108,16 @@ async def decide(
     if first == ours and request.turn:
         # The turn keeps the timeout, which would come first if the decision had to wait for a worker.
         with suppress(RPCError):
-            await client.get_workflow_handle(request.turn).signal("decide", ours)
-        first = await _recorded(lambda: _first_in_the_turn(client, request), run_id)
+            await run.client.get_workflow_handle(request.turn).signal("decide", ours)
+        turn = Inputs(run.client, request.turn)
+        first = await _recorded(lambda: _first_in_the_turn(turn, request), run_id)
     if first != ours:
         raise _too_late(first)
     return (await _from_the_folder(status, request))[0]
 
 
-async def require_undecided(client: Client, run_id: str, name: str) -> None:
-    if first := (await _read(client, run_id)).decided.get(name):
+async def require_undecided(run: Inputs, name: str) -> None:
+    if first := (await _read(run)).decided.get(name):
         raise _too_late(first)
 
 
@@ -112,9 +149,9 @@ async def _recorded(read: Callable[[], Awaitable[Decision | None]], run_id: str)
     raise TreadleError(f"The decision was sent, but may not be the first. See `treadle logs {run_id}`.")
 
 
-async def _read(client: Client, run_id: str) -> _Requests:
+async def _read(run: Inputs) -> _Requests:
     requests = _Requests()
-    async for kind, (first, second, *_) in _inputs(client, run_id):
+    for kind, (first, second, *_) in await run.read():
         if kind == "start" and isinstance(first, dict):
             carried = (ApprovalRequest.model_validate(one) for _, one in first.get("approvals", {}).values())
             requests.waiting = {request.id: request for request in carried}
@@ -131,25 +168,12 @@ async def _read(client: Client, run_id: str) -> _Requests:
     return requests
 
 
-async def _first_in_the_turn(client: Client, request: ApprovalRequest) -> Decision | None:
-    async for kind, (first, *_) in _inputs(client, request.turn):
+async def _first_in_the_turn(turn: Inputs, request: ApprovalRequest) -> Decision | None:
+    for kind, (first, *_) in await turn.read():
         decision = first if kind == "decide" else first.get("decision") if kind == "activity" else None
         if decision and decision["request"] == request.id:
             return Decision.model_validate(decision)
     return None
-
-
-async def _inputs(client: Client, workflow_id: str) -> AsyncIterator[tuple[str, list[Any]]]:
-    """The arguments, two at least, of the workflow's start, of its activities, and of each signal by name."""
-    async for event in client.get_workflow_handle(workflow_id).fetch_history_events():
-        signal = event.workflow_execution_signaled_event_attributes
-        for kind, given in (
-            ("start", event.workflow_execution_started_event_attributes.input),
-            ("activity", event.activity_task_scheduled_event_attributes.input),
-            (signal.signal_name, signal.input),
-        ):
-            if given.payloads or kind not in ("start", "activity", ""):
-                yield kind, [*await client.data_converter.decode(given.payloads), None, None]
 
 
 async def _from_the_folder(status: Status, *requests: ApprovalRequest) -> tuple[ApprovalRequest, ...]:

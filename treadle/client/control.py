@@ -60,6 +60,7 @@ class Control:
         self.client = client
         # The dashboard asks for the same runs over and over.
         self._digest_of = lru_cache(maxsize=32)(partial(DigestReader, client))
+        self._inputs_of = lru_cache(maxsize=32)(partial(approvals.Inputs, client))
         self._outlooks = Outlooks()
 
     @classmethod
@@ -117,7 +118,7 @@ class Control:
         folder = RunFolder.of(run_id)
         latest = await self._describe(run_id)
         if latest and (status := await status_of(latest)):
-            return await approvals.with_whole_requests(self.client, status)
+            return await approvals.with_whole_requests(self._inputs_of(run_id), status)
         if status := status_without_temporal(folder):
             return status
         async for execution in self.client.list_workflows(f"{_RUNS} AND WorkflowId = '{run_id}'"):
@@ -240,9 +241,9 @@ class Control:
         if status.state == "halted" and status.test_changes:
             return changed_tests.answer(status, request, approved, actor)
         if status.state == "halted" and request and await self._describe(run_id):
-            await approvals.require_undecided(self.client, run_id, request)
+            await approvals.require_undecided(self._inputs_of(run_id), request)
         status = await self._open_status(run_id)
-        return await approvals.decide(self.client, self.signal, status, request, approved, actor)
+        return await approvals.decide(self._inputs_of(run_id), self.signal, status, request, approved, actor)
 
     async def resume(self, run_id: str, actor: str, resumption: Resumption | None = None) -> None:
         """Go on in the background. A resume that is refused leaves the run as it was."""
