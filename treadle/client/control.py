@@ -24,7 +24,7 @@ from treadle.client.inbox import needs_a_person
 from treadle.client.kill_switch import stop_here
 from treadle.client.readying import Outlooks
 from treadle.client.resuming import AtCap, require_means_here, require_room, require_the_new_pool
-from treadle.client.statuses import is_left_waiting, status_of, status_without_temporal
+from treadle.client.statuses import folder_here, is_left_waiting, status_of, status_without_temporal
 from treadle.core import plan
 from treadle.core.plan import TaskLine
 from treadle.errors import MissingKey, TreadleError, warn_once
@@ -51,6 +51,8 @@ from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs, check_steering
 from treadle.storage.secrets import redact
 from treadle.workflows.effects import WORKFLOW_TASK_TIMEOUT, as_markdown
+
+Account = tuple[Status, list[Event], list[TaskLine]]
 
 _RUNS = f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus != 'ContinuedAsNew'"
 
@@ -166,35 +168,27 @@ class Control:
             seen.add(listed.id)
         return found
 
-    async def events(self, run_id: str, without: Sequence[str] = ()) -> list[Event]:
+    async def events(self, run_id: str) -> list[Event]:
         """All of them where the run's folder is here, and else the main ones."""
-        if folder := await self.folder_of(run_id):
+        return await self._events(await self.status(run_id))
+
+    async def _events(self, status: Status, without: Sequence[str] = ()) -> list[Event]:
+        run_id = status.loop_id
+        if folder := folder_here(status):
             return await asyncio.to_thread(list, EventReader(folder).read(without=without))
         # The server may have forgotten a run whose status is still in a folder here.
         return list(await self._digest_of(run_id).read()) if await self._describe(run_id) else []
 
-    async def tasks(self, run_id: str) -> list[TaskLine]:
-        """Away from the run's folder, only the tasks that have changed are known."""
-        folder = await self.folder_of(run_id)
-        if folder and folder.prd.exists() and (state := load_checkpoint(folder)):
-            return plan.lines(frozen_run(folder).prd.tasks, state.standing.tasks)
-        changes = [event for event in await self.events(run_id) if isinstance(event, TaskChanged)]
-        return list(
-            {c.task_id: TaskLine(id=c.task_id, title=c.title, status=c.status) for c in changes}.values()
-        )
-
-    async def account(self, run_id: str) -> tuple[Status, list[Event], list[TaskLine]]:
+    async def account(self, run_id: str) -> Account:
         """All that a report tells of, down to whether the branch merges."""
-        status = await self._outlooks.of(await self.status(run_id))
-        return (
-            status,
-            await self.events(run_id, without=("model_call", "tool_call")),
-            await self.tasks(run_id),
-        )
+        return await self.account_of(await self._outlooks.of(await self.status(run_id)))
+
+    async def account_of(self, status: Status, without: Sequence[str] = ()) -> Account:
+        events = await self._events(status, ("model_call", "tool_call", *without))
+        return status, events, _tasks_of(status, events)
 
     async def folder_of(self, run_id: str) -> RunFolder | None:
-        """The run's folder, if it is here and no other host has taken the run since."""
-        return RunFolder.of(run_id) if is_local((await self.status(run_id)).queue) else None
+        return folder_here(await self.status(run_id))
 
     async def require_folder(self, run_id: str) -> RunFolder:
         if folder := await self.folder_of(run_id):
@@ -323,6 +317,15 @@ class Control:
     async def _describe(self, run_id: str) -> WorkflowExecutionDescription | None:
         found = await if_found(self.client.get_workflow_handle(run_id).describe())
         return found if found and found.workflow_type == WORKFLOW else None
+
+
+def _tasks_of(status: Status, events: Sequence[Event]) -> list[TaskLine]:
+    """Away from the run's folder, only the tasks that have changed are known."""
+    folder = folder_here(status)
+    if folder and folder.prd.exists() and (state := load_checkpoint(folder)):
+        return plan.lines(frozen_run(folder).prd.tasks, state.standing.tasks)
+    changes = (event for event in events if isinstance(event, TaskChanged))
+    return list({c.task_id: TaskLine(id=c.task_id, title=c.title, status=c.status) for c in changes}.values())
 
 
 @asynccontextmanager

@@ -70,6 +70,11 @@ def status_without_temporal(folder: RunFolder) -> Status | None:
     return _with_local_detail(status, state)
 
 
+def folder_here(status: Status) -> RunFolder | None:
+    """The run's folder, if it is here and no other host has taken the run since."""
+    return RunFolder.of(status.loop_id) if is_local(status.queue) else None
+
+
 def is_left_waiting(execution: WorkflowExecutionDescription) -> bool:
     """Whether no worker takes up its next step. The list of pollers cannot tell: it keeps those that left."""
     raw = execution.raw_description

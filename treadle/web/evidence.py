@@ -11,6 +11,7 @@ from starlette.requests import Request
 from treadle.activities.work import landing_in
 from treadle.agents.transcripts import turns_of
 from treadle.client.control import Control
+from treadle.client.statuses import folder_here
 from treadle.git.command import GitFailed
 from treadle.git.diffs import patches_of
 from treadle.git.store import Store
@@ -62,7 +63,7 @@ class Evidence:
 
     async def changes(self, story: Story, room: Room = RUN_PAGE) -> Changes | None:
         """None where the run's commits are not on this machine."""
-        folder, span = await self._control.folder_of(story.status.loop_id), span_of(story)
+        folder, span = folder_here(story.status), span_of(story)
         if not (folder and span):
             return None
         key = (folder, span, tuple(task.id for task in story.task_rows), room)
@@ -83,7 +84,7 @@ class Evidence:
         story, name = await self._story(request.path_params["id"]), request.query_params.get("id")
         if (task := story.task(name)) is None:
             raise HTTPException(404, "The run has no such task.")
-        diff, folder = Diff(), await self._control.folder_of(story.status.loop_id)
+        diff, folder = Diff(), folder_here(story.status)
         if folder and (span := span_of(story)):
             diff = (await diffs_by_task(Store(folder), span, story)).get(task.id, diff)
             await draw(Store(folder), [diff], DIFF_PAGE)
@@ -98,14 +99,11 @@ class Evidence:
 
     async def _file(self, request: Request) -> Values:
         story, asked = await self._story(request.path_params["id"]), request.query_params
-        store, span = (
-            Store(await self._control.require_folder(story.status.loop_id)),
-            (asked.get("old", ""), asked.get("new", "")),
-        )
+        store = Store(await self._control.require_folder(story.status.loop_id))
+        span = asked.get("old", ""), asked.get("new", "")
         files = (await diff_of(store, span)).files if all(map(OBJECT_ID.fullmatch, span)) else ()
-        if (
-            file := next((f for f in files if os.fsencode(f.diff.path).hex() == asked.get("file")), None)
-        ) is None:
+        file = next((one for one in files if os.fsencode(one.diff.path).hex() == asked.get("file")), None)
+        if file is None:
             raise HTTPException(404, "The run has no such change.")
         text = (await patches_of(store, [file.diff], CONTEXT))[file.diff]
         patch, page = await asyncio.to_thread(Patch, file.diff.path, text), asked.get("page", "1")
@@ -118,7 +116,7 @@ class Evidence:
         story, number = await self._story(request.path_params["id"]), request.path_params["number"]
         if (row := next((row for row in story.iterations if row.number == number), None)) is None:
             raise HTTPException(404, f"The run has no iteration {number}.")
-        folder = await self._control.folder_of(story.status.loop_id)
+        folder = folder_here(story.status)
         return {
             "story": story,
             "iteration": row,

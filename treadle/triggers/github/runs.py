@@ -99,8 +99,8 @@ class Runs:
     async def find(self, run_id: str) -> Run | None:
         if (status := await self._status(run_id)) is None:
             return None
-        events = await self.control.events(run_id, without=("model_call", "tool_call", "step"))
-        story = tell(status, events, await self.control.tasks(run_id))
+        _, events, tasks = await self.control.account_of(status, without=("step",))
+        story = tell(status, events, tasks)
         halts = [event for event in events if isinstance(event, LoopHalt)]
         pulls = [int(found[1]) for halt in halts if (found := _PULL.search(halt.pull_request or ""))]
         has_nothing = status.ready is not None and status.ready.commit == status.base_commit
