@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING
 from treadle.cli.hang_up import outlive_the_terminal
 from treadle.cli.session import with_control
 from treadle.cli.view import HaltFilter, View
-from treadle.client.ceiling import cap_here
 from treadle.client.follow_ups import following_up, is_settled
 from treadle.client.intake import Intake
 from treadle.client.kill_switch import local_actor, stop_here
 from treadle.client.means import require_means
-from treadle.client.resuming import AtCap, PoolSpent, require_means_here, require_room, require_the_new_pool
+from treadle.client.resuming import AtCap, PoolSpent, require_room, require_the_new_pool
 from treadle.host.ownership import private_queue, worker_log
 from treadle.prd.loader import load_prd, pack, with_caps
 from treadle.prd.schema import Budget
@@ -105,9 +104,7 @@ def resume(
                 await _repeat_the_halt(control, run_id, as_json=as_json)
             print(f"error: {refusal}", file=sys.stderr)
             return EXIT_CODES[refusal.caps[0].reason if isinstance(refusal, AtCap) else Reason.COST_CAP]
-        queue = await control.queue_to_resume_on(run_id)
-        await require_means_here(status, resumption, queue)
-        cap_here(folder, resumption)
+        queue = await control.prepare_to_resume(status, resumption)
         given = {name: getattr(budget, name) for name in caps.model_dump(exclude_none=True)}
         view = View(as_json=as_json, so_far=Status.model_validate(dict(status) | given))
         return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
@@ -125,8 +122,8 @@ def ready(run_id: str, asked: ReadyRequest, *, as_json: bool) -> int:
         resumption = Resumption(actor=local_actor(), ready=await ready_request(status, asked))
         if status.state != "halted":
             print("warning: An earlier `treadle ready` goes on, with the options it had.", file=sys.stderr)
-        queue, view = await control.queue_to_resume_on(run_id), View(as_json=as_json, so_far=status)
-        await require_means_here(status, resumption, queue)
+        queue = await control.prepare_to_resume(status, resumption)
+        view = View(as_json=as_json, so_far=status)
         return await _attend(control, run_id, queue, lambda: control.reopen(run_id, resumption, queue), view)
 
     return with_control(go)

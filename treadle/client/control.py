@@ -258,10 +258,15 @@ class Control:
             if sys.stderr and sys.stderr.isatty():
                 print(f"warning: The run {run_id} is still at its cap. {at_cap.remedy}", file=sys.stderr)
 
-    async def _go_on(self, status: Status, resumption: Resumption) -> None:
-        run_id, queue = status.loop_id, await self.queue_to_resume_on(status.loop_id)
+    async def prepare_to_resume(self, status: Status, resumption: Resumption) -> str:
+        """Gives the queue for `reopen`. Raises if a worker from this process would lack its means."""
+        queue = await self.queue_to_resume_on(status.loop_id)
         await require_means_here(status, resumption, queue)
-        cap_here(RunFolder.of(run_id), resumption)
+        cap_here(RunFolder.of(status.loop_id), resumption)
+        return queue
+
+    async def _go_on(self, status: Status, resumption: Resumption) -> None:
+        run_id, queue = status.loop_id, await self.prepare_to_resume(status, resumption)
         restarted = await self.reopen(run_id, resumption, queue)
         # The worker of a run that has only just halted is still there, but on its way out.
         if is_local(queue) and (restarted or not is_served(run_id, queue)):
