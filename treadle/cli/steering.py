@@ -1,5 +1,6 @@
 """`treadle kill`, `pause`, `steer`, `approve` and `deny`."""
 
+import asyncio
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,11 +41,8 @@ def kill(
         print("`treadle eval` is stopped. The same command goes on with it.")
 
     async def finish(control: "Control") -> None:
-        import asyncio
-
-        others = (
-            [] if run_id else [r.loop_id for r in await control.runs(labels or ()) if r.state != "halted"]
-        )
+        listed = [] if run_id else await control.runs(labels or (), limit=0)
+        others = [run.loop_id for run in listed if run.state != "halted"]
         names = list(dict.fromkeys([*stopped, *others]))
         for line in await asyncio.gather(*(_kill(control, name, reason, actor) for name in names)):
             print(line)
