@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from treadle.cli.hang_up import outlive_the_terminal
-from treadle.cli.session import with_control
+from treadle.cli.session import has_workers_or_warn, with_control
 from treadle.cli.view import HaltFilter, View
 from treadle.client.follow_ups import following_up, is_settled
 from treadle.client.intake import Intake
@@ -63,8 +63,7 @@ def submit(intake: Intake, *, as_json: bool) -> int:
         from treadle.client.starting import hand_to_workers
 
         await hand_to_workers(control, intake)
-        if not await control.has_pollers():
-            print("warning: No worker is polling. Start one with `treadle worker`.", file=sys.stderr)
+        await has_workers_or_warn(control)
         return _print_id(intake.run_id, as_json=as_json)
 
     return with_control(go)

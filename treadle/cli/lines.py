@@ -15,6 +15,7 @@ from treadle.protocol.status import Status
 from treadle.protocol.steps import ShownCall
 from treadle.protocol.text import one_line, run_on, shorten
 from treadle.reporting.phrases import (
+    DONE_TO,
     compact,
     cut_notice,
     duration,
@@ -36,14 +37,6 @@ _RESULTS: dict[e.IterationResult, str] = {
     "planned": "cyan",
     "tested": "cyan",
     "untested": "yellow",
-}
-_DONE = {
-    "kill": "Killed",
-    "pause": "Paused",
-    "resume": "Resumed",
-    "steer": "Steered",
-    "approve": "Approved",
-    "deny": "Denied",
 }
 INDENT = 5
 # With less room than this beside its figures, an iteration's summary goes below them.
@@ -88,7 +81,7 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
             waiting = _warning(f"Waiting for approval to {wish(event)}:")
             return Text("\n").join([waiting, shown_call(event, event.loop_id, width), *map(_note, answers)])
         case e.Intervention() if event.action != "kill":
-            return _note(f"{_DONE[event.action]} by {event.actor}{f': {event.text}' if event.text else ''}")
+            return _note(f"{DONE_TO[event.action]} by {event.actor}{f': {event.text}' if event.text else ''}")
         case e.Notice():
             return _warning(event.text) if event.level == "warning" else _note(event.text)
         case e.AcceptanceCheck(phase="confirm", passed=False):
@@ -123,7 +116,7 @@ def step_line(event: e.Event) -> Text | None:
             facts = [f"  {fact}" for fact in (tests, code, runs, flaky, one_line(event.problem)) if fact]
             return Text.assemble(" " * INDENT, mark(event.name, event.passed), *facts)
         case e.Intervention():
-            return _note(f"{_DONE[event.action]} by {event.actor}: {event.text}")
+            return _note(f"{DONE_TO[event.action]} by {event.actor}: {event.text}")
     return None
 
 

@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from treadle.cli import options as o
-from treadle.cli.session import with_control
+from treadle.cli.session import has_workers_or_warn, with_control
 
 if TYPE_CHECKING:
     from treadle.client.control import Control
@@ -69,7 +68,7 @@ def add(
         )
         await add_schedule(control, firing, replacing=replace)
         _print([await schedule_line(control.client, name)])
-        await _has_workers(control)
+        await has_workers_or_warn(control)
 
     with_control(go)
 
@@ -103,7 +102,7 @@ def trigger(name: Name) -> None:
     async def go(control: "Control") -> str:
         before = await schedule_line(control.client, name)
         await triggering.trigger(control.client, await require_schedule(control.client, name))
-        has_workers = await _has_workers(control)
+        has_workers = await has_workers_or_warn(control)
         if before.firing:
             return f"{name} is firing now. It fires once more when that has ended."
         with suppress(TimeoutError):
@@ -179,12 +178,6 @@ def secret(name: Name) -> None:
         return await secret_of(await require_schedule(control.client, name))
 
     print(with_control(go))
-
-
-async def _has_workers(control: "Control") -> bool:
-    if not (found := await control.has_pollers()):
-        print("warning: No worker is polling. Start one with `treadle worker`.", file=sys.stderr)
-    return found
 
 
 def _still_going(line: "ScheduleLine") -> str:

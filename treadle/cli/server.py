@@ -50,8 +50,6 @@ def reset() -> None:
 
     Example: treadle server reset
     """
-    import asyncio
-
     from treadle.host import server
 
     if old := asyncio.run(server.reset()):

@@ -24,6 +24,14 @@ class Headline(Value):
 
 
 HOLDOUT = "It is a holdout, so its output stays in the run's folder."
+DONE_TO = {
+    "kill": "Killed",
+    "pause": "Paused",
+    "resume": "Resumed",
+    "steer": "Steered",
+    "approve": "Approved",
+    "deny": "Denied",
+}
 _RESUME = "treadle resume {id}"
 _MERGE = "git merge --ff-only {branch}-ready"
 HALTS: dict[Reason, Headline] = {

@@ -13,7 +13,17 @@ from treadle.protocol.steps import ShownCall
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
 from treadle.reporting.iterations import IterationRow, iterations_of, mended
-from treadle.reporting.phrases import HALTS, Tone, as_code, gain_of, how_it_went, nearly_spent, used_of, wish
+from treadle.reporting.phrases import (
+    DONE_TO,
+    HALTS,
+    Tone,
+    as_code,
+    gain_of,
+    how_it_went,
+    nearly_spent,
+    used_of,
+    wish,
+)
 from treadle.reporting.tasks import TaskRow, tasks_of
 
 RESULTS: dict[str, tuple[str, Tone]] = {
@@ -27,14 +37,6 @@ RESULTS: dict[str, tuple[str, Tone]] = {
     "planned": ("planned", "good"),
     "tested": ("tests red", "good"),
     "untested": ("no tests", "warn"),
-}
-_DONE_TO = {
-    "kill": "Killed",
-    "pause": "Paused",
-    "resume": "Resumed",
-    "steer": "Steered",
-    "approve": "Approved",
-    "deny": "Denied",
 }
 _A_NOTE = "a note: "
 
@@ -288,7 +290,7 @@ def _happening(event: ev.Event) -> Happening | None:
     tone: Tone = "plain"
     match event:
         case ev.Intervention():
-            text = _with(f"{_DONE_TO[event.action]} by {event.actor}", event.text)
+            text = _with(f"{DONE_TO[event.action]} by {event.actor}", event.text)
         case ev.LoopResumed():
             text = _with(f"Resumed by {event.actor}", "; ".join(event.changes))
         case ev.BudgetWarning():
