@@ -25,6 +25,9 @@ class How(StrEnum):
     """The run halted in the middle of the iteration."""
 
 
+FAILURES = frozenset({How.ERRORED, How.PROVIDER_FAILED, How.PROVIDER_REFUSED})
+
+
 class Ending(Value):
     how: How
     detail: str = ""

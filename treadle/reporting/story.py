@@ -7,6 +7,7 @@ from functools import cached_property
 
 from treadle.core.plan import TaskLine
 from treadle.protocol import events as ev
+from treadle.protocol.ending import FAILURES
 from treadle.protocol.events import DiffStat
 from treadle.protocol.status import Status
 from treadle.protocol.steps import ShownCall
@@ -167,7 +168,7 @@ class Story:
 
     def result_of(self, iteration: IterationRow) -> tuple[str, Tone]:
         if iteration.done:
-            failed = iteration.done.ending in ("errored", "provider_failed", "provider_refused")
+            failed = iteration.done.ending in FAILURES
             unchanged = iteration.done.result == "no_progress"
             return ("errored", "bad") if failed and unchanged else RESULTS[iteration.done.result]
         return ("cut short", "warn") if self.status.state in ("halted", "orphaned") else ("working", "live")

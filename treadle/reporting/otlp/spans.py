@@ -18,7 +18,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 from treadle.core.assignment import Assignment
 from treadle.prompts.roles import ROLES
 from treadle.protocol import events as e
-from treadle.protocol.ending import How
+from treadle.protocol.ending import FAILURES, How
 from treadle.protocol.halts import Reason
 from treadle.protocol.text import one_line
 from treadle.reporting.otlp.conventions import call_attributes
@@ -30,7 +30,6 @@ Attributes = Mapping[str, Any]
 _Timed = e.ModelCall | e.ToolCall | e.AcceptanceCheck
 
 _SCOPE = InstrumentationScope("treadle")
-_FAILED_ENDINGS = {How.ERRORED, How.PROVIDER_FAILED, How.PROVIDER_REFUSED}
 
 
 def _content_wanted() -> bool:
@@ -111,7 +110,7 @@ class Trace:
             }
         if _content_wanted():
             attributes |= self._content(started.iter, done)
-        error = str(done.ending) if done and done.ending in _FAILED_ENDINGS else None
+        error = str(done.ending) if done and done.ending in FAILURES else None
         name, context = f"invoke_agent {kind}", self._iteration_context(started)
         return self._span(name, context, self._run, started.time, end, attributes, error)
 
