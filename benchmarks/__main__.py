@@ -27,14 +27,15 @@ NAMES = (
     "labels",
     "pool",
     "triggers",
+    "eval",
 )
 
 
-def run(name, quick, projects):
+def run(name, quick, projects, check):
     """Whether it ran to its end."""
     folder, start = Path(tempfile.mkdtemp(prefix=f"treadle-{name}-")), time.monotonic()
     try:
-        with closing(Bench(folder, quick, projects)) as bench:
+        with closing(Bench(folder, quick, projects, check)) as bench:
             for row in importlib.import_module(f"benchmarks.{name}").measure(bench):
                 print(row, flush=True)
     except Exception:
@@ -56,7 +57,10 @@ def main():
         action="append",
         default=[],
         metavar="PATH_OR_URL",
-        help="a git repository whose tests pass, for `projects` and `speed_up`; may be given several times",
+        help="a git repository whose tests pass, for `projects`, `speed_up` and `eval`; may be repeated",
+    )
+    parser.add_argument(
+        "--check", metavar="COMMAND", help="runs its tests, for `eval`; by default, as `init` finds"
     )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in NAMES]:
@@ -66,7 +70,9 @@ def main():
     if arguments.quick:
         print("The targets are for the full sizes, so these results say little.", file=sys.stderr)
     print(HEADER, flush=True)
-    finished = [run(name, arguments.quick, arguments.projects) for name in arguments.names or NAMES]
+    finished = [
+        run(name, arguments.quick, arguments.projects, arguments.check) for name in arguments.names or NAMES
+    ]
     return 0 if all(finished) else 1
 
 

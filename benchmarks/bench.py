@@ -6,10 +6,11 @@ import sys
 import time
 from datetime import datetime
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 
 from tests.e2e.harness import Treadle
-from tests.support import clean_environment
+from tests.support import clean_environment, git
 
 BUILT_IN = {"kind": "anthropic"}
 # The least that an agent can do and still leave something to commit. It is its own stopwatch.
@@ -26,8 +27,8 @@ AMPLE = {
 class Bench:
     """Clears this process's environment too, for git and the Python API. `close` ends all that began."""
 
-    def __init__(self, folder, quick, projects=()):
-        self.folder, self._quick, self.projects = folder, quick, projects
+    def __init__(self, folder, quick, projects=(), check=None):
+        self.folder, self._quick, self.projects, self.check = folder, quick, projects, check
         self.outer_environment = dict(os.environ)
         self._machines = []
         _set_environment(clean_environment(folder))
@@ -42,6 +43,18 @@ class Bench:
         self._machines.append(Treadle(path, clean_environment(path) | env))
         _set_environment(self._machines[-1].env)
         return self._machines[-1]
+
+    def machine_with(self, project):
+        """A fresh one, whose repository is a clone of this path or URL."""
+        machine = self.machine()
+        git(
+            self.folder,
+            "clone",
+            "-q",
+            Path(project).resolve() if Path(project).exists() else project,
+            machine.repo,
+        )
+        return machine
 
     def close(self):
         for machine in self._machines:

@@ -12,7 +12,6 @@ from pathlib import Path
 from benchmarks.bench import accepted
 from benchmarks.rows import Row, duration, growth, megabytes
 from benchmarks.tasks import TASK_AGENT, tasks
-from tests.support import git
 from treadle.prd.loader import load_prd
 from treadle.storage.deep_folders import size_of
 
@@ -23,14 +22,7 @@ class Project:
     """A clone on a new machine, with commands that note each time they run."""
 
     def __init__(self, bench, source):
-        self.machine = machine = bench.machine()
-        git(
-            bench.folder,
-            "clone",
-            "-q",
-            str(Path(source).resolve() if Path(source).exists() else source),
-            machine.repo,
-        )
+        self.machine = machine = bench.machine_with(source)
         assert (started := machine("init")).code == 0, started.err
         prd = load_prd(machine.repo / "prd.md").prd
         self.log = machine.path / "counts/log"

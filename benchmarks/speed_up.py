@@ -29,9 +29,7 @@ def measure(bench):
     if source is None:
         yield Row("`speed_up`", "not run: give `--project https://github.com/tkem/cachetools`")
         return
-    machine, no_ops = bench.machine(), bench.size(5, quick=1)
-    source = str(Path(source).resolve()) if Path(source).exists() else source
-    git(bench.folder, "clone", "-q", source, machine.repo)
+    machine, no_ops = bench.machine_with(source), bench.size(5, quick=1)
     git(machine.repo, "checkout", "-q", "-B", "main", f"{FIX}^")
     patch = git(machine.repo, "diff", f"{FIX}^", FIX, "--", "src") + "\n"
     write_files(machine.repo, {"timing.py": TIMING})

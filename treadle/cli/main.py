@@ -15,6 +15,7 @@ from treadle.cli import (
     dashboard,
     do,
     doctor,
+    eval,
     init,
     inspecting,
     mcp,
@@ -41,7 +42,7 @@ app = typer.Typer(
 _COMMANDS: list[Command] = [
     *(do.command(waits=False), do.command(waits=True)),
     *(run.demo, init.init, check.check, run.run, run.resume, run.ready, run.submit, worker.worker),
-    watch.watch,
+    *(watch.watch, eval.eval_),
     *(inspecting.list_, inspecting.status, inspecting.logs, inspecting.report, dashboard.dashboard),
     *(steering.kill, steering.pause, steering.steer, steering.approve, steering.deny),
     *(mcp.mcp, clean.clean, doctor.doctor),

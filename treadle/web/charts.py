@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from treadle.reporting.phrases import compact, duration, money, number
@@ -167,6 +167,11 @@ def _y_axis(values: Sequence[float], *, whole: bool, prefix: str = "") -> _Axis:
         labels = [f"{tick:.7g}" for tick in ticks]
     label_of = dict(zip(ticks, labels, strict=True))
     return _Axis(ticks, lambda tick: prefix + label_of[tick], BOTTOM, TOP, ticks[0], ticks[-1])
+
+
+def axis(values: Sequence[float], start: float, end: float, prefix: str = "") -> _Axis:
+    """With round ticks around the values, between any two places."""
+    return replace(_y_axis(values, whole=False, prefix=prefix), start=start, end=end)
 
 
 def _step(least: float) -> float:
