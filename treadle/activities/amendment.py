@@ -37,6 +37,7 @@ from treadle.storage.secrets import redact, safe_line
 _ANY_MODEL = Decimal(75) / 1_000_000
 # Of a whole context: two that happen, and the one that each call must be able to afford.
 _CACHE_MISSES = 3
+_TRIES_AT_ONCE = 8
 _TOLD_TO_AGENTS = (
     *("goal", "acceptance_criteria", "out_of_scope", "protected", "setup", "workdir"),
     *("sandbox.network", "sandbox.mode"),
@@ -71,6 +72,13 @@ def caps_of(prd: Prd) -> Caps:
         iteration_seconds=budget.max_minutes_per_iteration * 60,
         review_share=REVIEW_SHARE if prd.review else Decimal(0),
     )
+
+
+def with_room_for(loaded: LoadedPrd, state: RunState) -> RunState:
+    """With as many lanes, tries and agents at once as the PRD allows."""
+    prd = loaded.prd
+    at_once = prd.parallel if loaded.bounds_tries else _TRIES_AT_ONCE
+    return state.but(parallel=prd.parallel, most_tries=prd.most_tries, at_once=at_once)
 
 
 def recapped(ledger: Ledger, caps: Caps) -> Ledger:
@@ -171,7 +179,7 @@ def _amended(old: LoadedPrd, state: RunState, amendment: Resumption, caps_only: 
         goal_first=on_the_goal and len(new.added) == len(new.prd.tasks) > 0,
         noted_after=state.iteration if amendment.notes else standing.noted_after,
     )
-    state = state.but(standing=standing, parallel=prd.parallel, goal=safe_line(prd.goal))
+    state = with_room_for(new, state.but(standing=standing, goal=safe_line(prd.goal)))
     revision = replanned(state, old, new)
     after = revision.state.standing
     if (amendment.packed_prd or amendment.allow_failing) and not checks_alike(

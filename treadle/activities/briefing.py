@@ -41,6 +41,7 @@ async def brief(
     failed_setup: CheckResult | None = None,
     work: Work | None = None,
     tree: str | None = None,
+    try_number: int = 1,
 ) -> Prompt:
     """With the task's own last handoff where it has one, and else the run's.
 
@@ -87,7 +88,7 @@ async def brief(
         briefing = briefing.but(places=tuple(await places_of(store, commit, text, is_test)))
     if work:
         briefing = await _with_the_work(store, briefing, work, commit)
-    prompt = role.prompt(role.agent(loaded.prd, standing, task), briefing)
+    prompt = role.prompt(role.agent(loaded.prd, standing, task, try_number), briefing)
     return prompt.but(system=redact(prompt.system), user=redact(prompt.user))
 
 
@@ -98,17 +99,19 @@ async def _with_the_work(store: Store, briefing: Briefing, work: Work, commit: s
     earlier = (
         Drop(path=path, why="earlier in the run") for path in state.standing.dropped if path not in news
     )
+    filed = (
+        (path, request.why)
+        for path, requests in load_record(store.folder).requests.items()
+        for request in requests
+        if request.task_id == task_id
+    )
     return briefing.but(
         # Where the work only waited for its review, its account is an earlier iteration's.
         record=briefing.record if state.standing.effort(briefing.task).awaits_review else account,
         diff=await _diff(store, state, briefing.task, commit),
         dropped=(*work.drops, *earlier),
-        asked=tuple(
-            f"{path}: {request.why}"
-            for path, requests in load_record(store.folder).requests.items()
-            for request in requests
-            if request.task_id == task_id
-        ),
+        # A try's own requests are not filed until it has won.
+        asked=tuple(f"{path}: {why}" for path, why in dict.fromkeys([*filed, *work.reasons.items()])),
     )
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from treadle.activities.amendment import amend, caps_of, recapped
+from treadle.activities.amendment import amend, caps_of, recapped, with_room_for
 from treadle.activities.answers import apply_answers
 from treadle.activities.digest import read_digest
 from treadle.activities.earlier_drops import with_earlier_drops
@@ -138,18 +138,18 @@ async def _open(folder: RunFolder, request: RunRequest, host: Host) -> RunState:
 
 def first_state(run_id: str, loaded: LoadedPrd, origin: Origin, host: Host) -> RunState:
     prd = loaded.prd
-    return RunState(
+    state = RunState(
         run_id=run_id,
         goal=safe_line(prd.goal),
         repo=origin.location,
         branch=branch_of(run_id),
         started_at=datetime.now(UTC),
-        parallel=prd.parallel,
         host=host,
         ledger=Ledger(caps=caps_of(prd)),
         standing=Standing(tasks=plan.initial(prd.tasks), unplanned=is_unplanned(loaded)),
         ready=ReadyBranch(onto=origin.branch or ""),
     )
+    return with_room_for(loaded, state)
 
 
 async def _after_a_halt(folder: RunFolder, state: RunState) -> RunState:
@@ -186,7 +186,8 @@ def _charge_for_the_unknown(state: RunState) -> RunState:
     most = state.parallel * (2 if state.has_backlog else 1)
     while state.halt is None and len(ledger.allowances) < most:
         number += 1
-        ledger = ledger.grant(number, ledger.offer(free_lanes=most - len(ledger.allowances)))
+        offer = ledger.offer(free_lanes=(most - len(ledger.allowances)) * state.most_tries)
+        ledger = ledger.grant_each(number, offer, state.most_tries)
     return state.but(iteration=number, ledger=ledger.write_off(), clock=state.clock.but(since=None))
 
 

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from treadle.activities.choice import choice_in, refs_of_losers
 from treadle.activities.digest import digest
 from treadle.activities.evaluate import evaluate_iteration
 from treadle.activities.planning import report_plan
@@ -43,7 +44,7 @@ async def deliver_iteration(folder: RunFolder, call: Land) -> Landed:
     add_to_the_prd(folder, landing)
     spend = iteration_spend(folder, iteration.number)
     after = before.settled(iteration.number, spend, landing.standing, (call.review or call.ending).short_of)
-    refs = refs_beside_the_branch(journal_for(folder, iteration))
+    refs = refs_beside_the_branch(journal_for(folder, iteration)) | refs_of_losers(folder, iteration.number)
     if after.published or refs or after.standing.head != before.standing.head:
         after = after.delivered()
         await deliver(folder, after, refs)
@@ -87,6 +88,7 @@ def report_landing(
         )
     spend, status = iteration_spend(folder, number), after.status(now)
     task = task_at(frozen_run(folder).prd, iteration.task)
+    choice, kept_at = choice_in(folder, number), landing.ref and f"refs/treadle/{folder.run_id}/{landing.ref}"
     completed = IterCompleted(
         iter=number,
         role=role_of(folder, iteration),
@@ -107,6 +109,7 @@ def report_landing(
         recovered=tuple(path for path in before.standing.dropped if path not in standing.dropped),
         review=landing.review,
         red=landing.red,
+        tries=tuple(one.but(ref=kept_at) if one.won else one for one in (choice.tries if choice else ())),
     )
     emit(folder, f"{iteration.key}/completed", completed)
     for position, notice in enumerate(landing.notices):

@@ -126,6 +126,10 @@ def _brief(event: Event) -> Event:
                 diff=event.diff.but(paths=()),
                 review=event.review and event.review.but(text=shorten(event.review.text, 300)),
                 red=(),
+                tries=tuple(
+                    one.but(summary=shorten(one.summary, 100), diff=one.diff.but(paths=()))
+                    for one in event.tries
+                ),
             )
         case kinds.Intervention() | kinds.Notice():
             return event.but(text=shorten(event.text, 500))

@@ -3,20 +3,18 @@
 import asyncio
 from pathlib import PurePosixPath
 
+from treadle.activities.candidate import Candidate
 from treadle.activities.confirmation import confirm
 from treadle.activities.gains import judge_by_samples
 from treadle.activities.memory import proposed
 from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.outcome import explained, outcome_of, review_of
 from treadle.activities.planning import land_plan
-from treadle.activities.task_file import changes_nothing, with_ticks
 from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import (
     Evaluation,
     Landing,
     ReadyForReview,
-    Work,
-    as_begun,
     journal_for,
     role_of,
     work_of,
@@ -24,36 +22,26 @@ from treadle.activities.work import (
 from treadle.activities.writing_tests import freeze_written, land_tests
 from treadle.checks.histories import carry_over
 from treadle.checks.protection.conflicts import file_resolutions
-from treadle.checks.runner import run_checks
-from treadle.checks.undone import undone_tasks
-from treadle.checks.written_tests import clash, commit_with_tests, without_the_workers_tests
 from treadle.core import acceptance
 from treadle.core.closing import closes
 from treadle.core.judge import judge_conflict, judge_held
 from treadle.core.measure import measure_of
 from treadle.core.outcome import Judgement, Outcome
-from treadle.core.plan import task_at
-from treadle.core.preparation import landed_tests, pending_tests, whole_of
+from treadle.core.preparation import landed_tests
 from treadle.core.results import CheckResults
-from treadle.git.command import line, records
-from treadle.git.commits import commit_work
 from treadle.git.mentions import may_read
-from treadle.git.store import Store
 from treadle.protocol.activities import Done, Evaluated, Land
 from treadle.protocol.ending import How
 from treadle.protocol.events import Notice
 from treadle.protocol.preparation import WrittenTests
 from treadle.protocol.standing import FINISH, REMOVED
-from treadle.protocol.tasks import mark
 from treadle.protocol.text import one_line
 from treadle.storage.folder import RunFolder
-from treadle.storage.frozen import frozen_run
 from treadle.storage.handoffs import Handoffs
 from treadle.storage.meter import iteration_spend
 from treadle.storage.stop_marker import raise_if_stopped
 
 _UNDONE = "The last iteration put back all the files of finished tasks, whose work must be done again:"
-_BY_THEMSELVES = "A task's written tests are run without the test files that its worker adds or changes."
 _PREPARATIONS = {"plan": land_plan, "test": land_tests}
 _ROUNDS_USED = "The reviewer has used its rounds without approving, so the checks alone judged this work."
 
@@ -74,22 +62,7 @@ async def evaluate_iteration(folder: RunFolder, call: Land) -> Evaluated:
     return Evaluated(next="deliver" if isinstance(evaluation.root, Landing) else "review", spend=spend)
 
 
-class _Evaluator:
-    def __init__(self, folder: RunFolder, call: Land, work: Work) -> None:
-        self.folder, self.call, self.work = folder, call, work
-        frozen, self.store = frozen_run(folder), Store(folder)
-        self.loaded, self.prd, self.standing = frozen.loaded, frozen.prd, call.state.standing
-        self.iteration = as_begun(folder, call.iteration)
-        if call.ending.how in (How.FINISHED, How.LIMIT) and not call.ending.waits:
-            self.standing = self.standing.heard_by(self.iteration.number)
-        self.task = task_at(self.prd, self.iteration.task)
-        self.task_file, self.tests = frozen.task_file, pending_tests(frozen.loaded, self.task)
-        self.onto = self.standing.head
-        """What the work is merged with: the head, and the task's written tests."""
-        self.undone: tuple[int, ...] = ()
-        self.remarks: list[str] = []
-        self.notices: list[Notice] = []
-
+class _Evaluator(Candidate):
     async def evaluate(self) -> Evaluation:
         if self.iteration.task == REMOVED:
             return Evaluation(await land_unchecked(self.folder, self.call.state, self.iteration, self.work))
@@ -97,6 +70,10 @@ class _Evaluator:
         if self.tests and not land:
             await self._take_up_the_tests(self.tests)
         outcome = await outcome_of(self.folder, self.call, self.iteration, self.work)
+        if outcome.changed:
+            outcome = outcome.but(
+                unseen=Handoffs(self.folder).first_sight(self.work.tree, self.iteration.number)
+            )
         if land:
             return Evaluation(await land(self.folder, self.call, self.work, outcome))
         memory, self.notices = await proposed(self.store, self.call.state, self.work.handoff, self.work.tree)
@@ -104,11 +81,9 @@ class _Evaluator:
         markers = await self._markers_left()
         if self.standing.is_merging and not markers and not await self._takes_the_resolution(outcome):
             return Evaluation(await self._hand_back(outcome, markers))
-        clashes = self.tests and await clash(self.store, self.tests, self.standing.head)
-        if markers or clashes or (tree := await self._merge(outcome.changed)) is None:
+        if markers or (tree := await self._merge(outcome.changed)) is None:
             return Evaluation(await self._hand_back(outcome, markers))
-        self.undone = await undone_tasks(self.store, self.call.state, tree)
-        outcome = outcome.but(undone=self.undone, nothing_to_show=await self._shows_nothing(outcome, tree))
+        outcome = await self._as_merged(outcome, tree)
         if self.tests and (checked := await self._fails_by_itself(self.tests, tree)):
             return Evaluation(await self._hold(outcome, tree, checked, self.tests))
         checked = await self._check_with_ticks(outcome, tree)
@@ -130,25 +105,6 @@ class _Evaluator:
             judgement, checked = await self._confirm(judgement)
         return Evaluation(await self._finish(outcome, judgement, checked.commit, checked))
 
-    async def _take_up_the_tests(self, tests: WrittenTests) -> None:
-        effort = self.standing.effort(self.iteration.task)
-        self.onto = await commit_with_tests(self.store, tests.commit, self.onto, self.iteration.started_at)
-        if effort.awaits_review and effort.unmerged:
-            # No agent has had a turn, and the work that waits is not on the branch.
-            self.iteration = self.iteration.but(
-                base=line(await self.store.git("rev-parse", f"{effort.unmerged}^"))
-            )
-            self.work = self.work.but(tree=await self.store.tree_of(effort.unmerged))
-
-    async def _fails_by_itself(self, tests: WrittenTests, tree: str) -> CheckResults | None:
-        """The task's own checks go first, without the worker's tests. If they fail, no suite is run."""
-        bare = await without_the_workers_tests(self.store, tests, self.onto, tree)
-        commit = await self._ticked_commit(bare, closing=True)
-        checked = await self._check(commit, only_tasks=True)
-        if bare != tree and not checked.passed:
-            self.remarks.append(_BY_THEMSELVES)
-        return None if checked.passed else checked
-
     async def _hold(self, outcome: Outcome, tree: str, checked: CheckResults, tests: WrittenTests) -> Landing:
         commit = await self._commit(tree, self.onto)
         judgement = judge_held(
@@ -162,21 +118,6 @@ class _Evaluator:
         standing = await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
         judgement = judgement.but(standing=standing)
         return await self._finish(outcome, judgement, commit, checked, held=True)
-
-    async def _shows_nothing(self, outcome: Outcome, tree: str) -> bool:
-        claims = bool(self.task and not self.task.acceptance_criteria) and outcome.handoff.status == "done"
-        return claims and await changes_nothing(self.folder, tree)
-
-    async def _markers_left(self) -> list[str]:
-        """Where the work still shows a conflict. Only a merge's own markers carry a commit id."""
-
-        async def marked(tree: str) -> set[str]:
-            found = await self.store.git("grep", "-lzIE", "^(<{7}|>{7}) [0-9a-f]{40}", tree, check=False)
-            return {record.partition(":")[2] for record in records(found)}
-
-        if self.standing.effort(self.iteration.task).unmerged is None:
-            return []
-        return sorted(await marked(self.work.tree) - await marked(self.iteration.base))
 
     async def _takes_the_resolution(self, outcome: Outcome) -> bool:
         """Not every conflict with a new base shows markers, so an agent must have seen them through."""
@@ -206,28 +147,12 @@ class _Evaluator:
         standing = await with_drops_listed(self.store, self.standing.head, judgement.standing, self.work)
         return await self._finish(outcome, judgement.but(standing=standing), commit, None)
 
-    async def _merge(self, changed: bool) -> str | None:
-        """The work on top of the newest head, or None where they conflict."""
-        head = self.onto
-        if not changed:
-            return await self.store.tree_of(head)
-        if head == self.iteration.base:
-            return self.work.tree
-        if self.tests:
-            merged = await self.store.merge_since(self.iteration.base, head, self.work.tree)
-        else:
-            merged = await self.store.merge(head, await self._commit(self.work.tree, self.iteration.base))
-        return None if merged.conflicts else merged.tree
-
-    async def _commit(self, tree: str, parent: str) -> str:
-        return await commit_work(self.store, self.iteration, self.work.account, tree, parent)
-
     async def _check_with_ticks(self, outcome: Outcome, tree: str) -> CheckResults:
         """The tick belongs in the commit that is checked, so it is guessed.
 
         A wrong guess costs a second run only of checks that may read the task file.
         """
-        guess = bool(self.task and self.task.acceptance_criteria) or outcome.handoff.status == "done"
+        guess = self._may_close(outcome)
         checked = await self._check(await self._ticked_commit(tree, closing=guess))
         if not (self.task_file and self.task) or closes(self.prd, self.standing, outcome, checked) == guess:
             return checked
@@ -238,24 +163,6 @@ class _Evaluator:
             return await self._check(commit)
         await asyncio.to_thread(carry_over, self.folder, criteria, checked.commit, commit)
         return checked.but(commit=commit)
-
-    async def _ticked_commit(self, tree: str, *, closing: bool) -> str:
-        statuses = mark(self.standing.tasks, self.undone, "open")
-        if closing and self.task:
-            whole = whole_of(self.loaded, self.task)
-            statuses = mark(statuses, [self.iteration.task, *([] if whole is None else [whole])], "claimed")
-        return await self._commit(await with_ticks(self.folder, tree, statuses), self.standing.head)
-
-    async def _check(self, commit: str, *, only_tasks: bool = False) -> CheckResults:
-        tasks = [self.task] if self.task else []
-        return await run_checks(
-            self.folder,
-            commit,
-            iteration=self.iteration.number,
-            key=commit,
-            tasks=tasks,
-            only_tasks=only_tasks,
-        )
 
     async def _confirm(self, judgement: Judgement) -> tuple[Judgement, CheckResults]:
         found = await confirm(

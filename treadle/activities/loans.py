@@ -110,7 +110,11 @@ class PoolLender:
                     return None
                 if session.seconds_left <= 0:
                     raise CutShort(OUT_OF_TIME)
-                waiting = Step(iter=session.assignment.iteration, text=f"waiting for a loan from {name}")
+                waiting = Step(
+                    iter=session.assignment.iteration,
+                    try_number=session.assignment.try_number,
+                    text=f"waiting for a loan from {name}",
+                )
                 emit(self._folder, f"loan/{ask.id}/waiting", waiting)
                 await asyncio.sleep(_LOOK_SECONDS)
                 pool = await self._pools.account(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from treadle.activities.choice import choice_in
 from treadle.activities.work import Work, journal_for
 from treadle.core.handoff_record import HandoffRecord, still_failing
 from treadle.core.plan import task_at
@@ -55,6 +56,7 @@ def leave_handoff(
         remarks=_each_once(*record.remarks, *_remarks_on(work, checked), *remarks),
         feedback=_each_once(*record.feedback, *feedback),
         failing=failing,
+        other_tries=choice.told if (choice := choice_in(folder, iteration.number)) else record.other_tries,
     )
     handoffs.write_handoff(name, record)
     if iteration.task in standing.efforts:

@@ -11,7 +11,7 @@ from treadle.activities.work import (
 from treadle.agents.preflight import describe_agent
 from treadle.agents.session import handed_off, handoff_of
 from treadle.core.assignment import Assignment
-from treadle.core.ladder import agent_for
+from treadle.core.ladder import workers_for
 from treadle.core.outcome import Judgement, Outcome
 from treadle.core.plan import task_at
 from treadle.core.preparation import is_model_tested, may_split, whole_of
@@ -27,7 +27,6 @@ from treadle.protocol.state import Iteration
 from treadle.protocol.text import one_line
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
-from treadle.storage.handoffs import Handoffs
 from treadle.storage.secrets import safe_text
 
 _NO_HANDOFF = (
@@ -53,17 +52,20 @@ async def outcome_of(folder: RunFolder, call: Land, iteration: Iteration, work: 
     if task and start and start.task_title not in (None, task.title) and handoff.status == "done":
         # An amendment gave its id to a task that the agent never saw.
         handoff = handoff.but(status="continue")
+    role = ROLES[role_of(folder, iteration)]
     outcome = Outcome(
         task=iteration.task,
         ending=call.ending,
         handoff=handoff,
         changed=changed,
-        unseen=changed and Handoffs(folder).first_sight(work.tree, iteration.number),
         held_back=call.state.ledger.held_back_by_a_cap(iteration.number, call.ending.short_of),
-        outranked=bool(assignment and assignment.agent != agent_for(loaded.prd, standing, iteration.task)),
+        outranked=bool(
+            assignment
+            and assignment.agent != role.agent(loaded.prd, standing, iteration.task, iteration.try_number)
+        ),
         attended=assignment is not None and not call.ending.waits,
     )
-    if ROLES[role_of(folder, iteration)].writes != "all":
+    if role.writes != "all":
         return outcome
     goes_on = loaded.prd.setup and handoff.status == "continue"
     changes = await store.changes(iteration.base, work.tree) if goes_on else []
@@ -108,7 +110,9 @@ def explained(
     if effort.to_split:
         notices.append(Notice(level="info", text="The task has stalled, so the planner will split it."))
     if judgement.climbed:
-        agent = describe_agent(agent_for(prd, judgement.standing, index))
+        workers = workers_for(prd, judgement.standing, index)
+        agent = ", ".join(map(describe_agent, dict.fromkeys(workers)))
+        agent = f"{len(workers)} tries by {agent}" if len(workers) > 1 else agent
         notices.append(Notice(level="info", text=f"The work moves up the ladder, to {agent}."))
     return judgement, notices
 

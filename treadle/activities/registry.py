@@ -22,6 +22,7 @@ from treadle.activities import (
     open_turns,
     prepare,
     record,
+    tries,
     turn,
     watch,
 )
@@ -70,6 +71,8 @@ def for_this_host(held: HeldRuns, pools: Pools) -> list[Bound]:
         _bind(held, activities.RUN_AGENT, partial(turn.run_agent, pools)),
         _bind(held, activities.PASS_DECISION, turn.pass_decision),
         _bind(held, activities.JOIN_TURN, open_turns.join_turn),
+        _bind(held, activities.COUNT_TRIES, tries.count_tries),
+        _bind(held, activities.CHOOSE, tries.choose_try),
         _bind(held, activities.COLLECT, evaluate.collect_work),
         _bind(held, activities.EVALUATE, evaluate.evaluate_iteration),
         _bind(held, activities.DELIVER, deliver.deliver_iteration),

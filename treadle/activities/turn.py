@@ -34,6 +34,7 @@ from treadle.protocol.ending import Ending, How
 from treadle.protocol.events import Intervention, IterStarted, Notice
 from treadle.protocol.halts import Halt, Reason
 from treadle.protocol.handoff import Handoff
+from treadle.protocol.standing import REMOVED
 from treadle.protocol.steps import (
     LONGEST_BACK_OFF,
     MOST_STEPS,
@@ -67,6 +68,8 @@ async def begin_iteration(folder: RunFolder, turn: Turn) -> Begun:
     if journal.get("assignment", Assignment) is None:
         if frozen_run(folder).edition > turn.state.edition:
             return Begun(ending=_AMENDED.but(until=datetime.now(UTC)))
+        if turn.iteration.task == REMOVED:
+            return Begun(ending=_AMENDED)
         if (
             not ROLES[turn.role].judges_the_work
             and turn.state.standing.effort(turn.iteration.task).awaits_review
@@ -175,37 +178,57 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     prd = loaded.prd
     name = (
         turn.role
-        if ROLES[turn.role].judges_the_work
+        if ROLES[turn.role].judges_the_work or iteration.tries > 1
         else await role_for(folder, loaded, state.standing, iteration)
     )
     role, start = ROLES[name], await start_of(folder, loaded, state.standing, iteration, name)
-    agent, commit = role.agent(prd, state.standing, iteration.task), start.commit
+    agent, commit = role.agent(prd, state.standing, iteration.task, iteration.try_number), start.commit
     journal.put("start", start)
     started = IterStarted(
         iter=iteration.number,
         role=name,
         lane=iteration.lane,
+        try_number=iteration.among_tries,
+        tries=iteration.tries,
         agent=describe_agent(agent),
         task_id=start.task_id,
         task_title=start.task_title,
     )
+    if iteration.tries < iteration.tries_wanted:
+        fewer = f"{iteration.tries} of its {iteration.tries_wanted} tries"
+        text = f"Iteration {iteration.number} gets {fewer}: the budget that is left cannot pay for more."
+        emit(folder, f"{iteration.number}/fewer-tries", Notice(text=text))
     emit(folder, f"{journal.directory.name}/started", started)
     raise_if_stopped(folder)
 
     work = await work_of(folder, iteration) if role.judges_the_work else None
-    copy = copy_of(folder, iteration.lane)
+    copy = copy_of(folder, iteration.lane, iteration.among_tries)
+    if iteration.tries > 1 and not role.judges_the_work:
+        # A reset would keep the home folder, the caches and the git objects of a try that lost.
+        await copy.remove()
     await copy.reset(start.commit, start.tree)
     failed_setup = await copy.set_up(iteration.number)
     keep_snapshot(journal, start.tree)
     state = state.but(iteration=iteration.number)
     prompt = await brief(
-        folder, loaded, state, role, iteration.task, commit, start.conflicts, failed_setup, work, start.tree
+        folder,
+        loaded,
+        state,
+        role,
+        iteration.task,
+        commit,
+        start.conflicts,
+        failed_setup,
+        work,
+        start.tree,
+        iteration.try_number,
     )
     prompt = prompt.but(mcp_tools=await _mcp_tools(folder, copy.box, agent, role))
     return Assignment(
         iteration=iteration.number,
         role=name,
         lane=iteration.lane,
+        try_number=iteration.among_tries,
         task_id=started.task_id,
         agent=agent,
         prompt=prompt,
@@ -260,7 +283,7 @@ def _session(folder: RunFolder, call: StepCall, lender: Lender | None = None) ->
         folder=folder,
         prd=frozen_run(folder).prd,
         assignment=assignment,
-        copy=copy_of(folder, assignment.lane),
+        copy=copy_of(folder, assignment.lane, assignment.try_number),
         journal=journal,
         meter=Meter(folder, journal, assignment.allowance),
         deadline=call.deadline,

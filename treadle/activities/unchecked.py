@@ -18,7 +18,7 @@ _CUT_SHORT = "The last iteration was cut short by a halt. Its files are kept, an
 async def land_unchecked(
     folder: RunFolder, state: RunState, iteration: Iteration, work: Work, conflicts: bool = False
 ) -> Landing:
-    """One lane's work goes on the branch. With several, each waits under a ref for its task's next turn."""
+    """One lane's work goes on the branch. With lanes or tries, it waits under a ref for the next turn."""
     standing, store, iteration = state.standing, Store(folder), as_begun(folder, iteration)
     commit = await commit_work(store, iteration, work.account, work.tree, iteration.base, unchecked=True)
     if iteration.task != REMOVED and (unheard := unheard_drops(folder, journal_for(folder, iteration), work)):
@@ -38,7 +38,7 @@ async def land_unchecked(
         await store.keep(aside, commit)
         return Landing(commit=commit, standing=standing.with_effort(iteration.task, draft=commit), ref=aside)
     effort, ref = standing.effort(iteration.task).but(changed_files=True, unmerged=None), None
-    alone = state.parallel == 1 and iteration.base == standing.head and not conflicts
+    alone = state.parallel == iteration.tries == 1 and iteration.base == standing.head and not conflicts
     # Work that undoes a closed task must come by an evaluation, which reopens that.
     if alone and not await undone_tasks(store, state, work.tree):
         standing = standing.but(head=commit, measured=False)

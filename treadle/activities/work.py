@@ -65,6 +65,8 @@ class Work(Value):
     """A commit of the work with its changes to protected files. It holds nothing that was held back."""
     asked: tuple[str, ...] = ()
     """The test files in which it asks for more than additions."""
+    reasons: dict[str, str] = {}
+    """By path, why it asks to change a test file."""
     lost: bool = False
     """The working copy was deleted under the agent."""
     crashed: tuple[Drop, ...] = ()
@@ -117,8 +119,8 @@ class Evaluation(RootModel[Landing | ReadyForReview]):
     root: Landing | ReadyForReview = Field(union_mode="left_to_right")
 
 
-def copy_of(folder: RunFolder, lane: int) -> WorkingCopy:
-    return WorkingCopy(folder, f"lane-{lane}", "agent")
+def copy_of(folder: RunFolder, lane: int, try_number: int | None = None) -> WorkingCopy:
+    return WorkingCopy(folder, f"lane-{lane}" + (f"-try{try_number}" if try_number else ""), "agent")
 
 
 def journal_for(folder: RunFolder, iteration: Iteration, role: RoleName = "work") -> Journal:
@@ -153,7 +155,8 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
     await end_servers(journals_of(folder, iteration.number))
 
     async def collect() -> Work:
-        base, lost, copy = await store.tree_of(iteration.base), False, copy_of(folder, iteration.lane)
+        base, lost = await store.tree_of(iteration.base), False
+        copy = copy_of(folder, iteration.lane, iteration.among_tries)
         try:
             # Until an agent has its assignment, the copy may still hold an earlier iteration's files.
             assigned = journal.get("assignment", Assignment) and role.writes != "nothing"
@@ -163,18 +166,26 @@ async def harvest(folder: RunFolder, iteration: Iteration) -> Work:
             tree, lost = begun.tree if begun else base, True
         start = journal.get("start", TurnStart) or TurnStart(commit=iteration.base)
         kept, reasons = await protect_turn(folder, start, tree, handoff_of(journal))
-        for path, why in reasons.items():
-            file_for_review(folder, path, redact(why), start.task_id, by_agent=True)
         differing = await differences(folder, kept.tree) if reasons else []
         asked = tuple(one.path for one in differing if one.needs_review and one.path in reasons)
         diff = await store.diff_stat(base, kept.tree)
         handoff = tidy(handoff_of(journal), diff, redact)
         crashed = await _held_in_crashes(store, journal, base, kept.tree)
         work = Work(tree=kept.tree, handoff=handoff, diff=diff, asked=asked, lost=lost, crashed=crashed)
+        work = work.but(reasons={path: redact(why) for path, why in reasons.items()})
+        if iteration.tries == 1:
+            file_requests(folder, iteration, work)
         work = work.dropping([*(copy.held.drops if assigned else ()), *kept.drops])
         return work.but(with_dropped=await keep_dropped(store, iteration, tree)) if kept.drops else work
 
     return await journal.once("work", Work, collect)
+
+
+def file_requests(folder: RunFolder, iteration: Iteration, work: Work) -> None:
+    """Of several tries, only the winner's are filed."""
+    start = journal_for(folder, iteration).get("start", Start)
+    for path, why in work.reasons.items():
+        file_for_review(folder, path, why, start.task_id if start else None, by_agent=True)
 
 
 async def _held_in_crashes(store: Store, journal: Journal, base: str, tree: str) -> tuple[Drop, ...]:
@@ -219,7 +230,8 @@ def refs_beside_the_branch(journal: Journal) -> dict[str, str]:
 async def work_of(folder: RunFolder, iteration: Iteration) -> Work:
     """An agent with no network can change a manifest but not its lock file, so `setup` does that for it."""
     iteration = as_begun(folder, iteration)
-    store, copy, work = Store(folder), copy_of(folder, iteration.lane), await harvest(folder, iteration)
+    store, work = Store(folder), await harvest(folder, iteration)
+    copy = copy_of(folder, iteration.lane, iteration.among_tries)
     if frozen_run(folder).prd.setup is None or not work.diff.files:
         return work
     if not any(is_manifest(change.path) for change in await store.changes(iteration.base, work.tree)):

@@ -1,6 +1,8 @@
 """Accounting for the iterations that a halt cut short, and keeping their work."""
 
+from treadle.activities.choice import journal_that_lands, refs_of_losers
 from treadle.activities.deliver import add_to_the_prd, report_landing
+from treadle.activities.tries import choose_at_a_halt
 from treadle.activities.unchecked import land_unchecked
 from treadle.activities.work import Landing, Start, harvest, journal_for, landing_in, refs_beside_the_branch
 from treadle.core.assignment import Assignment
@@ -10,26 +12,28 @@ from treadle.protocol.state import RunState
 from treadle.storage.checkpoint import open_iterations
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
-from treadle.storage.journal import journal_of
 from treadle.storage.meter import iteration_spend
 
 
 async def wrap_up(folder: RunFolder, state: RunState) -> RunState:
     def was_judged(number: int) -> bool:
-        journal = journal_of(folder, number)
+        journal = journal_that_lands(folder, number)
         return bool(landing_in(journal)) and journal.get("landing/unchecked", Landing) is None
 
     # A landing that was judged holds a whole standing, so it must come before any other changes that.
     for number in sorted(open_iterations(folder, state), key=was_judged, reverse=True):
         settled = state.settled(number, iteration_spend(folder, number))
-        start = journal_of(folder, number).get("start", Start)
+        await choose_at_a_halt(folder, number)
+        start = journal_that_lands(folder, number).get("start", Start)
         state = await _keep(folder, state, settled, start.under(frozen_run(folder).prd)) if start else settled
     return state
 
 
 def refs_of(folder: RunFolder, iterations: list[int]) -> dict[str, str]:
     """The work of these that is not on the branch."""
-    each = [refs_beside_the_branch(journal_of(folder, number)) for number in iterations]
+    each = [
+        refs_beside_the_branch(journal_that_lands(folder, n)) | refs_of_losers(folder, n) for n in iterations
+    ]
     return {name: commit for refs in each for name, commit in refs.items()}
 
 

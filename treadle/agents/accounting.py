@@ -126,6 +126,7 @@ def model_call(
 ) -> ModelCall:
     return ModelCall(
         iter=session.assignment.iteration,
+        try_number=session.assignment.try_number,
         role=session.assignment.role,
         provider=provider.name,
         model=safe_line(model),

@@ -100,6 +100,7 @@ class Session:
         return {
             "TREADLE_RUN_ID": self.folder.run_id,
             "TREADLE_ITERATION": str(self.assignment.iteration),
+            "TREADLE_ATTEMPT": str(self.assignment.try_number or 1),
             **({"TREADLE_TASK_ID": self.assignment.task_id} if self.assignment.task_id else {}),
         }
 

@@ -32,7 +32,8 @@ def turns_of(folder: RunFolder, iteration: int) -> list[TurnTranscript]:
     # The journals that a process shares are not for threads.
     for journal in (Journal(shared.directory) for shared in journals_of(folder, iteration)):
         if assignment := journal.get("assignment", Assignment):
-            turns.append(TurnTranscript(title=_TITLES[assignment.role], passages=tuple(transcript(journal))))
+            title = _TITLES[assignment.role] + (f", try {n}" if (n := assignment.try_number) else "")
+            turns.append(TurnTranscript(title=title, passages=tuple(transcript(journal))))
     return turns
 
 

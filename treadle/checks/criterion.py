@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -69,7 +69,10 @@ async def run_criterion(folder: RunFolder, box: Box, criterion: Criterion) -> Ch
     return CheckRun(criterion, box, finished, census, commands)
 
 
-async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census, commit: str) -> CheckResult:
+async def result_of(
+    folder: RunFolder, check_run: CheckRun, baseline: Census, commit: str, asked: Collection[str] = ()
+) -> CheckResult:
+    """`asked` are test files with a request for review that is not filed yet."""
     criterion, finished = check_run.criterion, check_run.finished
     if finished.exit_code is None:
         problems = [f"It ran out of its {criterion.timeout:g} s (the criterion's `timeout`)."]
@@ -77,7 +80,7 @@ async def result_of(folder: RunFolder, check_run: CheckRun, baseline: Census, co
         forced = await _forced_skips(folder, check_run, commit)
         problems = await asyncio.to_thread(_objections, check_run, baseline, lambda _: False, forced)
         if problems and not criterion.holdout:
-            is_released = await _released(folder, baseline, commit)
+            is_released = await _released(folder, baseline, commit, asked)
             problems = await asyncio.to_thread(_objections, check_run, baseline, is_released, forced)
     failed = check_run.census.excusable
     is_excused = bool(finished.exit_code and failed and not problems) and failed <= await asyncio.to_thread(
@@ -127,7 +130,9 @@ async def _forced_skips(folder: RunFolder, check_run: CheckRun, commit: str) -> 
     return partial(_is_forced, check_run.box, (await protection_of(folder)).rules, with_xfail)
 
 
-async def _released(folder: RunFolder, baseline: Census, commit: str) -> Callable[[Case], bool]:
+async def _released(
+    folder: RunFolder, baseline: Census, commit: str, asked: Collection[str]
+) -> Callable[[Case], bool]:
     """Tells whether a case belongs to a file that the PRD releases, or to a change under review."""
     store, base = Store(folder), frozen_run(folder).base_commit
     by_title = any(not case.file for case in baseline.cases)
@@ -135,7 +140,7 @@ async def _released(folder: RunFolder, baseline: Census, commit: str) -> Callabl
         path: (await store.read(base, path) or b"") if by_title and not path.endswith(".py") else b""
         for path in (await protection_of(folder)).released
     }
-    in_released, excused = written_in(texts), await excused_from_the_census(folder, commit, baseline)
+    in_released, excused = written_in(texts), await excused_from_the_census(folder, commit, baseline, asked)
     return lambda case: in_released(case) or excused(case)
 
 

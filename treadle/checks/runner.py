@@ -58,6 +58,18 @@ def turn_to_check(folder: RunFolder) -> asyncio.Lock:
     return _turns.setdefault(folder.path, asyncio.Lock())
 
 
+@dataclass(frozen=True)
+class Rehearsal:
+    """Checks of a try that may lose. They leave out the holdouts, and stay out of the run's record.
+
+    Their trials are journalled, so checking the same commit in earnest records them and repeats none.
+    """
+
+    try_number: int
+    asked: tuple[str, ...] = ()
+    """The test files that it asks to change."""
+
+
 async def run_checks(
     folder: RunFolder,
     commit: str,
@@ -67,13 +79,14 @@ async def run_checks(
     tasks: Sequence[Task] = (),
     phase: Phase = "check",
     only_tasks: bool = False,
+    rehearsal: Rehearsal | None = None,
 ) -> CheckResults:
     """Run the run's criteria and those of `tasks`. Called again with the same `key`, it repeats no check.
 
     With `only_tasks`, the run's are left out.
     """
     async with turn_to_check(folder):
-        return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase).check(
+        return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase, rehearsal).check(
             tasks, only_tasks
         )
 
@@ -143,7 +156,13 @@ def _answers_for(criterion: Criterion, of_task: Criterion) -> bool:
 
 class _Checker:
     def __init__(
-        self, folder: RunFolder, lineage: dict[str, str], iteration: int, key: str, phase: Phase
+        self,
+        folder: RunFolder,
+        lineage: dict[str, str],
+        iteration: int,
+        key: str,
+        phase: Phase,
+        rehearsal: Rehearsal | None = None,
     ) -> None:
         self._folder = folder
         self._frozen = frozen_run(folder)
@@ -151,6 +170,7 @@ class _Checker:
         self._commit = next(iter(lineage))
         self._iteration = iteration
         self._phase = phase
+        self._rehearsal = rehearsal
         self._key = f"check/{key}/{phase}/{self._commit}"
         self._journal = Journal(folder.iteration(iteration))
         self._boxes: dict[str, Box] = {}
@@ -162,6 +182,7 @@ class _Checker:
         prd, reading = self._frozen.prd, Reading()
         checks = list(_checks_of(prd.acceptance_criteria, tasks))
         checks = [replace(check, after=()) for check in checks if check.task_id] if only_tasks else checks
+        checks = [check for check in checks if not (self._rehearsal and check.criterion.holdout)]
         to_mend = await self._look_back(checks) if self._phase == "confirm" else []
         try:
             for check in checks:
@@ -269,6 +290,8 @@ class _Checker:
         return history, visit, trials
 
     async def _remember(self, criterion: Criterion, history: History) -> History:
+        if self._rehearsal:
+            return history
         if not history.told and (flake := flake_of(criterion, history)):
             emit(self._folder, f"flaky/{fingerprint(criterion)}", Notice(text=_FLAKY.format(flake.label)))
             history = history.but(told=True)
@@ -291,7 +314,8 @@ class _Checker:
             baseline = load(self._red_census(criterion, written.commit), Census) or Census()
         else:
             baseline = await self._baseline(check_run, visit.commit, of_task=check.task_id is not None)
-        result = await result_of(self._folder, check_run, baseline, visit.commit)
+        asked = self._rehearsal.asked if self._rehearsal else ()
+        result = await result_of(self._folder, check_run, baseline, visit.commit, asked)
         if criterion.holdout:
             result = self._silenced(result, visit.commit)
         return await asyncio.to_thread(Trial.of, result, check_run.census)
@@ -427,11 +451,14 @@ class _Checker:
 
     def _say(self, step: str, text: str) -> None:
         key = f"{self._iteration}/{self._key}/{step}/step"
-        emit(self._folder, key, Step(iter=self._iteration, text=one_line(text)))
+        try_number = self._rehearsal.try_number if self._rehearsal else None
+        emit(self._folder, key, Step(iter=self._iteration, try_number=try_number, text=one_line(text)))
 
     def _announce(
         self, result: CheckResult, step: str, flake: Flake | None = None, flaky: Sequence[str] = ()
     ) -> None:
+        if self._rehearsal:
+            return
         facts = result.model_dump(exclude={"output"} if result.passed else None)
         facts |= {"flaky": flake, "flaky_tests": flaky[:MOST_FAILURES]}
         event = AcceptanceCheck(iter=self._iteration, phase=self._phase, commit=self._commit, **facts)

@@ -24,6 +24,7 @@ from treadle.reporting.phrases import (
     number,
     wish,
 )
+from treadle.reporting.tries import of_try, row_of
 
 TONES = {"good": "green", "bad": "red", "warn": "yellow", "live": "cyan", "plain": "default"}
 _RESULTS: dict[e.IterationResult, str] = {
@@ -59,7 +60,7 @@ def headline(event: e.Event, width: int | None = None) -> Text | None:
         case e.Baseline():
             return Text.assemble(f"{'baseline':<17}", _score(event.checks, event.progress_metric))
         case e.IterCompleted():
-            return _iteration(event, width)
+            return Text("\n").join([_iteration(event, width), *_tries(event)])
         case e.Compared():
             return _note(f"Iteration {event.iter} against the best: {event.problem or event.in_words}")
         case e.TaskChanged():
@@ -98,15 +99,18 @@ def step_line(event: e.Event) -> Text | None:
                 if event.task_id
                 else ""
             )
-            return _note(f"{ROLES[event.role].title} {event.iter} with {event.agent}{task}")
+            which = f", try {event.try_number} of {event.tries}," if event.try_number else ""
+            return _note(f"{ROLES[event.role].title} {event.iter}{which} with {event.agent}{task}")
         case e.ModelCall():
             outcome = event.error or f"{event.usage.tokens:,} tokens, {money(event.cost_usd)}"
-            return _note(f"{event.model}: {outcome}")
+            return _note(of_try(event.try_number, f"{event.model}: {outcome}"))
         case e.ToolCall():
             gate = "" if event.gate == "allowed" else f" [{event.gate}: {event.rule or event.actor}]"
-            return _note(f"{event.label}{gate}{' (failed)' if event.failed else ''}")
+            return _note(
+                of_try(event.try_number, f"{event.label}{gate}{' (failed)' if event.failed else ''}")
+            )
         case e.Step():
-            return _note(event.text)
+            return _note(of_try(event.try_number, event.text))
         case e.AcceptanceCheck():
             tests = f"{event.tests.passed} passed, {event.tests.failed} failed" if event.tests else ""
             tests += f", {event.tests.skipped} skipped" if event.tests and event.tests.skipped else ""
@@ -197,6 +201,21 @@ def _iteration(event: e.IterCompleted, width: int | None) -> Text:
         return figures + shorten(words, room)
     below = words if trouble else shorten(words, room + len(figures) - INDENT)
     return figures + f"\n{' ' * INDENT}{below}"
+
+
+def _tries(event: e.IterCompleted) -> Iterator[Text]:
+    """In the columns of the iteration's own line. Agents are named only where they differ."""
+    rows = [row_of(event, one) for one in event.tries]
+    room = max((len(row.diff) for row in rows), default=0)
+    for one, row in zip(event.tries, rows, strict=True):
+        figures = f"{f'try {row.number}':<12}checks {row.checks:<5} measure {row.measure:<4} {row.cost:>7}"
+        yield Text(
+            f"{' ' * INDENT}{figures} {row.diff:>{max(room, 7)}}  {row.outcome}", "" if one.won else "dim"
+        )
+        if len({other.agent for other in rows}) > 1:
+            yield Text(f"{' ' * (INDENT + 12)}{one_line(row.agent)}", "dim")
+    if ref := next((one.ref for one in event.tries if one.ref and not one.won), None):
+        yield _note(f"To see a try that did not land: git show {ref}")
 
 
 def _score(checks: tuple[CheckMark, ...], measure: float | None) -> str:

@@ -23,6 +23,7 @@ from treadle.protocol.text import one_line
 from treadle.reporting.attention import Attention, attention_of
 from treadle.reporting.phrases import headline_of, money
 from treadle.reporting.story import tell
+from treadle.reporting.tries import of_try
 
 if TYPE_CHECKING:
     from treadle.client.control import Control
@@ -150,7 +151,7 @@ class View:
                 status = status.but(checks=event.checks, **spent)
                 self._step = "Waiting"
             case e.Step():
-                self._step = event.text
+                self._step = of_try(event.try_number, event.text)
             case e.ApprovalRequested():
                 self._step = "Waiting for approval"
             case e.Intervention(action="pause"):

@@ -43,6 +43,8 @@ class Assignment(Value):
     iteration: int
     role: RoleName = "work"
     lane: int = 0
+    try_number: int | None = None
+    """None where the iteration has only one."""
     task_id: str | None = None
     agent: Agent
     prompt: Prompt

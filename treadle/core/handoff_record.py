@@ -35,6 +35,8 @@ class HandoffRecord(Value):
     """What is known to fail on the branch: the run's checks, and those of open tasks."""
     taken_back: tuple[CheckResult, ...] = ()
     """What failed on work that was reverted."""
+    other_tries: tuple[str, ...] = ()
+    """What each try that lost did."""
 
 
 class Sealed(Value):
@@ -128,6 +130,7 @@ def _render_handoff(record: HandoffRecord) -> str:
         ("What failed", handoff.failed),
         ("Next", handoff.next),
         *(("Open question", question) for question in handoff.questions),
+        *(("Also tried", account) for account in record.other_tries),
     ]
     return "\n".join(indented(f"{label}: {words}") for label, words in parts if words)
 

@@ -16,7 +16,7 @@ class Outcome(Value):
     ending: Ending
     handoff: Handoff
     changed: bool
-    unseen: bool
+    unseen: bool = False
     """Its tree is one that the run has not seen before."""
     held_back: bool = False
     """A cap of the run cut it short."""

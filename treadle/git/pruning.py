@@ -59,7 +59,7 @@ async def _named(store: Trees) -> list[str]:
     state = _ids_in(
         [*folder.path.glob("*.json"), *folder.store.glob("*.json"), *folder.store.glob("shallow")]
     )
-    record = _ids_in([*folder.path.glob("*.jsonl"), *folder.path.glob("iterations/*/journal.jsonl")])
+    record = _ids_in([*folder.path.glob("*.jsonl"), *folder.path.glob("iterations/**/journal.jsonl")])
     asked = "".join(f"{name}\n" for name in state | record).encode()
     found = await store.git("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
     kinds = (row.split() for row in line(found).splitlines())

@@ -53,6 +53,8 @@ def prd_from(root: Node, body: str, file: Path, name: str) -> LoadedPrd:
     if prd.test_first and not (tasks or prd.plan):
         tasks = tuple(with_ids([task_from(prd.goal)]))
     prd = prd.but(acceptance_criteria=criteria, tasks=tasks)
+    if isinstance(prd.attempts, tuple) and "agent" not in prd.model_fields_set:
+        prd = prd.but(agent=prd.attempts[0])
     prd = prd.but(policy=_with_server_names(prd))
     for where, problem in contradictions(prd, agents_of(prd)):
         raise Mistake(root.line_of(*where), f"`{dotted(where)}`: {problem}")
@@ -125,8 +127,8 @@ def _surprises(prd: Prd) -> Iterator[str]:
 
 def agents_of(prd: Prd) -> Iterator[tuple[KeyPath, Agent]]:
     """Every agent that the PRD names, with where it does."""
-    yield ("agent",), prd.agent
     yield from _agents_of_tries((), prd)
+    yield ("agent",), prd.agent
     for index, rung in enumerate(prd.escalation.agents):
         if rung.agent:
             yield ("escalation", "agents", index), rung.agent

@@ -36,7 +36,7 @@ def prd_for(
     with mistakes_in(SETTINGS):
         root, body = settings_in((tree or top) / SETTINGS), ""
         defaults: dict[str, Any] = {"review": {"of": "claimed"}}
-        defaults |= {} if root.get("agent") else {"agent": pick_agent()}
+        defaults |= {} if root.get("agent") or root.list_under("attempts") else {"agent": pick_agent()}
         if not root.get("acceptance_criteria"):
             workdir = root.get("workdir")
             starter = find_starter((tree or top) / workdir.text if workdir else tree or here)

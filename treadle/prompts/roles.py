@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treadle.core.assignment import Prompt
-from treadle.core.ladder import agent_for
+from treadle.core.ladder import agent_for, workers_for
 from treadle.prd.schema import Agent, Prd
 from treadle.prompts.briefing import Briefing
 from treadle.prompts.compose import render
@@ -20,7 +20,8 @@ class Role:
     name: RoleName
     """Also that of its template, and of its key under the PRD's `prompts`."""
     title: str
-    agent: Callable[[Prd, Standing, int], Agent] = agent_for
+    agents: Callable[[Prd, Standing, int], tuple[Agent, ...]] = lambda *task: (agent_for(*task),)
+    """One for each try."""
     answers: tuple[str, ...] = ()
     """The fields of its handoff, beside the status and the summary."""
     writes: Literal["nothing", "tests", "all"] = "all"
@@ -28,6 +29,10 @@ class Role:
     """No agent has looked at the code before it, so it is told where the task's names occur."""
     judges_the_work: bool = False
     """It starts from the evaluated commit, and is shown the diff."""
+
+    def agent(self, prd: Prd, standing: Standing, task: int, try_number: int = 1) -> Agent:
+        agents = self.agents(prd, standing, task)
+        return agents[(try_number - 1) % len(agents)]
 
     def prompt(self, agent: Agent, briefing: Briefing) -> Prompt:
         loaded, prd = briefing.loaded, briefing.loaded.prd
@@ -65,12 +70,13 @@ ROLES: dict[RoleName, Role] = {
         Role(
             "work",
             "Iteration",
+            workers_for,
             answers=("failed", "next", "questions", "decisions", "test_changes", "dispute", *_OF_MEMORY),
         ),
         Role(
             "review",
             "Review of iteration",
-            lambda prd, standing, task: (prd.review and prd.review.agent) or prd.agent,
+            lambda prd, standing, task: ((prd.review and prd.review.agent) or prd.agent,),
             writes="nothing",
             judges_the_work=True,
         ),

@@ -12,7 +12,7 @@ from treadle.protocol.halts import Halt
 from treadle.protocol.keys import RoleName
 from treadle.protocol.pool import Shortfall
 from treadle.protocol.request import Resumption, RunRequest
-from treadle.protocol.spend import Spend
+from treadle.protocol.spend import Allowance, Spend
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import Iteration, OpenTurn, RunState
 from treadle.protocol.steps import Decision, ModelStep, Stride, ToolStep
@@ -150,6 +150,22 @@ class Land(WithState):
         return cls(run_id=state.run_id, state=state, iteration=turn.iteration, ending=worked, review=review)
 
 
+class TriesWanted(Value):
+    tries: int = 1
+    least: Allowance = Allowance(tokens=0, cost=None)
+    """With less than this, a try is not worth starting."""
+
+
+class Choose(WithState):
+    tries: tuple[OpenTurn, ...]
+
+
+class Chosen(Value):
+    next: Literal["review", "land"]
+    try_number: int
+    spend: Spend
+
+
 class Evaluated(Value):
     next: Literal["review", "deliver"]
     spend: Spend
@@ -206,6 +222,8 @@ TAKE_STEPS = Activity("take_steps", StepCall, Stride)
 RUN_AGENT = Activity("run_agent", StepCall, Ending)
 PASS_DECISION = Activity("pass_decision", StepCall, Done)
 JOIN_TURN = Activity("join_turn", JoinTurn, Ending)
+COUNT_TRIES = Activity("count_tries", Turn, TriesWanted)
+CHOOSE = Activity("choose_try", Choose, Chosen)
 COLLECT = Activity("collect_work", Land, Done)
 EVALUATE = Activity("evaluate_iteration", Land, Evaluated)
 DELIVER = Activity("deliver_iteration", Land, Landed)

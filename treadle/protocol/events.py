@@ -68,6 +68,28 @@ class RedCheck(Value):
     output: str = ""
 
 
+class Try(Value):
+    """One of an iteration's several, as it was ranked: so its checks and measure leave the holdouts out."""
+
+    number: int
+    agent: str
+    ending: How
+    detail: str = ""
+    checks: int = 0
+    """How many ran on it."""
+    checks_failing: int = 0
+    measure: float | None = None
+    diff: DiffStat = DiffStat()
+    tokens: int = 0
+    cost_usd: float | None = None
+    review: Review | None = None
+    summary: str = ""
+    won: bool = False
+    why_lost: str = ""
+    ref: str | None = None
+    """Where its work is kept, if not on the branch."""
+
+
 IterationResult = Literal[
     "progress",
     "no_progress",
@@ -128,6 +150,9 @@ class IterStarted(BaseEvent):
     iter: int
     role: RoleName = "work"
     lane: int = 0
+    try_number: int | None = None
+    """Here and below, None where the iteration has only one."""
+    tries: int = 1
     agent: str
     task_id: str | None = None
     task_title: str | None = None
@@ -138,6 +163,7 @@ class ModelCall(BaseEvent):
 
     event: Literal["model_call"] = "model_call"
     iter: int
+    try_number: int | None = None
     role: RoleName = "work"
     provider: Literal["anthropic", "openai"]
     model: str
@@ -151,6 +177,7 @@ class ModelCall(BaseEvent):
 class ToolCall(BaseEvent):
     event: Literal["tool_call"] = "tool_call"
     iter: int
+    try_number: int | None = None
     role: RoleName = "work"
     tool: str
     label: str
@@ -166,6 +193,7 @@ class Step(BaseEvent):
 
     event: Literal["step"] = "step"
     iter: int
+    try_number: int | None = None
     text: str
 
 
@@ -263,6 +291,8 @@ class IterCompleted(BaseEvent):
     """Paths that were dropped earlier, and have now been delivered."""
     review: Review | None = None
     red: tuple[RedCheck, ...] = ()
+    tries: tuple[Try, ...] = ()
+    """Where there were several. The spend above is that of all, and the rest is the winner's."""
 
 
 class BudgetWarning(BaseEvent):

@@ -34,6 +34,8 @@ class Ledger(Value):
     """By finished iterations."""
     allowances: dict[int, Allowance] = Field(default={}, alias="loans")
     """By iteration."""
+    shares: dict[int, int] = {}
+    """By iteration, how many tries share its allowance, where several do."""
     tight: bool = False
     """A share of the remainder proved too small for a call, so it is now granted whole."""
     exhausted: Resource | None = None
@@ -90,7 +92,22 @@ class Ledger(Value):
         return offer.but(cost=min(share, caps.iteration_cost + caps.spare_cost))
 
     def grant(self, iteration: int, allowance: Allowance) -> "Ledger":
-        return self.but(allowances={**self.allowances, iteration: allowance})
+        return self.grant_each(iteration, allowance, tries=1)
+
+    def grant_each(self, iteration: int, allowance: Allowance, tries: int) -> "Ledger":
+        cost = allowance.cost and allowance.cost * tries
+        whole = allowance.but(tokens=allowance.tokens * tries, cost=cost)
+        shares = {number: count for number, count in (self.shares | {iteration: tries}).items() if count > 1}
+        return self.but(allowances={**self.allowances, iteration: whole}, shares=shares)
+
+    def share_out(self, iteration: int, wanted: int, least: Allowance) -> tuple["Ledger", int, Allowance]:
+        """As many tries as can each have `least`, and the allowance of each. There is always one."""
+        rest = self.settle(iteration, Spend())
+        for tries in range(1 if self.tight else wanted, 1, -1):
+            each = rest.offer(free_lanes=tries)
+            if each.tokens >= least.tokens and (each.cost is None or each.cost >= (least.cost or 0)):
+                return rest.grant_each(iteration, each, tries), tries, each
+        return self, 1, self.allowances[iteration]
 
     def grant_again(self, iteration: int, used: Spend) -> tuple["Ledger", Allowance]:
         """An allowance for an iteration's next turn. The one that it holds then covers that and `used`."""
@@ -100,20 +117,21 @@ class Ledger(Value):
 
     def held_back_by_a_cap(self, iteration: int, short_of: Resource | None) -> bool:
         """Whether a refused call was the run's caps at work, and not the limit on one iteration."""
-        allowance = self.allowances[iteration]
+        allowance, tries = self.allowances[iteration], self.shares.get(iteration, 1)
         if iteration in self.outdated or short_of == "pool":
             return short_of is not None
         # What other lanes hold to spare mostly comes back, so none being free does not mean that it is gone.
         alone = len(self.allowances) == 1 or not self.caps.spare_tokens
         if short_of == "tokens":
-            return allowance.tokens < self.caps.iteration_tokens or (alone and self.free.tokens == 0)
+            return allowance.tokens < tries * self.caps.iteration_tokens or (alone and self.free.tokens == 0)
         if short_of == "cost" and allowance.cost is not None:
-            return allowance.cost < self.caps.iteration_cost or (alone and self.free.cost == 0)
+            return allowance.cost < tries * self.caps.iteration_cost or (alone and self.free.cost == 0)
         return False
 
     def settle(self, iteration: int, spend: Spend, short_of: Resource | None = None) -> "Ledger":
         others = {number: allowance for number, allowance in self.allowances.items() if number != iteration}
-        settled = self.but(spent=self.spent + spend, allowances=others)
+        shares = {number: tries for number, tries in self.shares.items() if number != iteration}
+        settled = self.but(spent=self.spent + spend, allowances=others, shares=shares)
         if iteration in self.outdated:
             return settled.but(outdated=tuple(number for number in self.outdated if number != iteration))
         if "pool" in (short_of, self.exhausted):
@@ -121,7 +139,8 @@ class Ledger(Value):
         if short_of is None or not self.held_back_by_a_cap(iteration, short_of):
             return settled
         left = self.free.tokens if short_of == "tokens" else self.free.cost
-        return settled.but(tight=True, exhausted=short_of if not others and left == 0 else None)
+        had_it_all = not others and left == 0 and iteration not in self.shares
+        return settled.but(tight=True, exhausted=short_of if had_it_all else None)
 
     def under(self, caps: Caps) -> "Ledger":
         """Open iterations keep their allowances. Where a cap is lowered, the meter holds them to it."""
@@ -130,9 +149,8 @@ class Ledger(Value):
     def write_off(self) -> "Ledger":
         """Charge every allowance in full: the host that could say what was really spent is gone."""
         spent = self.spent
-        for allowance in self.allowances.values():
-            cost = (
-                self.caps.iteration_cost + self.caps.spare_cost if allowance.cost is None else allowance.cost
-            )
+        for number, allowance in self.allowances.items():
+            most = (self.caps.iteration_cost + self.caps.spare_cost) * self.shares.get(number, 1)
+            cost = most if allowance.cost is None else allowance.cost
             spent += Spend(tokens=allowance.tokens, cost=cost, estimated=True)
-        return self.but(spent=spent, allowances={}, outdated=())
+        return self.but(spent=spent, allowances={}, shares={}, outdated=())

@@ -51,6 +51,14 @@ class Iteration(Value):
     allowance: Allowance
     started_at: datetime
     try_number: int = 1
+    tries: int = 1
+    tries_wanted: int = 1
+    """More than `tries` where the budget could not pay for them all."""
+
+    @property
+    def among_tries(self) -> int | None:
+        """Its try's number, unless that is the only one."""
+        return self.try_number if self.tries > 1 else None
 
     @property
     def key(self) -> str:
@@ -72,6 +80,19 @@ class OpenTurn(Value):
     """False once its work is collected, so that the next agent need not wait for the checks."""
     worked: Ending | None = None
     """How the work ended, once it is the reviewer's turn."""
+    tries: tuple["OpenTurn", ...] = ()
+    """Where there are several, they take the turns, until the best takes this one's place."""
+    ended: Ending | None = None
+    """Of a try that waits for the others."""
+
+    @property
+    def under_way(self) -> tuple["OpenTurn", ...]:
+        """The turns that it waits for."""
+        return tuple(one for one in self.tries if not one.ended) or (self,)
+
+    def on_task(self, task: int) -> "OpenTurn":
+        tries = tuple(one.on_task(task) for one in self.tries)
+        return self.but(iteration=self.iteration.but(task=task), tries=tries)
 
     def workflow_id(self, run_id: str) -> str:
         again = f"-{self.round + 1}" if self.round else ""
@@ -107,6 +128,9 @@ class RunState(Value):
     """As in the request. Past the baseline, it is set only where that fix leaves this run nothing to do."""
     started_at: datetime
     parallel: int = 1
+    most_tries: int = 1
+    at_once: int = 1
+    """How many agents may be at work, in a run that has tries. In any other, the lanes bound them."""
     host: Host
     published: bool = False
     """Whether the checkpoint is pushed beside the branch, for other hosts."""

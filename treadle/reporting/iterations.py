@@ -7,6 +7,7 @@ from treadle.core.results import MOST_FAILURES
 from treadle.prompts.roles import ROLES
 from treadle.protocol import events as ev
 from treadle.protocol.drops import Drop
+from treadle.reporting.tries import of_try
 
 _ENDINGS = {
     "limit": "It reached the limit of one iteration.",
@@ -41,6 +42,12 @@ class IterationRow:
         return (self.started and self.started.task_id and self.started.task_title) or ""
 
     @property
+    def agent(self) -> str:
+        """The winner's, where there were several tries."""
+        winners = (one.agent for one in (self.done.tries if self.done else ()) if one.won)
+        return next(winners, self.started.agent if self.started else "")
+
+    @property
     def trouble(self) -> str:
         return f"{_ENDINGS.get(self.done.ending, '')} {self.done.detail}".strip() if self.done else ""
 
@@ -63,9 +70,11 @@ def iterations_of(events: Iterable[ev.Event]) -> list[IterationRow]:
             case ev.IterStarted() if ROLES[event.role].judges_the_work:
                 row(event.iter).step = "The reviewer is at work"
             case ev.IterStarted():
-                row(event.iter).started, row(event.iter).step = event, "Getting its files ready"
+                begun = row(event.iter)
+                begun.started = (event.try_number and begun.started) or event
+                begun.step = of_try(event.try_number, "Getting its files ready")
             case ev.Step() if working:
-                working.step = event.text
+                working.step = of_try(event.try_number, event.text)
             case ev.ApprovalRequested() if working:
                 working.step = "Waiting for approval"
             case ev.AcceptanceCheck() if working:

@@ -24,6 +24,7 @@ from treadle.reporting.phrases import (
     work_beyond_the_branch,
 )
 from treadle.reporting.story import Story, tell
+from treadle.reporting.tries import HEADINGS, row_of
 
 _PULL_REQUEST_LIMIT = 65_000
 """GitHub refuses a body of more than 65,536 characters."""
@@ -75,6 +76,7 @@ def _blocks(story: Story, rows: int) -> Iterator[str]:
     yield from _tasks(story, rows)
     yield from _changes(story, rows)
     yield from _timeline(story, rows)
+    yield from _tries(story, rows)
     if story.happenings:
         yield "## Notices and interventions"
         yield _list(list(_happenings(story)), rows)
@@ -223,6 +225,17 @@ def _iteration(story: Story, iteration: IterationRow) -> list[str]:
     ]
     measure = "" if done.progress_metric is None else number(done.progress_metric)
     return [*start, measure, money(done.cost_usd), duration(done.duration_s), " ".join(filter(None, parts))]
+
+
+def _tries(story: Story, rows: int) -> Iterator[str]:
+    table = [
+        [str(done.iter), *map(inert, row_of(done, one)), f"`{one.ref}`" if one.ref else ""]
+        for done in reversed(story.finished)
+        for one in done.tries
+    ]
+    if table:
+        yield "## Tries"
+        yield _table(["#", *HEADINGS, "Kept under"], table, rows)
 
 
 def _table(heads: list[str], table: list[list[str]], rows: int, total: int = 0) -> str:

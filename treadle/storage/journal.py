@@ -92,7 +92,15 @@ def journal_of(folder: RunFolder, iteration: int, role: RoleName = "work", try_n
 def journals_of(folder: RunFolder, iteration: int) -> list[Journal]:
     """Those of every role and try."""
     firsts = dict.fromkeys(folder.iteration(iteration, role) for role in get_args(RoleName))
-    return [journal_at(path) for first in firsts for path in (first, *sorted(first.glob("*-try*")))]
+    return [
+        journal_at(path)
+        for first in firsts
+        for path in (first, *sorted(first.glob("*-try*"), key=_by_number))
+    ]
+
+
+def _by_number(path: Path) -> tuple[int, str]:
+    return len(path.name), path.name
 
 
 journal_at = lru_cache(maxsize=128)(Journal)

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from treadle.agents.transcripts import TurnTranscript
 from treadle.client import inbox
 from treadle.protocol.text import counted, one_line, plain
-from treadle.reporting import phrases
+from treadle.reporting import phrases, tries
 from treadle.reporting.attention import attention_of
 from treadle.reporting.story import Story
 from treadle.web import charts
@@ -76,6 +76,7 @@ _TEMPLATES.filters |= {
 }
 _TEMPLATES.tests |= {"dismissable": inbox.can_be_dismissed, "dismissed": inbox.is_dismissed}
 _TEMPLATES.globals |= {"frame": charts, "HOLDOUT": phrases.HOLDOUT}
+_TEMPLATES.globals |= {"TRY_HEADINGS": tries.HEADINGS, "try_row": tries.row_of}
 
 
 def render(template: str, **values: object) -> str:

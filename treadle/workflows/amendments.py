@@ -49,8 +49,12 @@ async def _amend(run: Run, amendment: Resumption, *, caps_only: bool) -> Amended
 def _take_plan(run: Run, amended: Amended) -> None:
     new = amended.state
     run.state = run.state.but(
-        standing=new.standing, parallel=new.parallel, goal=new.goal, edition=new.edition
+        standing=new.standing,
+        parallel=new.parallel,
+        most_tries=new.most_tries,
+        at_once=new.at_once,
+        goal=new.goal,
+        edition=new.edition,
     )
     for number, turn in run.turns.items():
-        task = amended.moves.get(turn.iteration.task, REMOVED)
-        run.turns[number] = turn.but(iteration=turn.iteration.but(task=task))
+        run.turns[number] = turn.on_task(amended.moves.get(turn.iteration.task, REMOVED))

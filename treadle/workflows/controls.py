@@ -88,9 +88,9 @@ class Controls:
         """With no request named, the oldest is meant. A decision on nothing is not kept for later."""
         name = str(request) if request else next(iter(self._run.approvals), "")
         if name in self._run.approvals:
-            iteration, _ = self._run.approvals.pop(name)
+            iteration, asked = self._run.approvals.pop(name)
             self._run.decisions.append(
-                (iteration, Decision(request=name, approved=approved, actor=actor_of(actor)))
+                (iteration, asked.turn, Decision(request=name, approved=approved, actor=actor_of(actor)))
             )
 
 
@@ -112,8 +112,8 @@ async def enforce_halt(run: Run) -> None:
 async def pass_on_decisions(run: Run) -> None:
     while True:
         await workflow.wait_condition(lambda: bool(run.decisions))
-        number, decision = run.decisions[0]
-        if turn := run.at_work.get(number):
+        number, asker, decision = run.decisions[0]
+        if turn := asker if asker in run.at_work.values() else run.at_work.get(str(number)):
             await _tell(turn, "decide", decision)
         del run.decisions[0]
 

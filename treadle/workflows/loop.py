@@ -9,6 +9,7 @@ from treadle.workflows.admission import wait_for_room_again
 from treadle.workflows.clock import check_the_clock
 from treadle.workflows.controls import record_interventions
 from treadle.workflows.run import Run
+from treadle.workflows.tries import choose, open_tries, take_tries
 from treadle.workflows.turns import take_turn
 from treadle.workflows.version1 import land_in_one_step
 
@@ -32,11 +33,12 @@ async def loop(run: Run) -> None:
 
 
 async def iterate(run: Run, number: int) -> None:
-    """Work, evaluate, review if that is due, deliver. What a halt cuts short, closing the run commits."""
+    """Work, choose a try, evaluate, review, deliver. What a halt cuts short, closing the run commits."""
     try:
+        await open_tries(run, number)
         landed = False
         while not landed:
-            ending = await take_turn(run, number)
+            ending = await (take_tries if run.turns[number].tries else take_turn)(run, number)
             await _free_the_lane(run, number, ending)
             # One at a time, so that each result is checked on the newest head.
             async with run.merge_queue:
@@ -48,15 +50,17 @@ async def iterate(run: Run, number: int) -> None:
 
 
 async def _free_the_lane(run: Run, number: int, ending: Ending) -> None:
-    if run.state.has_backlog and not (run.is_version_1 or run.halt or run.turns[number].worked):
-        await run.perform(
-            COLLECT, Land.after(run.turns[number], ending, run.state), f"Collect iteration {number}"
-        )
+    turn = run.turns[number]
+    if run.state.has_backlog and not (run.is_version_1 or run.halt or turn.worked or turn.tries):
+        await run.perform(COLLECT, Land.after(turn, ending, run.state), f"Collect iteration {number}")
         run.turns[number] = run.turns[number].but(holds_lane=False)
 
 
 async def _land(run: Run, number: int, ending: Ending) -> bool:
     """False where the reviewer's turn comes first."""
+    if run.turns[number].tries:
+        best = await choose(run, number)
+        return best is not None and await _land(run, number, best)
     work = Land.after(run.turns[number], ending, run.state)
     evaluated = await run.perform(EVALUATE, work, f"Merge and check iteration {number}")
     if evaluated.next == "review":

@@ -28,9 +28,13 @@ class Run:
         self.is_version_1 = not workflow.patched("version-2")
         self.turns = {turn.iteration.number: turn for turn in request.turns}
         """One for each open iteration."""
-        self.at_work: dict[int, str] = {}
-        """The workflow ids of the turns that are under way."""
-        self.asleep: dict[int, Ending] = {}
+        self.at_work: dict[str, str] = {}
+        """The workflow ids of the turns that are under way. These four go by `Iteration.key`."""
+        self.asleep: dict[str, Ending] = {}
+        self.seated = {turn.iteration.key for turn in self.under_way if turn.started}
+        """Those that count against `at_once`."""
+        self.unseated: list[str] = []
+        """Those that wait for a seat."""
         self.merge_queue = asyncio.Lock()
         # An amendment that is carried beside open turns is applied here. Any other, the claim applies.
         self.amendment = request.resume if request.turns else None
@@ -40,7 +44,8 @@ class Run:
         """Even one that came after another reason to halt."""
         self.unrecorded = list(request.unrecorded)
         self.approvals = dict(request.approvals)
-        self.decisions: list[tuple[int, Decision]] = []
+        self.decisions: list[tuple[int, str, Decision]] = []
+        """Each with its iteration, and the workflow that asked."""
         self.in_line = False
         self.called_by: str | None = None
         """The queue of a host that has room."""
@@ -62,7 +67,12 @@ class Run:
     @property
     def at_rest(self) -> bool:
         """A pause takes effect once the open iterations have landed, or sleep."""
-        return self.state.paused and self.prepared and self.turns.keys() <= self.asleep.keys()
+        all_sleep = all(turn.iteration.key in self.asleep for turn in self.under_way)
+        return self.state.paused and self.prepared and all_sleep
+
+    @property
+    def under_way(self) -> list[OpenTurn]:
+        return [one for turn in self.turns.values() for one in turn.under_way]
 
     @property
     def clock_stands(self) -> bool:
@@ -81,7 +91,9 @@ class Run:
     @property
     def leaving(self) -> bool:
         """It can continue as new now, with its turns under way."""
-        started = all(turn.started for turn in self.turns.values())
+        started = all(
+            turn.started or turn.tries or turn.iteration.key in self.unseated for turn in self.under_way
+        )
         return (
             self.landings_held
             and started
@@ -96,6 +108,15 @@ class Run:
     @property
     def may_start(self) -> bool:
         return not (self.state.paused or self.amendment or self.winding_down)
+
+    def turn(self, number: int, try_number: int) -> OpenTurn:
+        turn = self.turns[number]
+        return turn.tries[try_number - 1] if turn.tries else turn
+
+    def change(self, number: int, try_number: int, **changes: Any) -> None:
+        turn, changed = self.turns[number], self.turn(number, try_number).but(**changes)
+        tries = tuple(changed if n == try_number else one for n, one in enumerate(turn.tries, 1))
+        self.turns[number] = turn.but(tries=tries) if tries else changed
 
     def stop(self, halt: Halt | None) -> None:
         """The first reason to halt stands."""

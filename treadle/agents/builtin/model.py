@@ -95,7 +95,11 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     if room < _SHORTEST_ANSWER:
         raise CutShort(_CONTEXT_FULL)
 
-    doing = Step(iter=session.assignment.iteration, text=f"asking {model} (step {step + 1})")
+    doing = Step(
+        iter=session.assignment.iteration,
+        try_number=session.assignment.try_number,
+        text=f"asking {model} (step {step + 1})",
+    )
     emit(session.folder, f"{session.key}/{call_key(step, number)}/step", doing)
     reservation = await account.reserve(model, size, room, _SHORTEST_ANSWER, hour_cache=hour_cache)
     body = account.at_default_tier(dialect.body(replace(request, max_output=reservation.max_output)))

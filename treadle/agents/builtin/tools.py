@@ -40,6 +40,7 @@ async def call_tool(session: Session, step: int, index: int, decision: Decision 
         )
     event = ToolCall(
         iter=session.assignment.iteration,
+        try_number=session.assignment.try_number,
         role=session.assignment.role,
         tool=one_line(call.name, 80),
         label=label_of(call),
@@ -61,7 +62,9 @@ async def _carry_out(
     if isinstance(admission.tool, HandoffTool):
         session.hand_off(admission.tool.handoff)
         return ToolResult(text="Noted. End your turn now, unless you have more to do.")
-    doing = Step(iter=session.assignment.iteration, text=label_of(call))
+    doing = Step(
+        iter=session.assignment.iteration, try_number=session.assignment.try_number, text=label_of(call)
+    )
     emit(session.folder, f"{session.key}/{key}/step", doing)
     result = await _run(session, key, admission.tool)
     clearance = admission.clearance

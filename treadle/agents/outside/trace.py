@@ -58,7 +58,13 @@ class Trace:
         emit(self.session.folder, next(self._keys), event)
 
     def step(self, text: str) -> None:
-        self.emit(Step(iter=self.session.assignment.iteration, text=safe_line(text, 200)))
+        self.emit(
+            Step(
+                iter=self.session.assignment.iteration,
+                try_number=self.session.assignment.try_number,
+                text=safe_line(text, 200),
+            )
+        )
 
     def keep(self, speaker: Speaker, text: str, limit: int = _PASSAGE_LENGTH) -> None:
         self._dropped |= len(self._passages) == _KEPT_PASSAGES
@@ -86,6 +92,7 @@ class Trace:
         self.emit(
             ToolCall(
                 iter=self.session.assignment.iteration,
+                try_number=self.session.assignment.try_number,
                 role=self.session.assignment.role,
                 tool=safe_line(tool, 80),
                 label=safe_line(label, 200),

@@ -1,7 +1,7 @@
 """How the test files of a commit differ from their frozen versions, and which differences need a person."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from treadle.checks.census import Case, Census
@@ -84,10 +84,12 @@ async def for_a_person(folder: RunFolder, commit: str, each: Sequence[Difference
     return changes
 
 
-async def excused_from_the_census(folder: RunFolder, commit: str, baseline: Census) -> Callable[[Case], bool]:
+async def excused_from_the_census(
+    folder: RunFolder, commit: str, baseline: Census, asked: Collection[str] = ()
+) -> Callable[[Case], bool]:
     """A test that did not fail at the baseline may be renamed, skipped or removed, under review."""
     store, record = Store(folder), load_record(folder)
-    paths = {*record.requests, *(path for path, pin in record.pins.items() if pin.approved)}
+    paths = {*asked, *record.requests, *(path for path, pin in record.pins.items() if pin.approved)}
     at_base = await store.entries_at(frozen_run(folder).base_commit, paths)
     now, failed = await store.entries_at(commit, paths), {case.id for case in baseline.cases if case.failed}
     files = []
