@@ -1,7 +1,6 @@
 """Tries an agent's key with a call that costs nothing: a count of tokens, or the list of models."""
 
 import re
-from contextlib import aclosing
 from typing import Literal
 
 import httpx2
@@ -43,13 +42,13 @@ async def try_key(provider: Provider, agent: Agent) -> tuple[Outcome, str]:
 
 
 async def _free_call(provider: Provider, agent: Agent) -> httpx2.Response:
-    async with aclosing(Upstream(agent, _SECONDS)) as upstream:
-        if provider is ANTHROPIC:
-            model = model_of(agent) or model_of(Agent(provider=agent.provider))
-            return await upstream.count_tokens(model or "", "Hello")
-        async with upstream.call(provider, "/models", None) as response:
-            await response.aread()
-        return response
+    upstream = Upstream(agent, _SECONDS)
+    if provider is ANTHROPIC:
+        model = model_of(agent) or model_of(Agent(provider=agent.provider))
+        return await upstream.count_tokens(model or "", "Hello")
+    async with upstream.call(provider, "/models", None) as response:
+        await response.aread()
+    return response
 
 
 async def _answers_anyone(sent: httpx2.Request) -> bool:

@@ -16,6 +16,7 @@ from treadle.agents.builtin.servers import newly_gone
 from treadle.agents.builtin.snapshots import ensure_copy
 from treadle.agents.builtin.toolbox import label_of
 from treadle.agents.models.api import Reading, Unmeterable
+from treadle.agents.models.clouds import CLOUDS
 from treadle.agents.models.failures import Failure
 from treadle.agents.models.providers import provider_of
 from treadle.agents.models.token_bound import Size
@@ -42,9 +43,10 @@ _ABOUT_IMAGES = re.compile(r"image|vision|multi.?modal", re.IGNORECASE)
 
 
 def warm_up(agent: Agent | None = None) -> None:
-    """Load the API's client and the prices. That takes seconds, so call it in a thread."""
-    for module in dialect_of(agent or Agent()).imports:
-        importlib.import_module(module)
+    """Load the HTTP client, the prices and a cloud's SDK. That can take seconds, so call it in a thread."""
+    importlib.import_module("treadle.agents.builtin.dialects.streaming")
+    if agent and agent.provider in CLOUDS:
+        importlib.import_module("treadle.agents.models.sdk")
     rates_for(model_of(Agent()), None)
 
 
@@ -74,6 +76,8 @@ async def _take_step(session: Session, step: int, retry: int) -> ModelStep:
 
 
 async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> SentCall:
+    from treadle.agents.builtin.dialects.streaming import send
+
     agent, model, step = session.assignment.agent, session.model, len(steps)
     dialect, account = dialect_of(agent), Account(session, provider_of(agent))
     rates = account.worst_rates(model)
@@ -107,7 +111,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
     reading, started = Reading(hour_cache=hour_cache), time.monotonic()
     try:
         async with asyncio.timeout(session.seconds_left):
-            outcome = await unless_stopped(session.folder, dialect.send(agent, body, reading))
+            outcome = await unless_stopped(session.folder, send(dialect, agent, body, reading))
     except TimeoutError:
         outcome = Failure(cause=OUT_OF_TIME.detail, maybe_billed=True, ending=OUT_OF_TIME)
     except BaseException:

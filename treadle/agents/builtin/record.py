@@ -62,7 +62,7 @@ class Answer(Value):
         return "\n".join(block.text for block in self.blocks if isinstance(block, Text)).strip()
 
     def cut_short(self, call: ToolUse) -> bool:
-        """The SDK closes half an input into valid JSON, so only the stop reason tells."""
+        """Half an input is closed into valid JSON, so only the stop reason tells."""
         return self.stop_reason == "max_tokens" and call == self.blocks[-1]
 
 

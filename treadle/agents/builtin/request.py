@@ -18,8 +18,7 @@ from treadle.agents.builtin.record import (
     ToolUse,
 )
 from treadle.agents.builtin.toolbox import definitions_for
-from treadle.agents.models.api import Api, Json, Reading
-from treadle.agents.models.failures import Failure
+from treadle.agents.models.api import Api, Json
 from treadle.agents.models.token_bound import Size, size_of
 from treadle.agents.session import Session
 from treadle.prd.schema import Agent
@@ -59,13 +58,11 @@ class Dialect(Protocol):
     """One API, as the built-in agent speaks it."""
 
     api: Api
-    imports: tuple[str, ...]
-    """What `send` needs, and takes long to load."""
 
     def body(self, request: Request) -> Json: ...
 
-    async def send(self, agent: Agent, body: Json, reading: Reading) -> Answer | Failure:
-        """`reading` is filled as the answer comes, so that it is known even of a call that was cut short."""
+    def answer(self, events: list[Json]) -> Answer:
+        """From a stream that reached its end."""
 
 
 def request_for(

@@ -47,9 +47,6 @@ class Relay:
         self._upstream = Upstream(session.assignment.agent, session.assignment.agent.silence)
         self._documents = Documents(self._upstream)
 
-    async def close(self) -> None:
-        await self._upstream.aclose()
-
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         exchange = Exchange(reader, writer)
         with contextlib.suppress(ConnectionError):

@@ -2,8 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 from treadle.agents.models.providers import Provider
@@ -64,6 +65,8 @@ class Api(ABC):
     provider: Provider
     path: str
     """Below the provider's base URL."""
+    headers: Mapping[str, str] = MappingProxyType({})
+    """What a call of our own must carry."""
     image_tokens: int
     """The most that one image can count."""
 

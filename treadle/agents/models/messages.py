@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 import re
+from types import MappingProxyType
 from typing import Any
 
 from treadle.agents.models.api import (
@@ -42,6 +43,7 @@ class CountedDocument(Json):
 class Messages(Api):
     provider = ANTHROPIC
     path = "/v1/messages"
+    headers = MappingProxyType({"anthropic-version": "2023-06-01"})
     image_tokens = _IMAGE_TOKENS
 
     def demand(self, request: Json) -> Demand:

@@ -1,4 +1,4 @@
-"""Anthropic's SDK, set up for an agent's account. Importing it takes seconds, so import this module late."""
+"""Anthropic's SDK, which signs calls to the clouds. It takes seconds to load, so import this late."""
 
 import asyncio
 from functools import lru_cache
@@ -15,33 +15,26 @@ from treadle.prd.schema import Agent
 if TYPE_CHECKING:
     from treadle.agents.models.clouds import CloudClient
 
-    Client = anthropic.AsyncAnthropic | CloudClient
-
 _Pairs = tuple[tuple[str, Any], ...]
 
 
-def anthropic_client(agent: Agent) -> "Client":
+def cloud_client(cloud: Cloud, agent: Agent) -> "CloudClient":
     """Shared, to keep connections open. It must not retry: every attempt needs a reservation of its own."""
-    cloud = ANTHROPIC.cloud_of(agent)
-    # The SDK would send the user's headers to any server, and always a Bearer token.
-    unwanted = [*ANTHROPIC.users_headers(), *(() if cloud else ("authorization",))]
-    headers = dict.fromkeys(unwanted, anthropic.omit) | ANTHROPIC.credentials(agent)
-    settings = {"base_url": ANTHROPIC.url_for(agent), **(cloud.settings() if cloud else {})}
+    # The SDK would send the user's headers to any server.
+    headers = dict.fromkeys(ANTHROPIC.users_headers(), anthropic.omit) | ANTHROPIC.credentials(agent)
+    settings = {"base_url": ANTHROPIC.url_for(agent), **cloud.settings()}
     key, loop = ANTHROPIC.key_for(agent), asyncio.get_running_loop()
     return _client(cloud, key, tuple(settings.items()), tuple(headers.items()), loop)
 
 
 @lru_cache(maxsize=16)
 def _client(
-    cloud: Cloud | None, key: str, settings: _Pairs, headers: _Pairs, _loop: asyncio.AbstractEventLoop
-) -> "Client":
+    cloud: Cloud, key: str, settings: _Pairs, headers: _Pairs, _loop: asyncio.AbstractEventLoop
+) -> "CloudClient":
     options: dict[str, Any] = dict(
         settings, default_headers=dict(headers), max_retries=0, open_telemetry=False
     )
-    if cloud:
-        return cloud.client(key, middleware=[_SigningIn(cloud)], **options)
-    # Given no key at all, the SDK would look for other credentials.
-    return anthropic.AsyncAnthropic(api_key=key or "none", **options)
+    return cloud.client(key, middleware=[_SigningIn(cloud)], **options)
 
 
 class _SigningIn(anthropic.Middleware):

@@ -6,10 +6,14 @@ import json
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
+from functools import lru_cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 
 from treadle.agents.models.api import Json
+from treadle.agents.models.clouds import Cloud
+from treadle.agents.models.messages import Messages
 from treadle.agents.models.providers import ANTHROPIC, Provider
 from treadle.prd.schema import Agent
 
@@ -19,14 +23,18 @@ _TLS = httpx2.create_ssl_context()
 _ROUTING = re.compile(r"^[a-z-]+\.(?=anthropic\.)")
 
 
+@lru_cache(maxsize=4)
+def _client(_loop: asyncio.AbstractEventLoop) -> httpx2.AsyncClient:
+    """Shared, to keep connections open. It takes no cookie, which would pass from one account to another."""
+    jar = CookieJar(DefaultCookiePolicy(allowed_domains=()))
+    return httpx2.AsyncClient(verify=_TLS, cookies=jar, limits=httpx2.Limits(max_connections=None))
+
+
 class Upstream:
     def __init__(self, agent: Agent, silence: float) -> None:
         self._agent = agent
         self.silence = silence
-        self._client = httpx2.AsyncClient(verify=_TLS, timeout=httpx2.Timeout(silence, connect=15))
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
+        self._timeout = httpx2.Timeout(silence, connect=15)
 
     @asynccontextmanager
     async def call(
@@ -36,16 +44,18 @@ class Upstream:
         if cloud := provider.cloud_of(self._agent):
             asked = headers.get("anthropic-beta", "").replace(",", " ").split()
             betas = ",".join(beta for beta in asked if beta not in cloud.dropped_betas)
-            response = await self._through_the_sdk(path, body or {}, betas)
+            response = await self._through_the_sdk(cloud, path, body or {}, betas)
         else:
             every = {**headers, **provider.credentials(self._agent), "content-type": "application/json"}
-            request = self._client.build_request(
+            client = _client(asyncio.get_running_loop())
+            request = client.build_request(
                 "GET" if body is None else "POST",
                 provider.url_for(self._agent) + path,
                 headers={name.encode(): value.encode(errors="replace") for name, value in every.items()},
                 content=None if body is None else json.dumps(body),
+                timeout=self._timeout,
             )
-            response = await self._client.send(request, stream=True)
+            response = await client.send(request, stream=True)
         async with aclosing(response):
             yield response
 
@@ -53,24 +63,23 @@ class Upstream:
         """The Messages API's free call."""
         model = _ROUTING.sub("", model) if self._agent.provider == "bedrock" else model
         body = {"model": model, "messages": [{"role": "user", "content": content}]}
-        headers = {"anthropic-version": "2023-06-01"}
-        async with self.call(ANTHROPIC, "/v1/messages/count_tokens", body, headers) as response:
+        async with self.call(ANTHROPIC, "/v1/messages/count_tokens", body, Messages.headers) as response:
             await response.aread()
         return response
 
-    async def _through_the_sdk(self, path: str, body: Json, betas: str) -> httpx2.Response:
+    async def _through_the_sdk(self, cloud: Cloud, path: str, body: Json, betas: str) -> httpx2.Response:
         await asyncio.to_thread(importlib.import_module, "treadle.agents.models.sdk")
         import anthropic
 
-        from treadle.agents.models.sdk import anthropic_client
+        from treadle.agents.models.sdk import cloud_client
 
         headers = {"anthropic-beta": betas} if betas else {}
         try:
-            response = await anthropic_client(self._agent).post(
+            response = await cloud_client(cloud, self._agent).post(
                 path,
                 cast_to=httpx2.Response,
                 body=body,
-                options=anthropic.RequestOptions(headers=headers, timeout=self._client.timeout),
+                options=anthropic.RequestOptions(headers=headers, timeout=self._timeout),
                 stream=bool(body.get("stream")),
             )
         except anthropic.APIStatusError as error:

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from treadle.agents.builtin.dialects.openai_style import IMPORTS, arguments_of, stream, tool_use
+from treadle.agents.builtin.dialects.openai_style import arguments_of, tool_use
 from treadle.agents.builtin.record import Answer, Block, Text, Thinking, ToolUse
 from treadle.agents.builtin.request import Exchange, Request
-from treadle.agents.models.api import Api, Json, Reading
-from treadle.agents.models.failures import Failure
+from treadle.agents.models.api import Api, Json
 from treadle.agents.models.names import is_openais
 from treadle.agents.models.openai import ChatCompletions
-from treadle.prd.schema import Agent
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -24,7 +22,6 @@ _THINKING_FIELDS = ("reasoning_content", "reasoning")
 
 class ChatDialect:
     api: Api = ChatCompletions()
-    imports: tuple[str, ...] = IMPORTS
 
     def body(self, request: Request) -> Json:
         messages = [{"role": "system", "content": request.system}, {"role": "user", "content": request.user}]
@@ -45,8 +42,8 @@ class ChatDialect:
             **_cache(request),
         }
 
-    async def send(self, agent: Agent, body: Json, reading: Reading) -> Answer | Failure:
-        return await stream(self.api, agent, body, reading, _answer)
+    def answer(self, events: list[Json]) -> Answer:
+        return _answer(events)
 
 
 def _cache(request: Request) -> Json:

@@ -1,27 +1,26 @@
-"""Anthropic's Messages API, through its SDK."""
+"""Anthropic's Messages API. Its SDK takes two seconds to load, which every start and recovery would pay."""
 
-from typing import TYPE_CHECKING
+from pydantic_core import from_json
 
 from treadle.agents.builtin.record import Answer, ToolResult, ToolUse
 from treadle.agents.builtin.request import Request
-from treadle.agents.models.api import Api, Json, Reading
-from treadle.agents.models.failures import CUT_SHORT, Failure, broken_connection, refusal, unreadable
+from treadle.agents.models.api import Api, Json
 from treadle.agents.models.messages import Messages
 from treadle.agents.models.names import claude_version
-from treadle.agents.models.providers import ANTHROPIC
-from treadle.prd.schema import Agent
-
-if TYPE_CHECKING:
-    from anthropic.types import Message
 
 _KEPT_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use")
+_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
 _THINKING_BUDGETS = {"low": 1_024, None: 4_096, "medium": 4_096, "high": 16_000}
 _LARGEST_BUDGET = 24_000
 
 
 class MessagesDialect:
     api: Api = Messages()
-    imports: tuple[str, ...] = ("treadle.agents.models.sdk", "anthropic.resources.messages")
 
     def body(self, request: Request) -> Json:
         messages: list[Json] = [{"role": "user", "content": _text(request.user)}]
@@ -40,34 +39,19 @@ class MessagesDialect:
             "system": system,
             "tools": list(request.tools),
             "messages": messages,
+            "stream": True,
             **_thinking(request),
             **_effort(request),
         }
 
-    async def send(self, agent: Agent, body: Json, reading: Reading) -> Answer | Failure:
-        import anthropic
-        import httpx2
-
-        from treadle.agents.models.sdk import anthropic_client
-
-        timeout = anthropic.Timeout(agent.silence, connect=10)
-        try:
-            async with anthropic_client(agent).messages.stream(**body, timeout=timeout) as stream:
-                message = None
-                async for event in stream:
-                    if event.type in ("message_start", "content_block_start", "message_delta"):
-                        self.api.read(reading, event.to_dict(warnings=False))
-                        message = stream.current_message_snapshot
-            return _answer(message, message.stop_reason) if message and message.stop_reason else CUT_SHORT
-        except anthropic.APIStatusError as error:
-            wait = error.response.headers.get("retry-after", "")
-            return refusal(ANTHROPIC, agent, error.status_code, error.body, wait, begun=reading.begun)
-        except (anthropic.APIError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-            cause = error.__cause__ if isinstance(error, anthropic.APIError) else error
-            return broken_connection(cause, ANTHROPIC.url_for(agent), agent.silence)
-        except (ValueError, RuntimeError, LookupError, AttributeError) as error:
-            # The SDK does not validate a stream: it trips over one that is malformed.
-            return unreadable(error)
+    def answer(self, events: list[Json]) -> Answer:
+        end = [event["delta"] for event in events if event["type"] == "message_delta"][-1]
+        discard = end["stop_reason"] in ("refusal", "schema_enforcement_failed")
+        blocks = [] if discard else [block for block in _blocks_in(events) if block["type"] in _KEPT_BLOCKS]
+        explanation = (end.get("stop_details") or {}).get("explanation") or ""
+        return Answer.model_validate(
+            {"blocks": blocks, "stop_reason": end["stop_reason"], "explanation": explanation}
+        )
 
 
 def _thinking(request: Request) -> Json:
@@ -101,10 +85,17 @@ def _result(call: ToolUse, result: ToolResult) -> Json:
     return {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": result.failed}
 
 
-def _answer(message: "Message", stop_reason: str) -> Answer:
-    discard = stop_reason in ("refusal", "schema_enforcement_failed")
-    blocks = [block.to_dict() for block in message.content if block.type in _KEPT_BLOCKS and not discard]
-    explanation = message.stop_details.explanation if message.stop_details else None
-    return Answer.model_validate(
-        {"blocks": blocks, "stop_reason": stop_reason, "explanation": explanation or ""}
-    )
+def _blocks_in(events: list[Json]) -> list[Json]:
+    blocks = [dict(event["content_block"]) for event in events if event["type"] == "content_block_start"]
+    pieces: dict[tuple[int, str], list[str]] = {}
+    for event in events:
+        if event["type"] == "content_block_delta" and (field := _FIELDS.get(event["delta"]["type"])):
+            pieces.setdefault((event["index"], field), []).append(event["delta"][field])
+    for (index, field), texts in pieces.items():
+        if field == "signature":
+            blocks[index][field] = texts[-1]
+        elif field != "partial_json":
+            blocks[index][field] += "".join(texts)
+        elif any(texts):
+            blocks[index]["input"] = from_json("".join(texts), allow_partial=True)
+    return blocks

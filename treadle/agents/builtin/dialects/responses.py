@@ -3,21 +3,18 @@
 import hashlib
 from collections.abc import Iterator
 
-from treadle.agents.builtin.dialects.openai_style import IMPORTS, arguments_of, stream, tool_use
+from treadle.agents.builtin.dialects.openai_style import arguments_of, tool_use
 from treadle.agents.builtin.record import Answer, Block, Text, Thinking, ToolUse
 from treadle.agents.builtin.request import Exchange, Request
-from treadle.agents.models.api import Api, Json, Reading
-from treadle.agents.models.failures import Failure
+from treadle.agents.models.api import Api, Json
 from treadle.agents.models.names import reasons
 from treadle.agents.models.openai import Responses
-from treadle.prd.schema import Agent
 
 _STOP_REASONS = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
 
 
 class ResponsesDialect:
     api: Api = Responses()
-    imports: tuple[str, ...] = IMPORTS
 
     def body(self, request: Request) -> Json:
         items = [item for exchange in request.exchanges for item in _items(exchange)]
@@ -35,8 +32,8 @@ class ResponsesDialect:
             **({"reasoning": {"effort": effort}} if effort else {}),
         }
 
-    async def send(self, agent: Agent, body: Json, reading: Reading) -> Answer | Failure:
-        return await stream(self.api, agent, body, reading, _answer)
+    def answer(self, events: list[Json]) -> Answer:
+        return _answer(events)
 
 
 def _function(tool: Json) -> Json:
