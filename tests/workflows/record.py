@@ -20,6 +20,7 @@ from temporalio.client import Client
 
 from tests.agents.outside import test_acp
 from tests.e2e.harness import COUNTING_AGENT, Treadle, count_reaches
+from tests.e2e.test_continuing import continue_as_new
 from tests.fakes.messages import FakeMessages, bash, greedy, http_error, steps
 from tests.support import clean_environment, git, wait_for
 from treadle.protocol.status import IN_LINE_KEY
@@ -241,6 +242,29 @@ def asked(treadle):
     run.finish().halted("accepted", 0)
 
 
+def tried(treadle):
+    """Three tries in two seats, across a continue-as-new. One sleeps, and the reviewer sees two."""
+    limited = DONE.replace('"done"', '"usage_limit", "until": "2000-01-01T00:00:00Z"')
+    sleeps_once = (
+        f"test $TREADLE_ATTEMPT != 1 || test -e count.txt~ || {{ touch count.txt~; {limited}; exit; }}"
+    )
+    objection = DONE.replace('"done"', '"continue", "summary": "One more."')
+    gate = _gated_project(
+        treadle,
+        f"{sleeps_once}; rm -f count.txt~; seq $TREADLE_ATTEMPT > count.txt",
+        checks=[count_reaches(1)],
+        attempts=3,
+        parallel=2,
+        review={"command": f"if {count_reaches(2)}; then {DONE}; else {objection}; fi"},
+    )
+    run = treadle.start_run()
+    wait_for(lambda: len(treadle.events("iter_started")) == 2)
+    continue_as_new(treadle)
+    gate.touch()
+    run.finish().halted("accepted", 0)
+    assert treadle.delivered("count.txt") == "1\n2"
+
+
 SCENARIOS = [
     accepted,
     killed,
@@ -259,6 +283,7 @@ SCENARIOS = [
     pooled_again,
     scheduled,
     asked,
+    tried,
 ]
 
 
