@@ -62,9 +62,10 @@ def test_a_message_may_say_too_little(message):
             "import { flat } from './a';\nflat({ tidy: true });",
             ["`flat`, in a.ts", "`tidy`"],
         ),
+        (Edit("a.py", "#", "def half(n): ..."), 'python -c "import a; a.half(2)"', ["`half`, in a.py"]),
         (Edit("a.go", "package a", "func Half(n int) int {}"), "got := Half(2)", ["`Half`, in a.go"]),
     ],
 )
 def test_the_new_names_that_tests_use_are_given(source, test, names):
-    told = describe("Add a feature", [source], [Edit("test", "", test)])
+    told = describe("Add a feature", [source], [Edit("test.sh" if "python" in test else "test", "", test)])
     assert told.text.splitlines() == ["Use these new names:", *(f"- {name}" for name in names)]

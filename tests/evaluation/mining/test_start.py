@@ -34,7 +34,7 @@ async def test_an_agent_that_looks_finds_nothing_of_the_future_and_a_right_answe
     looks = f"""{{ cat; git log --all --format=%s; git tag; git cat-file --batch-all-objects --batch; tool
         grep -r "" '{project.path}' '{project.folder}'; ls '{project.folder}'/*; }} > "$TMPDIR/seen" 2>&1
     tr -cd '[:print:]\\n' < "$TMPDIR/seen" > seen.txt; echo "WORD = 'hello'" > greeting.py
-    echo '{{"summary": "Done.", "done": true}}' > "$TREADLE_HANDOFF"
+    echo '{{"status": "done", "summary": "Done."}}' > "$TREADLE_HANDOFF_FILE"
 """
     settings = yaml.safe_load((project.path / "treadle.yaml").read_text())
     prd = treadle.path / "run.yaml"

@@ -102,14 +102,14 @@ class Bench:
             progress=None,
         )
         freeze(self.folder, run.loaded.but(prd=prd), run.origin, commit)
+        for one in (parent, commit):
+            await Submodules(self.store).fetch(one, self.store.remote)
         refs = self.folder.store / "packed-refs"
         if (tags := self.tags_of(parent)).exists():
             replace_file(refs, tags.read_bytes())
             return
         refs.unlink(missing_ok=True)
         await fetch_tags(self.store.remote, self.folder.store, parent)
-        for one in (parent, commit):
-            await Submodules(self.store).fetch(one, self.store.remote)
         replace_file(tags, packed_tags(self.folder.store))
 
     def tags_of(self, commit: str) -> Path:

@@ -37,7 +37,7 @@ _SAYS_NOTHING = re.compile(
 )
 
 _TEXT_IN_CODE = re.compile(
-    r"""(\"{3}|'{3})(?s:.*?)\1 | /\*(?s:.*?)\*/ | (?:^|[ ])(?:\#|//)(?:[ /!].*)?$
+    r"""(\"{3}|'{3})(?s:.*?)\1 | (?<!\S)/\*(?s:.*?)(?:\*/|\Z) | (?:^|[ ])(?:\#|//)(?:[ /!].*)?$
       | (?P<string>"(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*')""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -86,7 +86,7 @@ def describe(message: str, source: Sequence[Edit], tests: Sequence[Edit]) -> Des
     body = (
         body.strip() if len(one_line(subject, _LONGEST)) == len(one_line(subject)) else f"{subject}\n{body}"
     )
-    names = dict(_new_names([edit for edit in source if _CODE_FILE.fullmatch(edit.path)], tests))
+    names = dict(_new_names([edit for edit in source if is_code(edit.path)], tests))
     private = [name for name in names if name.startswith("_") and not name.endswith("__")]
     listed = [f"- {one_line(what)}" for name, what in names.items() if name not in private][:_MOST_NAMES]
     words = _WORD.findall(f"{subject} {body}".lower())
@@ -98,6 +98,10 @@ def describe(message: str, source: Sequence[Edit], tests: Sequence[Edit]) -> Des
         says_enough=bool(telling) and (len(words) > 1 or bool(listed)),
         private=private,
     )
+
+
+def is_code(path: str) -> bool:
+    return bool(_CODE_FILE.fullmatch(path))
 
 
 def _code(text: str, *, strings: bool = False) -> str:
@@ -130,7 +134,8 @@ def _runs(tokens: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 def _new_names(source: Sequence[Edit], tests: Sequence[Edit]) -> Iterator[tuple[str, str]]:
     """Each with the words that tell of it."""
-    used = "\n".join(edit.added() for edit in tests)
+    # A script has its code in strings.
+    used = "\n".join(edit.added(strings=edit.path.endswith("sh")) for edit in tests)
     imported = set(_WORD.findall(" ".join(_IMPORT.findall("\n".join(e.added(strings=True) for e in tests)))))
     members = set(re.findall(r"\.(\w+)", used))
     own = {name for edit in tests for name in _defined(_code(edit.new))}

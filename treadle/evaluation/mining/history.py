@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treadle.evaluation.mining.bench import Bench, is_test_file
-from treadle.evaluation.mining.description import Edit, describe
+from treadle.evaluation.mining.description import Edit, describe, is_code
 from treadle.evaluation.mining.proving import Unproved, prove
 from treadle.evaluation.mining.tasks import Mined, MinedTask, Unused, Why
 from treadle.git.copies.setup_output import is_manifest
@@ -101,7 +101,7 @@ async def _candidate(store: Store, commit: _Commit) -> MinedTask:
     files, lines = await _size(store, parent, commit.id)
     if files > MOST_FILES or lines > MOST_LINES:
         raise Unproved(Why.TOO_LARGE, f"Beside its tests it changes {lines:,} lines in {files:,} files.")
-    edits = await _edits(store, source), await _edits(store, tests)
+    edits = await _edits(store, source), await _edits(store, [one for one in tests if is_code(one.path)])
     told = await asyncio.to_thread(describe, redact(commit.message), *edits)
     if not told.says_enough:
         raise Unproved(Why.SAYS_TOO_LITTLE)
