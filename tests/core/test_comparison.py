@@ -60,7 +60,7 @@ def test_a_stated_noise_holds_for_a_change_that_is_certain():
         ("up", 10, 40, "300.0% better (95% interval 300.0% to 300.0%)"),
         ("up", 10, 4, "60.0% worse (95% interval 60.0% to 60.0%)"),
         ("down", 0, -2, "2 better (95% interval 2 to 2)"),
-        ("down", 3, 3, "no clear change, 0.0% (95% interval 0.0% to 0.0%)"),
+        ("down", 3, 3, "no clear change (95% interval 0.0% to 0.0% better)"),
     ],
 )
 def test_a_gain_is_a_percentage_only_above_zero(direction, before, after, words):

@@ -81,3 +81,19 @@ def test_another_lane_stands_still_during_samples_and_goes_on_after_them_and_a_k
     treadle("kill", treadle.id)
     assert run.finish().halted("killed", 6)["gain"]["fraction"]["estimate"] == pytest.approx(0.5)
     assert not treadle.processes("ticks")
+
+
+def test_code_that_gives_no_number_at_times_sets_no_best(treadle):
+    # The baseline takes 12 runs, and the change's first number and the warm-ups three more.
+    command = NoisyCommand(treadle.path / "noise", draws(run17=None, run19=None, run23=None))
+    treadle.project(
+        LEVEL,
+        agent="echo 70 > level",
+        checks=["false"],
+        progress={"run": command.run, "noise": "auto"},
+        sandbox=command.sandbox,
+        budget={"max_iterations": 1},
+    )
+    halt = treadle.run().halted("iteration_cap", 3)
+    assert halt["best_commit"] == halt["base_commit"] and halt["gain"] is None
+    assert "fails at times" in treadle.events("compared")[0]["problem"]

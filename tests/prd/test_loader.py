@@ -117,6 +117,8 @@ def test_yamls_other_traps_do_not_reach_the_user(tmp_path):
         ("tasks:\n  - One\n  - titel: Two", 6, "`tasks[2].titel`. Did you mean `title`?"),
         ("budget:\n  max_iterations: -3", 5, "`budget.max_iterations`: must be positive"),
         ("budget:\n  max_cost_usd: -$3", 5, "`budget.max_cost_usd`: must not be negative"),
+        ("progress: {run: x, noise: aut}", 4, "`progress.noise`: 'aut' is not auto, or a number"),
+        ("progress: {run: x, noise: 150%}", 4, "`progress.noise`: must be auto, or a fraction"),
         ("budget:\n  max_cost_usd: lots", 5, "'lots' is not a number"),
         ("budget:\n  max_cost_usd:", 5, "an empty value is not a number"),
         ("budget:\n  max_iterations: null", 5, "must be a number, not null"),

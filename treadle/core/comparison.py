@@ -15,8 +15,8 @@ BASELINE_SAMPLES = 10
 LOOKS = (6, 10, 15, 20)
 """The numbers of pairs after which sampling may end."""
 PAIRS_FOR_THE_REPORT = 10
-# Strict, since every look is another chance to be fooled.
-_TO_DECIDE = 0.99
+# Strict, since every look of every iteration is another chance to be fooled.
+_TO_DECIDE = 0.999
 _TO_REPORT = 0.95
 
 Pair = tuple[float, float]

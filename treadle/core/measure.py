@@ -156,7 +156,8 @@ def why_no_gain(standing: Standing) -> str:
 
 
 def _as_sampled(compared: Comparison) -> str:
-    return f"{compared.pairs} fresh samples, in turns with the best commit's, show: {compared.in_words}"
+    found = compared.in_words if compared.verdict == "same" else f"the measure {compared.in_words}"
+    return f"{compared.pairs} fresh samples, in turns with the best commit's, find {found}"
 
 
 def shown(number: float) -> str:

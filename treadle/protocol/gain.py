@@ -50,5 +50,7 @@ class Comparison(Value):
             # Adding zero drops the sign of a negative one.
             return f"{number + 0:.1%}" if self.fraction else f"{number + 0:,.4g}"
 
-        size = f"no clear change, {shown(estimate)}" if self.verdict == "same" else f"{shown(estimate)} {way}"
-        return f"{size} ({self.confidence:.0%} interval {shown(low)} to {shown(high)})"
+        interval = f"{self.confidence * 100:g}% interval {shown(low)} to {shown(high)}"
+        if self.verdict == "same":
+            return f"no clear change ({interval} {way})"
+        return f"{shown(estimate)} {way} ({interval})"
