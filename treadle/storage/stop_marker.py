@@ -54,6 +54,7 @@ def stop_requested(folder: RunFolder) -> Halt | None:
 
 
 def clear_stop(folder: RunFolder) -> None:
+    _kill_files.cache_clear()  # a deleted run's id may come back for another repository
     _unwritten.pop(folder.path, None)
     folder.stop_marker.unlink(missing_ok=True)
 
