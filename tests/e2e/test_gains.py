@@ -97,3 +97,17 @@ def test_code_that_gives_no_number_at_times_sets_no_best(treadle):
     halt = treadle.run().halted("iteration_cap", 3)
     assert halt["best_commit"] == halt["base_commit"] and halt["gain"] is None
     assert "fails at times" in treadle.events("compared")[0]["problem"]
+
+
+def test_a_no_op_that_a_kill_cuts_short_stays_off_the_branch(treadle):
+    shared, _ = gated(treadle)
+    measure = f"if test -e no-op; then touch {shared}/stuck; sleep 600; fi; cat level"
+    keys = {"on_regression": "revert", "sandbox": {"write": [str(shared)]}}
+    treadle.project(
+        LEVEL, agent="touch no-op", checks=["false"], progress={"run": measure, "noise": "auto"}, **keys
+    )
+    run = treadle.start_run()
+    wait_for((shared / "stuck").exists)
+    treadle("kill", treadle.id)
+    halt = run.finish().halted("killed", 6)
+    assert treadle.subjects() == [] and "unchecked/1" in halt["whereabouts"]["refs"][0]

@@ -4,6 +4,7 @@ from treadle.activities.next_handoff import leave_handoff, with_drops_listed
 from treadle.activities.work import Landing, Work, as_begun, journal_for, role_of, unheard_drops
 from treadle.checks.undone import undone_tasks
 from treadle.core.closing import with_drops_to_tell
+from treadle.core.measure import keeps_only_gains
 from treadle.git.commits import commit_work
 from treadle.git.store import Store
 from treadle.prompts.roles import ROLES
@@ -11,6 +12,7 @@ from treadle.protocol.events import Notice
 from treadle.protocol.standing import REMOVED
 from treadle.protocol.state import Iteration, RunState
 from treadle.storage.folder import RunFolder
+from treadle.storage.frozen import frozen_run
 
 _CUT_SHORT = "The last iteration was cut short by a halt. Its files are kept, and may be unfinished."
 
@@ -39,8 +41,12 @@ async def land_unchecked(
         return Landing(commit=commit, standing=standing.with_effort(iteration.task, draft=commit), ref=aside)
     effort, ref = standing.effort(iteration.task).but(changed_files=True, unmerged=None), None
     alone = state.parallel == iteration.tries == 1 and iteration.base == standing.head and not conflicts
-    # Work that undoes a closed task must come by an evaluation, which reopens that.
-    if alone and not await undone_tasks(store, state, work.tree):
+    # Work that must show a gain needs an evaluation. So does work that undoes a closed task, to reopen it.
+    if (
+        alone
+        and not keeps_only_gains(frozen_run(folder).prd)
+        and not await undone_tasks(store, state, work.tree)
+    ):
         standing = standing.but(head=commit, measured=False)
         effort = effort.but(commits=(*effort.commits, commit))
     else:

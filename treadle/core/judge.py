@@ -136,8 +136,8 @@ def judge_unlanded(
 
 
 def _offers_only_a_gain(prd: Prd, standing: Standing, outcome: Outcome, checked: CheckResults) -> bool:
-    """Under `noise: auto`: whether the measure is all that could speak for the work."""
-    if not (prd.progress and prd.progress.noise == "auto") or standing.best is None:
+    """Whether the measure is all that could speak for the work."""
+    if not measure.keeps_only_gains(prd) or standing.best is None:
         return False
     mends = measure.broken({score.name: score for score in measure.scores(prd, checked)}, standing.checks)
     return outcome.task == FINISH and not (checked.passed or mends)

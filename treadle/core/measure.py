@@ -61,6 +61,10 @@ def taken(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
     )
 
 
+def keeps_only_gains(prd: Prd) -> bool:
+    return prd.on_regression == "revert" and prd.progress is not None and prd.progress.noise == "auto"
+
+
 def needs_comparing(prd: Prd, standing: Standing, checked: CheckResults) -> bool:
     """Whether it takes fresh samples to say how the checked commit stands to the best."""
     progress, best, number = prd.progress, standing.best, checked.number
