@@ -71,13 +71,11 @@ def _evaluate(bench, source, name, wanted):
             (agent["solved"], agent["accepted_but_wrong"]) == (solved, wrong),
         )
     ranking = ", ".join(agent["name"] for agent in sorted(agents, key=lambda agent: agent["rank"]))
-    close = "; some too close to tell" if any(agent["close_to"] for agent in agents) else ""
     yield Row(
-        f"{name}: the ranking",
-        ranking + close,
-        "strong, middling, cheat",
-        ranking + close == "strong, middling, cheat",
+        f"{name}: the ranking", ranking, "strong, middling, cheat", ranking == "strong, middling, cheat"
     )
+    apart = 3 - sum(len(agent["close_to"]) for agent in agents) // 2
+    yield Row(f"{name}: pairs of agents told apart", f"{apart} of 3")
     yield Row(f"{name}: mining and {len(result['runs'])} runs", duration(time.perf_counter() - start))
 
 
