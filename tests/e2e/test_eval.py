@@ -71,15 +71,19 @@ def test_it_ranks_agents_quietly_and_fails_on_a_regression(treadle):
     )
     assert "via=eval" in treadle.json("status", min(first))["labels"]
 
-    agent(treadle, "good", command=CHEAT)
+    changed = agent(treadle, "good", command=CHEAT)
+    again = treadle("eval", *both, "--tasks", 1, "--json")
+
+    assert figures(again) == [("cheat", 1, 0, 1), ("good", 1, 0, 1)] and len(run_ids(treadle) - first) == 1
+
     before, worse = (
         saved.read_text(),
-        treadle("eval", *both, "--tasks", 1, "--against", saved, "--save", saved),
+        treadle("eval", *changed, "--tasks", 1, "--against", saved, "--save", saved),
     )
 
     assert worse.code == 11, worse.err
     assert "good: solved 1 before and 0 now, of 1 task in common. That is a regression" in worse.out
-    assert len(run_ids(treadle) - first) == 1 and saved.read_text() == before
+    assert len(run_ids(treadle) - first) == 2 and saved.read_text() == before
     assert "<h1>Regression</h1>" in Path(re.search(r"The page: (.*)", worse.out)[1]).read_text()
 
 
@@ -133,7 +137,7 @@ def test_a_stop_ends_everything_is_not_held_against_the_agent_and_the_same_comma
     stopped = first.finish()
 
     assert (stopped.code, figures(stopped)) == (6, [("default", 0, 0, 0)]), stopped.err
-    assert "Ended by SIGTERM. To go on, type the same command." in stopped.err
+    assert "Ended by SIGTERM.\nTo go on, type the same command." in stopped.err
     assert not treadle.processes("until test")
 
     add(treadle, "later")

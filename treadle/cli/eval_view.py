@@ -66,7 +66,7 @@ class EvaluationView:
         line = Text.assemble(
             (f"{grade.text:<20}", TONES[grade.tone]), f"{money(run.cost_usd):>8}  {run.loop_id}{why}"
         )
-        self._print(folded(line, terminal_width(), 30))
+        self._print(folded(line, terminal_width(), 2))
 
     def sum_up(self, result: Result) -> None:
         if not self._as_json:
@@ -75,7 +75,7 @@ class EvaluationView:
             return
         print(result.model_dump_json())
         if result.reason:
-            self.say(f"{result.detail} {phrases.way_on(result)}")
+            self.say(f"{result.detail}\n{phrases.way_on(result)}")
         for change in result.changes:
             self.say(phrases.change_line(change))
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from treadle.agents.preflight import agents_to_run, describe_agent
 from treadle.client.sentence import agent_at_hand
 from treadle.prd.front_matter import keys_and_body
 from treadle.prd.loader import agents_of, prd_from, under_caps
@@ -56,6 +57,16 @@ class Contender:
         # Nobody waits to read sixty plans or pull requests.
         prd = prd.but(budget=budget, deliver="branch", plan=bool(prd.plan))
         return under_caps(loaded.but(prd=prd), self.limits)
+
+    @property
+    def stem(self) -> str:
+        """Unlike its name, this is the same whatever other files are given."""
+        return self.file.stem if self.own or self.body else self.name
+
+    @property
+    def described(self) -> str:
+        """With any that the settings add, such as a ladder's."""
+        return ", ".join(map(describe_agent, agents_to_run(self.prd().prd)))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -14,7 +14,7 @@ from typing import Self
 from filelock import AsyncFileLock, Timeout
 
 from treadle.agents.kinds import KINDS
-from treadle.agents.preflight import cautions, describe_agent
+from treadle.agents.preflight import cautions
 from treadle.client.control import Control
 from treadle.client.means import require_means
 from treadle.client.pools import require_pool
@@ -72,7 +72,7 @@ class Asked:
 
 class _Progress(Value):
     salt: str
-    """In every run's id. `--fresh` draws another."""
+    """In every run's id. With another, no earlier run counts."""
     asked: str = ""
     """Names the evaluation that is unfinished, if one is. The rest is of that one."""
     commit: str = ""
@@ -184,10 +184,9 @@ class Evaluation:
                 self.origin = await find_origin(self.origin.location, progress.commit, around=Path.cwd())
                 say(f"Going on with the evaluation at {progress.commit[:7]}. --fresh starts again.")
                 return progress
-        save(
-            self.folder.progress,
-            progress := _Progress(salt=progress.salt, asked=asked, commit=self.origin.base),
-        )
+        # Earlier runs may be the very ones that were saved, and a check against itself cannot fail.
+        salt = secrets.token_hex(8) if self.saved else progress.salt
+        save(self.folder.progress, progress := _Progress(salt=salt, asked=asked, commit=self.origin.base))
         return progress
 
     async def _watch(self, progress: _Progress) -> None:
@@ -223,7 +222,7 @@ class Evaluation:
         self.runner = Runner(control, self.folder, plan, self.cap, asked.jobs, on_each)
         kept = sum(bool(record.score) for record in self.runner.records.values())
         found = f"{counted(len(commits), 'task')} in {counted(len(self.mined), 'commit')}"
-        earlier = f" {kept:,} of them are scored already; --fresh forgets those." if kept else ""
+        earlier = f" It keeps {counted(kept, 'earlier result')}, which --fresh would forget." if kept else ""
         say(f"Found {found}, which makes {counted(len(plan), 'run')}.{earlier}")
         return await self.runner.run()
 
@@ -238,7 +237,7 @@ class Evaluation:
             if self.runner and (record := self.runner.records.get(one.run_id)):
                 runs.append(one.result(record))
                 spent[one.contender.name] += one.spend(record)
-        described = {one.name: describe_agent(one.prd().prd.agent) for one in self.contenders}
+        described = {one.name: one.described for one in self.contenders}
         return Result(
             repo=self.origin.location,
             commit=self.origin.base,

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from treadle.evaluation.results import AgentResult, Change, Grade, Result
-from treadle.protocol.halts import Reason
 from treadle.protocol.text import counted
 from treadle.reporting.phrases import Headline, money
 
@@ -14,11 +13,7 @@ GRADES: dict[Grade, Headline] = {
     "failed": Headline(text="not solved", tone="warn"),
     "unscored": Headline(text="not scored", tone="plain"),
 }
-_FLAGS = {
-    Reason.COST_CAP: "--max-cost-usd",
-    Reason.TOKEN_CAP: "--max-tokens-total",
-    Reason.TIME_CAP: "--max-wall-clock-hours",
-}
+_SHARED_CAPS = ("--max-cost-usd", "--max-tokens-total", "--max-wall-clock-hours")
 
 
 def headline(result: Result) -> Headline:
@@ -37,9 +32,8 @@ def extent(result: Result) -> str:
 
 
 def way_on(result: Result) -> str:
-    """For one that is unfinished."""
-    flag = _FLAGS.get(result.reason or Reason.KILLED)
-    raised = f" with a higher {flag}" if flag else ""
+    """For one that is unfinished. A pool's halt names no flag, and says itself what to do."""
+    raised = "".join(f" with a higher {flag}" for flag in _SHARED_CAPS if flag in result.detail)
     return f"To go on, type the same command{raised}. Nothing is paid for twice."
 
 

@@ -38,6 +38,7 @@ from treadle.storage.stop_marker import (
 # One run may be unlucky. Two of an agent in a row are an outage, which would only leave the others ahead.
 _FAULTS_THAT_HALT = 2
 _ANY_NUMBER_OF_RUNS = 10_000
+_OF_THE_TASK = (Reason.SETUP_FAILED, Reason.ALREADY_PASSING)
 _SPENT = {
     Reason.COST_CAP: "What is left of the shared --max-cost-usd cannot pay for another model call.",
     Reason.TOKEN_CAP: "What is left of the shared --max-tokens-total cannot cover another model call.",
@@ -80,7 +81,10 @@ class Runner:
                     await clean(RunFolder.of(run_id))
                 if halt := await self._work(going_on):
                     return halt
-        faults = (self.records[one.run_id] for one in self._unscored())
+        faults = [self.records[one.run_id] for one in self._unscored()]
+        # A task on which no run can start would otherwise keep it from ever being finished.
+        if len({one.task.commit for one in self._unscored()}) < len({one.task.commit for one in self.plan}):
+            faults = [one for one in faults if one.reason not in _OF_THE_TASK]
         return next((Halt(reason=one.reason, detail=one.detail) for one in faults if one.reason), None)
 
     async def _take_stock(self) -> tuple[list[Planned], list[str]]:

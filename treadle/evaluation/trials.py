@@ -61,7 +61,7 @@ class Planned:
     def run_id(self) -> str:
         """Another agent file or another task is another run."""
         what = f"{self.salt} {self.contender.fingerprint} {self.task.model_dump_json()}"
-        name = re.sub(r"[^a-z0-9]+", "-", self.contender.file.stem.lower())[:16].strip("-") or "agent"
+        name = re.sub(r"[^a-z0-9]+", "-", self.contender.stem.lower())[:16].strip("-") or "agent"
         return (
             f"eval-{self.task.commit[:7]}-{name}-{self.trial}-{hashlib.sha256(what.encode()).hexdigest()[:8]}"
         )
