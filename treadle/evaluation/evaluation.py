@@ -155,30 +155,36 @@ class Evaluation:
         for one in self.contenders:
             if (prd := self._capped(one)).budget.pool:
                 await require_pool(control.client, prd)
-        progress = await self._take_up(say)
+        if self.asked.fresh:
+            await asyncio.to_thread(remove, self.folder.work)
+        earlier = load(self.folder.progress, _Progress) or _Progress(salt=secrets.token_hex(8))
+        progress = await self._take_up(earlier, say)
         watching = asyncio.create_task(self._watch(progress))
         try:
             halt = await self._mine_and_run(control, progress.salt, say, on_each)
         except Stopped as stop:
             halt = stop.halt
+        except TreadleError:
+            # A refusal must not lose what an earlier command had paid for.
+            if self.runner is None:
+                save(self.folder.progress, earlier)
+            raise
         finally:
             watching.cancel()
         if halt is None:
             save(self.folder.progress, _Progress(salt=progress.salt))
         return self._result(halt)
 
-    async def _take_up(self, say: Callable[[str], object]) -> _Progress:
+    async def _take_up(self, progress: _Progress, say: Callable[[str], object]) -> _Progress:
         """An unfinished evaluation keeps to its commit, whatever has been committed since."""
-        if self.asked.fresh:
-            await asyncio.to_thread(remove, self.folder.work)
         what = (
             self.asked.commits,
             self.asked.tasks,
             self.asked.trials,
+            self.saved is not None,
             [c.fingerprint for c in self.contenders],
         )
         asked = hashlib.sha256(repr(what).encode()).hexdigest()
-        progress = load(self.folder.progress, _Progress) or _Progress(salt=secrets.token_hex(8))
         if progress.asked == asked:
             with suppress(TreadleError):
                 self.origin = await find_origin(self.origin.location, progress.commit, around=Path.cwd())
