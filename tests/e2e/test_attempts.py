@@ -133,9 +133,10 @@ def test_a_kill_ends_every_try_that_was_carried_over_and_keeps_their_work(treadl
     assert treadle.delivered("done") == "1\n2\n3"
 
 
-def test_each_try_has_its_own_agent_and_approval_and_all_are_paid_for(treadle):
-    agents = [{"model": "haiku"}, {"model": "sonnet"}, {"model": "opus"}]
-    budget = {"max_tokens_total": "450k"}
+def test_as_many_tries_as_the_pool_pays_for_have_their_own_agents_and_approvals(treadle):
+    agents = [{"model": "haiku"}, {"model": "sonnet"}, {"model": "haiku"}]
+    treadle("pool", "set", treadle.id, "--per-day", "0.7")
+    budget = {"max_tokens_per_iteration": "100k", "pool": treadle.id}
     policy = {"confirm": ["touch *"]}
     treadle.project(agent=BUILT_IN, checks=["ls try-*"], attempts=agents, budget=budget, policy=policy)
     with FakeMessages(steps(bash("touch try-$TREADLE_ATTEMPT"))) as fake:
@@ -168,9 +169,11 @@ def test_tries_that_take_all_they_can_stay_under_the_cap(treadle):
     assert len(result.of("iter_completed")[0]["tries"]) == 3 and notices(treadle, "gets 1 of its 3 tries")
 
 
-def test_only_a_stuck_task_pays_for_tries_and_one_that_sleeps_is_waited_for(treadle):
+def test_only_a_stuck_task_pays_for_tries_and_one_that_sleeps_is_waited_for_through_a_pause(treadle):
+    gate, wait = gated(treadle)
     limited = hand_off("usage_limit", until="2000-01-01T00:00:00Z")
-    hard = by_try("true", f"if test -e slept; then mv slept hard; else touch slept; {limited}; fi")
+    sleeps = f"if test -e slept; then mv slept hard; else {wait}; touch slept; {limited}; fi"
+    hard = by_try(f"test $TREADLE_ITERATION = 1 || {{ {wait}; sleep 1; }}", sleeps)
     treadle.project(
         agent=cases("TREADLE_TASK_ID", {"easy": "touch easy", "hard": hard}),
         checks=["true"],
@@ -178,8 +181,15 @@ def test_only_a_stuck_task_pays_for_tries_and_one_that_sleeps_is_waited_for(trea
         parallel=2,
         stagnation=1,
         escalation={"agents": [{"attempts": 2}]},
+        sandbox={"read": [str(gate)]},
     )
-    result = treadle.run()
+    run = treadle.start_run()
+    wait_for(lambda: len(treadle.events("iter_started")) == 4)
+    treadle("pause", treadle.id)
+    (gate / "open").touch()
+    wait_for(lambda: treadle.status()["state"] == "paused")
+    assert treadle.resume("--detach").code == 0
+    result = run.finish()
 
     assert result.halted("accepted", 0)["iter"] == 3
     tries = sorted((done["task_id"], len(done["tries"])) for done in result.of("iter_completed"))

@@ -2,10 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
+
+from temporalio import activity
 
 from treadle.activities.choice import CHOICE, Choice, choice_in, starts_of
 from treadle.activities.outcome import review_of
+from treadle.activities.pools import last_account
 from treadle.activities.scoring import score_tries, unchecked_score
 from treadle.activities.starts import role_for
 from treadle.activities.work import (
@@ -50,8 +54,14 @@ async def count_tries(folder: RunFolder, turn: Turn) -> TriesWanted:
     if await role_for(folder, frozen.loaded, standing, turn.iteration) != "work":
         return TriesWanted()
     workers, tokens = workers_for(frozen.prd, standing, task), turn.state.ledger.caps.iteration_tokens
-    least = Allowance(tokens=tokens, cost=await asyncio.to_thread(_price_of_input, workers, tokens))
-    return TriesWanted(tries=len(workers), least=least)
+    price = await asyncio.to_thread(_price_of_input, workers, tokens)
+    wanted = TriesWanted(tries=len(workers), least=Allowance(tokens=tokens, cost=price))
+    name = frozen.prd.budget.pool
+    if name and price and (pool := (await last_account(activity.client(), name))[0]):
+        room = pool.per_day - pool.used(datetime.now(UTC))
+        if room < len(workers) * price:
+            return wanted.but(pool_pays_for=max(int(room / price), 1))
+    return wanted
 
 
 def _price_of_input(agents: Sequence[Agent], tokens: int) -> Decimal:
@@ -98,7 +108,8 @@ async def choose_at_a_halt(folder: RunFolder, number: int) -> None:
 async def _settle(
     folder: RunFolder, tries: Mapping[Iteration, Ending], scores: Sequence[Score], ranking: Ranking
 ) -> Choice:
-    store, rows, refs, told = Store(folder), [], {}, []
+    refs: dict[str, str] = {}
+    rows, told = [], []
     for (iteration, ending), score in zip(tries.items(), scores, strict=True):
         work = journal_for(folder, iteration).get("locks", Work) or await harvest(folder, iteration)
         row = _row(folder, iteration, ending, score, work)
@@ -106,16 +117,22 @@ async def _settle(
             file_requests(folder, iteration, work)
             rows.append(row.but(won=True))
             continue
-        base = as_begun(folder, iteration).base
-        if (commit := await commit_work(store, iteration, work.account, work.tree, base)) != base:
-            name = f"tries/{iteration.number}-{iteration.try_number}"
-            await store.keep(name, commit)
-            refs[name], row = commit, row.but(ref=f"refs/treadle/{folder.run_id}/{name}")
-        if work.with_dropped:
-            refs[dropped_ref(iteration)] = work.with_dropped
-        rows.append(row.but(why_lost=ranking.why_lost[score.try_number]))
+        kept = await _keep(Store(folder), iteration, work)
+        refs |= kept
+        ref = next((f"refs/treadle/{folder.run_id}/{name}" for name in kept), None)
+        rows.append(row.but(why_lost=ranking.why_lost[score.try_number], ref=ref))
         told.append(_account(rows[-1], score, work, _CHARACTERS_TOLD // len(tries)))
     return Choice(winner=ranking.best, tries=tuple(rows), refs=refs, told=tuple(told))
+
+
+async def _keep(store: Store, iteration: Iteration, work: Work) -> dict[str, str]:
+    """A loser's refs: its work, and then the same with the changes that were dropped."""
+    base, name = as_begun(store.folder, iteration).base, f"tries/{iteration.number}-{iteration.try_number}"
+    refs = {}
+    if (commit := await commit_work(store, iteration, work.account, work.tree, base)) != base:
+        await store.keep(name, commit)
+        refs[name] = commit
+    return refs | ({dropped_ref(iteration): work.with_dropped} if work.with_dropped else {})
 
 
 def _row(folder: RunFolder, iteration: Iteration, ending: Ending, score: Score, work: Work) -> Try:

@@ -212,7 +212,7 @@ def _tries(event: e.IterCompleted) -> Iterator[Text]:
         yield Text(
             f"{' ' * INDENT}{figures} {row.diff:>{max(room, 7)}}  {row.outcome}", "" if one.won else "dim"
         )
-        if len({other.agent for other in rows}) > 1:
+        if row.agent and len({other.agent for other in rows if other.agent}) > 1:
             yield Text(f"{' ' * (INDENT + 12)}{one_line(row.agent)}", "dim")
     if ref := next((one.ref for one in event.tries if one.ref and not one.won), None):
         yield _note(f"To see a try that did not land: git show {ref}")

@@ -154,6 +154,8 @@ class TriesWanted(Value):
     tries: int = 1
     least: Allowance = Allowance(tokens=0, cost=None)
     """With less than this, a try is not worth starting."""
+    pool_pays_for: int | None = None
+    """Where that is fewer."""
 
 
 class Choose(WithState):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from treadle.protocol.events import IterCompleted, Try
+from treadle.protocol.text import one_line
 from treadle.reporting.phrases import money, number
 
 HEADINGS = ("Try", "Agent", "Checks", "Measure", "Diff", "Cost", "Outcome")
@@ -36,5 +37,6 @@ def row_of(done: IterCompleted, one: Try) -> TryRow:
 
 def _outcome(done: IterCompleted, one: Try) -> str:
     if done.result == "unchecked":
-        return "cut short, and the next iteration goes on from it" if one.won and one.ref else "cut short"
-    return "won" if one.won else f"lost: {one.why_lost}"
+        return "unchecked, and got furthest" if one.won and one.ref else "unchecked"
+    trouble = f". {one_line(one.detail, 160)}" if one.detail else ""
+    return "won" if one.won else f"lost: {one.why_lost}{trouble}"

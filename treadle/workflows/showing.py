@@ -62,6 +62,7 @@ async def keep_showing(run: Run) -> None:
             len(run.turns),
             run.prepared,
             run.state.paused,
+            run.at_rest,
             run.halt is None,
             waits,
             run.bound is None,

@@ -17,7 +17,9 @@ async def open_tries(run: Run, number: int) -> None:
         return
     call = Turn(run_id=state.run_id, state=state, iteration=turn.iteration)
     wanted = await run.perform(COUNT_TRIES, call, f"Count the tries of iteration {number}")
-    ledger, count, allowance = run.state.ledger.share_out(number, wanted.tries, wanted.least)
+    ledger, count, allowance = run.state.ledger.share_out(
+        number, wanted.pool_pays_for or wanted.tries, wanted.least
+    )
     iteration = run.turns[number].iteration.but(allowance=allowance, tries=count, tries_wanted=wanted.tries)
     tries = tuple(OpenTurn(iteration=iteration.but(try_number=n)) for n in range(1, count + 1))
     run.state = run.state.but(ledger=ledger)
