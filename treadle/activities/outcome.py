@@ -49,10 +49,16 @@ async def outcome_of(folder: RunFolder, call: Land, iteration: Iteration, work: 
         journal.get("start", Start),
         journal.get("assignment", Assignment),
     )
+    silent = bool(task and not task.acceptance_criteria) and not handed_off(journal)
+    has_worked = call.ending.how is How.FINISHED and (
+        changed or standing.effort(iteration.task).changed_files
+    )
+    role = ROLES[role_of(folder, iteration)]
+    if silent and has_worked and role.writes == "all" and not loaded.prd.needs_handoff:
+        handoff, silent = handoff.but(status="done"), False
     if task and start and start.task_title not in (None, task.title) and handoff.status == "done":
         # An amendment gave its id to a task that the agent never saw.
         handoff = handoff.but(status="continue")
-    role = ROLES[role_of(folder, iteration)]
     outcome = Outcome(
         task=iteration.task,
         ending=call.ending,
@@ -72,7 +78,7 @@ async def outcome_of(folder: RunFolder, call: Land, iteration: Iteration, work: 
     return outcome.but(
         sent_back=bool(verdict.objection),
         unreviewed=verdict.missing,
-        silent=bool(task and not task.acceptance_criteria) and not handed_off(journal),
+        silent=silent,
         in_vain=not changed and bool(work.dropped or work.lost),
         awaits_setup=any(is_manifest(change.path) for change in changes),
         unheard_drops=unheard_drops(folder, journal, work),

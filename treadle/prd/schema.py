@@ -440,6 +440,9 @@ class Prd(Section):
     may_fail: Texts = Field(
         default=(), description="Tests that need not pass, by the names that treadle gives their failures."
     )
+    needs_handoff: Switch = Field(
+        default=True, description="If not, an agent that changes files and ends with no handoff is done."
+    )
     memory: Switch = Field(default=False, description="Read, and propose changes to, .treadle/memory.md.")
     parallel: Count = Field(default=1, gt=0, le=64, description="How many tasks are worked on at once.")
     deliver: Annotated[Literal["branch", "pull-request"], ANY_CASE] = Field(
