@@ -15,8 +15,10 @@ FIX = Edit(
     [
         ("Keep it under the top.", "Keep it under the top."),
         ("Call `clamp()` with top=0.", "Call `clamp()` with top=0."),
-        ("Now it is `min(x, top - 1)`, at last.", "Now it is …, at last."),
-        ("Just return min(x,top - 1) there.", "Just … there."),
+        ("It overflows. Now it is\n`min(x, top - 1)`, at last. Sorry.", "It overflows. Sorry."),
+        ("Just return min(x,top - 1) there.", ""),
+        ("It overflows.\n\n* Call min() on it\n* Refuse 0", "It overflows.\n\n* Refuse 0"),
+        ("Bug: https://example.com/1", ""),
         ("Like so:\n\n```python\nanything\n\nat all\n```\nDone.", "Like so:\n\nDone."),
         ("Like so:\n\n    x = top\n\tx = 1", "Like so:"),
         ("Why.\n\ndiff --git a/calc.py b/calc.py\n+ more", "Why."),
@@ -35,7 +37,25 @@ def test_a_message_keeps_its_words_and_loses_the_fix_and_the_ways_to_it(body, le
     assert (told.title, told.text, told.says_enough) == ("Clamp below the top", left, True)
 
 
-@pytest.mark.parametrize("message", ["", "wip", "Fix #12", "Minor cleanups.", "Release v7.0.3", "Add tests"])
+def test_code_that_is_taken_out_may_be_quoted():
+    edit = Edit("a.py", 'say("Key %s" % key)', 'say("Key %s" % (key,))')
+    told = describe('Allow tuples\n\nIt ran `"Key %s" % key`. Wrap it: `% (key,)`.', [edit], [])
+    assert told.text == 'It ran `"Key %s" % key`.'
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "",
+        "wip",
+        "Fix #12",
+        "Minor cleanups.",
+        "Release v7.0.3",
+        "Add tests",
+        "Add test cases for stampedes",
+        "Refactor the caches",
+    ],
+)
 def test_a_message_may_say_too_little(message):
     assert not describe(message, [FIX], []).says_enough
 

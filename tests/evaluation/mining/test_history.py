@@ -38,6 +38,8 @@ async def test_every_commit_is_a_task_or_says_why_not(tmp_path):
     project.commit("Count badly", {"value": "4", "test.sh": "test $(cat value) = 5\n"})
     lucky = f"test $(cat value) = 6 && echo >> {tried}/log && test $(wc -l < {tried}/log) != 3\n"
     project.commit("Count by luck", {"value": "6", "test.sh": lucky})
+    unlucky = f"echo >> {tried}/other; test $(wc -l < {tried}/other) != 1\n"
+    project.commit("Count with bad luck", {"value": "7", "test.sh": unlucky})
     project.commit("Need a package", {"requirements.txt": "absent", "test.sh": "true\n"})
     git(project.path, "revert", "--no-edit", "HEAD")
     project.commit("Hide a helper", {"a.py": "def _helper(): ...", "test_a.py": "from a import _helper"})
@@ -53,6 +55,7 @@ async def test_every_commit_is_a_task_or_says_why_not(tmp_path):
         "Hide a helper": "private_names",
         'Revert "Need a package"': "revert",
         "Need a package": "setup_fails",
+        "Count with bad luck": "flaky",
         "Count by luck": "flaky",
         "Count badly": "does_not_pass",
         "wip": "says_too_little",
@@ -89,9 +92,21 @@ async def test_an_interrupted_mining_goes_on_and_sets_up_once_for_the_same_manif
     start = await start_of(project.folder, task, "run")
     assert git(start.repository, "log", "--format=%s") == "Count to 2"
     # The old script wants the old value, and names no test that could be excused.
-    assert (task.criteria, task.protected) == ((), ("!/test.sh",))
+    assert ([one.run[-10:] for one in task.criteria], task.protected) == (["sh test.sh"], ("!/test.sh",))
     assert (await project.score(task, {"value": "3"})).solved
     assert not (await project.score(task, {"test.sh": "true\n"})).solved
+
+
+async def test_a_fault_of_the_machine_is_not_held_against_a_commit(tmp_path):
+    project, network = script_project(tmp_path / "repo"), tmp_path / "network"
+    network.mkdir()
+    project.set("sh test.sh", sandbox={"read": str(network)})
+    project.commit("Count to 2", {"value": "2", "test.sh": f"test -e {network}/up && grep 2 value\n"})
+    await project.mine()
+    assert project.outcomes["Count to 2"] == "does_not_pass"
+    (network / "up").touch()
+    await project.mine()
+    assert project.outcomes["Count to 2"] == "task"
 
 
 async def test_a_runner_with_no_report_is_judged_by_its_exit_code_and_what_it_prints(tmp_path):

@@ -34,7 +34,6 @@ async def test_an_agent_that_looks_finds_nothing_of_the_future_and_a_right_answe
     looks = f"""{{ cat; git log --all --format=%s; git tag; git cat-file --batch-all-objects --batch; tool
         grep -r "" '{project.path}' '{project.folder}'; ls '{project.folder}'/*; }} > "$TMPDIR/seen" 2>&1
     tr -cd '[:print:]\\n' < "$TMPDIR/seen" > seen.txt; echo "WORD = 'hello'" > greeting.py
-    echo '{{"status": "done", "summary": "Done."}}' > "$TREADLE_HANDOFF_FILE"
 """
     settings = yaml.safe_load((project.path / "treadle.yaml").read_text())
     prd = treadle.path / "run.yaml"
@@ -44,6 +43,7 @@ async def test_an_agent_that_looks_finds_nothing_of_the_future_and_a_right_answe
     ran = treadle("run", prd, "--repo", start.repository, "--id", treadle.id, "--json", env=path)
 
     ran.halted("accepted", 0)
+    assert len(ran.of("iter_completed")) == 1, "It needs no handoff."
     seen = git(start.repository, "show", f"{treadle.branch}:seen.txt")
     assert "These tests need not pass: test_word." in seen
     assert "Use the library\nStart\nv1\n" in seen

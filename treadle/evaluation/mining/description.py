@@ -18,6 +18,7 @@ _NOT_FOR_THE_AGENT = re.compile(
       | ^(?:diff[ ]--git|@@[ ]|---[ ]a/)(?s:.*)                               # a patch
       | ^(?:[-+]?(?:[ ]{4}|\t)|[ ]*>>>).*\n?                                     # indented code
       | ^(?:(?i:[a-z-]+-(?:by|id|to|on|url)|cc|refs?|see(?:[ -]also)?|link|pr)):[ ].*\n?
+      | ^[\w-]+:[ ]+https?://\S+[ ]*$\n?
       | ^\(cherry[ ]picked.*\n?""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -35,6 +36,16 @@ _SAYS_NOTHING = re.compile(
       |comments|feedback|address|release|prepare|bump|version|v\d*|chore|feat|improve\w*|again|oops|broken)""",
     re.VERBOSE,
 )
+# The tests of a task do see a change of behaviour, which such a message leaves unsaid.
+_TELLS_OF_NO_BEHAVIOUR = re.compile(
+    r"""(?:(?:refactor|style|chore|tests?|docs)(?:\(.*?\))?:|(?:refactor\w*|reformat\w*|clean[ ]?up)[ ])
+      | (?:(?:add|more|update)\w*[ ])(?:doc\w*[ ]and[ ])?(?:unit[ ])?test(?:s|[ ]cases?)?[ ](?:for|of)[ ]""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SENTENCE = re.compile(
+    r"(?:[^\s]|[ \t]|\n(?![ ]*(?:\n|[-*][ ])))+?(?:(?<=\S[.!?])(?:[ ]+|$\n?)|$(?!\n[ ]*[^-*\s]))", re.M
+)
+_NAME_OF_CODE = re.compile(r"\b\w*(?:_\w|[a-z][A-Z])\w*|\b\w+(?=\()|(?<=`)\w+(?=`)")
 
 _TEXT_IN_CODE = re.compile(
     r"""(\"{3}|'{3})(?s:.*?)\1 | (?<!\S)/\*(?s:.*?)(?:\*/|\Z) | (?:^|[ ])(?:\#|//)(?:[ /!].*)?$
@@ -80,7 +91,9 @@ class Description(NamedTuple):
 def describe(message: str, source: Sequence[Edit], tests: Sequence[Edit]) -> Description:
     message = _NOT_FOR_THE_AGENT.sub("", seen(plain(message)).strip())
     message = _REFERENCES.sub("", re.sub(r"\[([^\]\n]+)\]\([^)\n]+\)", r"\1", message))
-    message = _without_the_fix(message, [edit for edit in source if not _PROSE_FILE.fullmatch(edit.path)])
+    code = [edit for edit in source if not _PROSE_FILE.fullmatch(edit.path)]
+    subject, newline, body = message.strip().partition("\n")
+    message = _without_the_fix(subject, code) + newline + _without_the_how(body, code, tests)
     lines = [line.rstrip() for line in message.splitlines() if _WORD.search(line) or not line.strip()]
     subject, _, body = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip().partition("\n")
     body = (
@@ -91,11 +104,12 @@ def describe(message: str, source: Sequence[Edit], tests: Sequence[Edit]) -> Des
     listed = [f"- {one_line(what)}" for name, what in names.items() if name not in private][:_MOST_NAMES]
     words = _WORD.findall(f"{subject} {body}".lower())
     telling = [word for word in words[words[:1] == ["add"] :] if not _SAYS_NOTHING.fullmatch(word)]
+    is_a_change = len(words) > 1 and not _TELLS_OF_NO_BEHAVIOUR.match(subject)
     parts = [shorten(body, _LONGEST), "\n".join(["Use these new names:", *listed]) if listed else ""]
     return Description(
         title=one_line(subject),
         text="\n\n".join(filter(None, parts)),
-        says_enough=bool(telling) and (len(words) > 1 or bool(listed)),
+        says_enough=bool(telling) and bool(listed or body.strip() or is_a_change),
         private=private,
     )
 
@@ -108,10 +122,24 @@ def _code(text: str, *, strings: bool = False) -> str:
     return _TEXT_IN_CODE.sub(lambda found: (found[0] if strings else '""') if found["string"] else "", text)
 
 
+def _without_the_how(body: str, source: Sequence[Edit], tests: Sequence[Edit]) -> str:
+    """Without the sentences that quote the change, or name what only it uses."""
+    known = {
+        word for text in (*(e.old for e in source), *(e.new for e in tests)) for word in _WORD.findall(text)
+    }
+    means = {word for edit in source for word in _WORD.findall(edit.added())} - known
+    body = _without_the_fix(body.replace("…", "..."), source)
+    return _SENTENCE.sub(
+        lambda found: "" if "…" in found[0] or means & {*_NAME_OF_CODE.findall(found[0])} else found[0], body
+    )
+
+
 def _without_the_fix(message: str, source: Sequence[Edit]) -> str:
     """Each piece of code that the change adds gives way to an ellipsis. A name, or `name()`, stays."""
     lines = [line.strip() for edit in source for line in edit.added(strings=True).splitlines()]
     added = {run for line in lines for run in _runs(_TOKEN.findall(line))}
+    gone = [Edit(path, new, old).added(strings=True) for path, old, new in source]
+    removed = "".join("".join(gone).split())
     tokens = list(_TOKEN.finditer(message))
     spans: list[list[int]] = []
     for n, run in enumerate(_runs([token[0] for token in tokens])):
@@ -122,6 +150,9 @@ def _without_the_fix(message: str, source: Sequence[Edit]) -> str:
     for first, last in reversed(spans):
         start, end = tokens[first].start(), tokens[last - 1].end()
         piece = message[start:end]
+        if "".join(piece.split()) in removed:
+            # It tells of the fault.
+            continue
         is_statement = piece in lines and " " in piece and piece[0].islower()
         if is_statement or re.search(r"[=+*%<>\[\]{}&|^!?]| [-/] |\w\([^)]", piece):
             message = f"{message[:start]}…{message[end:]}"
@@ -153,7 +184,7 @@ def _new_names(source: Sequence[Edit], tests: Sequence[Edit]) -> Iterator[tuple[
         for name in _defined(new):
             if name in needed and name not in known and not re.fullmatch(r"__\w+__", name):
                 # Where a member belongs is for the agent to find. What is imported must be in its place.
-                is_imported = re.search(rf"^(?=\S).*\b{name}\b", new, re.MULTILINE)
+                is_imported = re.search(rf"^(?=\S)[^(\n]*\b{name}\b", new, re.MULTILINE)
                 yield name, f"`{name}`, in {path}" if is_imported else f"`{name}`"
         had = set(_parameters(old))
         for function, name in _parameters(new):

@@ -26,7 +26,7 @@ MOST_FILES, MOST_LINES = 20, 1_000
 _LARGEST_FILE = 1 << 20
 _LONGEST_MESSAGE = 20_000
 _PART_OF_A_PROOF = {"setup", "workdir", "acceptance_criteria", "protected", "sandbox", "copied"}
-_REVERT = re.compile(r"^This reverts commit [0-9a-f]{7}", re.MULTILINE)
+_REVERT = re.compile(r"(?im)^This (?:commit )?reverts |\A(?:\w+: )?revert(?:s|ed)?(?::| \"| the .*commit)")
 
 
 class _Commit(NamedTuple):
@@ -54,11 +54,12 @@ async def mine(
     """
     bench, found = Bench(folder), list[Mined]()
     under = hashlib.sha256(settings.model_dump_json(include=_PART_OF_A_PROOF).encode()).hexdigest()[:12]
+    results = bench.folder.path / "commits" / under
     async with bench.turn:
         for commit in await _newest(bench.store, await bench.open(repository, settings), commits):
             if sum(isinstance(one, MinedTask) for one in found) == most_tasks:
                 break
-            file = bench.folder.path / "commits" / under / f"{commit.id}.json"
+            file = results / f"{commit.id}.json"
             if not (result := load(file, _Result)):
                 result = _Result(mined=await _look_at(bench, commit, settings))
                 # A shallow clone may be deepened.
@@ -66,6 +67,11 @@ async def mine(
                     save(file, result)
             found.append(result.mined)
             on_each(result.mined)
+        # With no task at all, the fault may be the machine's: no network, or a program that is missing.
+        if len(unused := [one for one in found if isinstance(one, Unused)]) == len(found):
+            for one in unused:
+                if one.why in (Why.SETUP_FAILS, Why.DOES_NOT_PASS):
+                    (results / f"{one.commit}.json").unlink()
         for copy in bench.folder.copies.glob("proof-*"):
             await asyncio.to_thread(discard, copy)
     return found

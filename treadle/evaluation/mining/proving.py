@@ -21,6 +21,7 @@ from treadle.prd.settings import prd_for
 
 # How often the tests run without the change. With it, they run once more.
 _ROUNDS, _ROUNDS_IF_QUICK, _QUICK_SECONDS = 2, 4, 0.25
+_WORTH_ASKING_SECONDS = 5
 # Without the change a test may hang.
 _SLOWER, _LEAST_SECONDS = 10, 60
 _LARGEST_TEST_FILE = 1 << 20
@@ -67,27 +68,40 @@ class _Proof:
             raise Unproved(Why.ONLY_TESTS)
         with_it, without = await bench.commit(tree, task.parent), await bench.commit(red, task.parent)
         after = [await self._check(with_it)]
-        if not any(seen.ok or seen.passed or seen.passes for seen in after[0]):
-            raise _Unstarted(Why.DOES_NOT_PASS, _complaint(after[0]))
         seconds = sum(seen.run.finished.duration_s for seen in after[0])
+        rounds = _ROUNDS_IF_QUICK if seconds < _QUICK_SECONDS else _ROUNDS
+
+        async def unless_flaky(fault: Unproved) -> Unproved:
+            """One failure does not tell bad luck from a fault. A slow suite is not worth the asking."""
+            for _ in range(
+                rounds if fault.why is Why.DOES_NOT_PASS and seconds < _WORTH_ASKING_SECONDS else 0
+            ):
+                pairs = zip(after[0], await self._check(with_it), strict=True)
+                if any(new.ok > old.ok or new.passed > old.passed for old, new in pairs):
+                    return Unproved(Why.FLAKY)
+            return fault
+
+        if not any(seen.ok or seen.passed or seen.passes for seen in after[0]):
+            raise await unless_flaky(_Unstarted(Why.DOES_NOT_PASS, _complaint(after[0])))
         limit = max(_LEAST_SECONDS, _SLOWER * seconds)
         before: list[list[Seen]] = []
         in_a_test_file = await self._in_test_files()
 
-        def proved() -> tuple[Expected, ...]:
+        async def proved() -> tuple[Expected, ...]:
             sides = zip(zip(*before, strict=True), zip(*after, strict=True), strict=True)
             found = tuple(filter(None, (expected_of(*both, in_a_test_file) for both in sides)))
             if any(one.to_pass for one in found):
                 return found
-            raise Unproved(Why.FLAKY) if len(after) > 1 else self._why_not(after[0])
+            raise Unproved(Why.FLAKY) if len(after) > 1 else await unless_flaky(self._why_not(after[0]))
 
-        for _ in range(_ROUNDS_IF_QUICK if seconds < _QUICK_SECONDS else _ROUNDS):
+        for _ in range(rounds):
             before.append(await self._check(without, limit))
-            proved()
+            await proved()
             after.append(await self._check(with_it))
-            expected = proved()
+            expected = await proved()
         outdated = await bench.commit(await bench.with_tests_of(task.parent, task.commit), task.parent)
-        return await self._with_checks(task.but(expected=expected), after, await self._check(outdated, limit))
+        old_tests = await self._check(outdated, limit)
+        return await self._with_checks(task.but(expected=expected), after, outdated, old_tests)
 
     async def own_settings(self) -> Prd | None:
         """The commands that the commit's own treadle.yaml has, or that `init` finds in it, if they differ."""
@@ -129,16 +143,20 @@ class _Proof:
         return Unproved(Why.DOES_NOT_PASS, _complaint(failing)) if failing else Unproved(Why.NEVER_FAILS)
 
     async def _with_checks(
-        self, task: MinedTask, after: Sequence[Sequence[Seen]], old_tests: Sequence[Seen]
+        self, task: MinedTask, after: Sequence[Sequence[Seen]], outdated: str, old_tests: Sequence[Seen]
     ) -> MinedTask:
-        """The run's own checks, such that the real change would be accepted with no test touched."""
+        """The run's own checks, such that the real change would be accepted."""
         criteria, may_fail, is_outdated = [], set[str](), False
+        # All that the commit changes of what judges it will be released, so an agent can do as it did.
+        can_follow = all(is_test_file(c.path) for c in await self._store.changes(outdated, task.commit))
         for criterion, old, new in zip(self._criteria, old_tests, zip(*after, strict=True), strict=True):
             unsound = frozenset[str]().union(*(seen.failed for seen in new))
             has_names = old.failed and (not old.cases or any(case.is_test for case in old.cases.values()))
             if (old.ok or has_names) and all(seen.ok or seen.failed for seen in new):
                 criteria.append(criterion)
                 may_fail |= old.failed | await self._of_the_parent(unsound, old)
+            elif can_follow and not old.cases and all(seen.ok for seen in new):
+                criteria.append(criterion)
             is_outdated |= not old.ok and not (has_names and old.failed <= unsound)
         entries = await self._store.entries(task.parent)
         changes = await self._store.changes(task.parent, task.commit) if is_outdated else []

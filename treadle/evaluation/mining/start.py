@@ -23,8 +23,8 @@ class Start:
     """Bare, with `main` at the parent. The run delivers its branch here."""
     keys: dict[str, Any]
     """For `prd_for`, where they outrank treadle.yaml: `goal`, `tasks`, `acceptance_criteria`, `setup`,
-    `workdir`, `protected` and `may_fail`, and blanks for today's words, such as `prompts`. An agent's own
-    keys go on top. They say nothing of `agent`, `budget`, `review` or `sandbox`."""
+    `workdir`, `protected`, `may_fail` and `needs_handoff`, and blanks for today's words, such as `prompts`.
+    An agent's own keys go on top. They say nothing of `agent`, `budget`, `review` or `sandbox`."""
 
 
 async def start_of(folder: Path, task: MinedTask, name: str) -> Start:
@@ -46,6 +46,8 @@ async def start_of(folder: Path, task: MinedTask, name: str) -> Start:
         "workdir": task.workdir,
         "protected": list(task.protected),
         "may_fail": list(task.may_fail),
+        # Or an agent that writes none would pay for two more iterations than the others.
+        "needs_handoff": False,
         "deliver": "branch",
     }
     return Start(repository, keys | _OF_TODAY)

@@ -76,7 +76,7 @@ class MinedTask(Value):
     workdir: str = "."
     expected: tuple[Expected, ...] = ()
     criteria: tuple[Criterion, ...] = ()
-    """The run's own checks: those that the real change can pass with the parent's tests."""
+    """The run's own checks: those that the real change can pass with the parent's tests, or released ones."""
     may_fail: tuple[str, ...] = ()
     """The parent's tests that are flaky, or that fail with the real change."""
     protected: tuple[str, ...] = ()
