@@ -1,6 +1,8 @@
 """Everything an agent needs during one iteration."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
@@ -21,6 +23,7 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.journal import Journal
 from treadle.storage.meter import Meter, Quote, Reservation
 from treadle.storage.slow_commands import commands_are_slow
+from treadle.storage.stop_marker import POLL_SECONDS
 
 
 class CutShort(Exception):
@@ -69,6 +72,22 @@ class Session:
         slept = seconds_suspended(since) + seconds_paused(self.folder, since) if since else 0
         waited = self.approvals.seconds_waited if self.approvals else 0
         return (self.deadline - datetime.now(UTC)).total_seconds() + slept + waited
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        """Raises `TimeoutError` once the time is up. A pause meanwhile puts that off."""
+
+        async def end_when_due(limit: asyncio.Timeout) -> None:
+            while (left := self.seconds_left) > 0:
+                await asyncio.sleep(max(left, POLL_SECONDS))
+            limit.reschedule(0)
+
+        async with asyncio.timeout(None) as limit:
+            timer = asyncio.create_task(end_when_due(limit))
+            try:
+                yield
+            finally:
+                timer.cancel()
 
     @property
     def box(self) -> Box:

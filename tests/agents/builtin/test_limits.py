@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -6,12 +7,14 @@ import pytest
 
 from tests.agents.builtin.rig import drive
 from tests.fakes.messages import bash, greedy, hang, say, steps, think, tool, uncounted
+from tests.support import wait_for
 from treadle.agents.builtin.dialects.choice import dialect_of
 from treadle.agents.builtin.model import call_model
 from treadle.agents.builtin.record import steps_of
 from treadle.agents.builtin.request import request_for, size_of_request
 from treadle.agents.builtin.tools import call_tool
 from treadle.agents.session import handoff_of
+from treadle.process.quiet import alone
 from treadle.protocol.ending import How
 from treadle.storage.meter import spend_of
 
@@ -112,6 +115,18 @@ async def test_the_deadline_ends_a_model_call_which_stays_charged(serve, begin):
     await call_tool(session, 0, 0, None)
     assert (await call_model(with_seconds_left(session, 0.3), 1, 0)).ending.how == How.LIMIT
     assert spend_of(session.journal).cost >= fake.billed_cost
+
+
+async def test_a_pause_for_samples_puts_off_the_end_of_a_model_call_in_flight(serve, begin):
+    fake = serve(steps(hang()))
+    session = await begin()
+    async with alone(session.folder):
+        session = replace(with_seconds_left(session, 0.3), started_at=datetime.now(UTC))
+        call = asyncio.create_task(call_model(session, 0, 0))
+        await asyncio.to_thread(wait_for, lambda: fake.requests)
+        # Longer than the time that was left.
+        assert not (await asyncio.wait([call], timeout=0.5))[0]
+    assert (await call).ending.how == How.LIMIT
 
 
 async def test_the_deadline_ends_a_command(serve, begin):

@@ -110,7 +110,7 @@ async def _ask(session: Session, steps: Sequence[AnsweredStep], number: int) -> 
 
     reading, started = Reading(hour_cache=hour_cache), time.monotonic()
     try:
-        async with asyncio.timeout(session.seconds_left):
+        async with session.in_time():
             outcome = await unless_stopped(session.folder, send(dialect, agent, body, reading))
     except TimeoutError:
         outcome = Failure(cause=OUT_OF_TIME.detail, maybe_billed=True, ending=OUT_OF_TIME)

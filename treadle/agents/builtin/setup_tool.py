@@ -3,7 +3,6 @@
 It is the PRD's own command, on the files that the checks would be set up from.
 """
 
-import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
@@ -35,7 +34,7 @@ async def _set_up_anew(session: Session, tree: str) -> ToolResult:
         await copy.remove()
         await copy.reset(commit, allowed)
         try:
-            async with asyncio.timeout(session.seconds_left):
+            async with session.in_time():
                 failed = await copy.set_up(session.assignment.iteration)
             text = (
                 f"{as_data(trim(failed.output, OUTPUT_LIMIT))}\nSetup failed. {failed.problem}"
