@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from treadle.activities.memory import commit_memory
+from treadle.checks.copies import CheckCopy
 from treadle.checks.frozen_run import FrozenVerdict, check_at_frozen_versions
 from treadle.checks.protection.differences import for_a_person
-from treadle.checks.runner import confirmation_copy, run_checks
+from treadle.checks.runner import run_checks
 from treadle.checks.written_tests import still_tested
 from treadle.core import acceptance
 from treadle.core.results import CheckResults
@@ -68,7 +69,7 @@ async def confirm(
         return await _refused(folder, standing, checked, verdict, iteration, when)
     # The next confirmation would start afresh anyway.
     for holdout in (False, True):
-        await confirmation_copy(folder, holdout=holdout).remove()
+        await CheckCopy(folder, "confirm", holdout=holdout).remove()
     if to_review:
         standing = standing.but(confirmed=Confirmed(head=head, iteration=iteration, key=key))
         return Confirmation(

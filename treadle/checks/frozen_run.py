@@ -12,12 +12,12 @@ from functools import partial
 
 from treadle.checks import flakes
 from treadle.checks.census import Case, Census
+from treadle.checks.copies import CheckCopy
 from treadle.checks.criterion import CheckRun, result_of, run_criterion
 from treadle.checks.histories import census_file, excused_tests, fingerprint, history_of
 from treadle.checks.protection.baseline_tests import baselines, cases_in, written_in
 from treadle.checks.protection.differences import Difference, differences
 from treadle.checks.protection.rules import is_test_module
-from treadle.checks.runner import confirmation_copy
 from treadle.core.results import CheckResult
 from treadle.git.adoption import time_of
 from treadle.git.copies.working_copy import WorkingCopy
@@ -168,7 +168,7 @@ class _Recheck:
     ) -> list[Failure]:
         """All in one copy and in their order, since one may build what the next needs."""
         hidden = bool(criteria[0][0].holdout)
-        copy = confirmation_copy(self._folder, holdout=hidden)
+        copy = CheckCopy(self._folder, "confirm", holdout=hidden)
         if failed_setup := await self._lay_out(copy, commit):
             return [_failure(failed_setup, Census(), hidden=hidden)]
         failed: list[tuple[CheckRun, CheckResult]] = []

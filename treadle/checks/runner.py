@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
-from weakref import WeakValueDictionary
 
 from treadle.checks import flakes
 from treadle.checks.census import Census
+from treadle.checks.copies import CheckCopy, Kind, turn_to_check
 from treadle.checks.criterion import CheckRun, result_of, run_criterion
 from treadle.checks.flakes import Demand, History, Place, Trial, Visit
 from treadle.checks.histories import (
@@ -27,7 +27,6 @@ from treadle.checks.histories import (
 from treadle.checks.progress import Reading, read_progress
 from treadle.core.results import MOST_FAILURES, CheckResult, CheckResults
 from treadle.core.trim import trim
-from treadle.git.copies.working_copy import WorkingCopy
 from treadle.git.store import Store
 from treadle.prd.schema import Criterion, Progress, Task
 from treadle.process.quiet import alone
@@ -49,13 +48,6 @@ _FLAKY = (
     "The check {} is flaky: it both passed and failed on the same files. "
     f"To be accepted, the work must now pass it at least {flakes.PASSES_WHEN_FLAKY} times in a row."
 )
-
-# The checks of one run share its copies, so they take turns.
-_turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
-
-
-def turn_to_check(folder: RunFolder) -> asyncio.Lock:
-    return _turns.setdefault(folder.path, asyncio.Lock())
 
 
 @dataclass(frozen=True)
@@ -89,10 +81,6 @@ async def run_checks(
         return await _Checker(folder, await _lineage(folder, commit), iteration, key, phase, rehearsal).check(
             tasks, only_tasks
         )
-
-
-def confirmation_copy(folder: RunFolder, *, holdout: bool) -> WorkingCopy:
-    return WorkingCopy(folder, _copy_name("confirm", holdout=holdout), "confirm")
 
 
 async def try_written(
@@ -173,8 +161,8 @@ class _Checker:
         self._rehearsal = rehearsal
         self._key = f"check/{key}/{phase}/{self._commit}"
         self._journal = Journal(folder.iteration(iteration))
-        self._boxes: dict[str, Box] = {}
-        self._probed: dict[str, tuple[str, set[Criterion]]] = {}
+        self._boxes: dict[tuple[Kind, bool], Box] = {}
+        self._probed: dict[tuple[Kind, bool], tuple[str, set[Criterion]]] = {}
         """For each copy that went back to an old commit: the commit, and what has run there."""
         self._results: list[CheckResult] = []
 
@@ -212,7 +200,7 @@ class _Checker:
 
     def _red_census(self, criterion: Criterion, commit: str) -> Path:
         """A written check's baseline is the commit that added its tests."""
-        return self._folder.path / "census" / f"{fingerprint(criterion)}-written-{commit}.json"
+        return self._folder.censuses / f"{fingerprint(criterion)}-written-{commit}.json"
 
     async def _check(self, check: _Check, *, mending: bool) -> None:
         criterion, at_base = check.criterion, self._commit == self._frozen.base_commit
@@ -260,10 +248,10 @@ class _Checker:
 
     async def _passes_alone(self, criterion: Criterion) -> bool:
         """On this commit, with nothing that an earlier check builds."""
-        name = _copy_name("check", holdout=bool(criterion.holdout))
-        self._boxes.pop(name, None)
-        self._probed.pop(name, None)
-        box = await self._box("check", self._commit, holdout=bool(criterion.holdout))
+        holdout = bool(criterion.holdout)
+        self._boxes.pop(("check", holdout), None)
+        self._probed.pop(("check", holdout), None)
+        box = await self._box("check", self._commit, holdout=holdout)
         return (await run_criterion(self._folder, box, criterion)).finished.exit_code == 0
 
     async def _visit(
@@ -327,7 +315,7 @@ class _Checker:
         """
         holdout = bool(check.criterion.holdout)
         kind: Phase = "confirm" if visit.phase == "confirm" else "check"
-        name, due = _copy_name(kind, holdout=holdout), []
+        name, due = (kind, holdout), []
         if visit.phase == "probe":
             if name not in self._probed or self._probed[name][0] != visit.commit:
                 self._boxes.pop(name, None)
@@ -337,7 +325,7 @@ class _Checker:
             ran.update([*due, check.criterion])
         box = await self._box(kind, visit.commit, holdout=holdout)
         if after_a_failure and (kind == "confirm" or not check.after):
-            copy = WorkingCopy(self._folder, name, kind)
+            copy = CheckCopy(self._folder, kind, holdout=holdout)
             await copy.reset(visit.commit)
             self._raise_if(await copy.set_up(self._iteration), visit.commit, holdout=holdout)
             due = list(check.after)
@@ -404,43 +392,24 @@ class _Checker:
                 self._folder, f"{kind}/{criterion.name}", Notice(text=f"The check {criterion.name!r} {gap}.")
             )
 
-    async def _warn_of_stale_locks(self, copy: WorkingCopy) -> None:
-        if locks := await copy.stale_locks(self._frozen.base_commit):
-            names = one_line(", ".join(locks), 500)
-            text = (
-                f"The branch changes a manifest, and `setup` had to rewrite {names}. That rewrite is not "
-                "delivered: run the `setup` command on the branch and commit the result before you merge."
-            )
-            emit(self._folder, f"stale-lock/{names}", Notice(text=text))
-
-    async def _box(self, name: str, commit: str, *, holdout: bool = False) -> Box:
-        """A copy at `commit`, set up. Holdouts have their own, so that they leave nothing in another."""
-        name = _copy_name(name, holdout=holdout)
-        if name not in self._boxes:
-            copy = WorkingCopy(self._folder, name, "confirm" if name.startswith("confirm") else "check")
-            self._raise_if(await self._prepare(copy, name, commit), commit, holdout=holdout)
-            if name == "confirm":
-                await self._warn_of_stale_locks(copy)
-            self._boxes[name] = copy.box
-        return self._boxes[name]
+    async def _box(self, kind: Kind, commit: str, *, holdout: bool = False) -> Box:
+        """A copy at `commit`, set up."""
+        if (kind, holdout) not in self._boxes:
+            copy, occupant = CheckCopy(self._folder, kind, holdout=holdout), f"{self._iteration}/{self._key}"
+            # After a crash between two checks, the second may need what the first one built.
+            if not (self._results and copy.occupant == occupant):
+                failed = await copy.prepare(commit, self._iteration, anew=kind == "confirm")
+                self._raise_if(failed, commit, holdout=holdout)
+                copy.occupy(occupant)
+            if kind == "confirm" and not holdout:
+                await copy.warn_of_stale_locks()
+            self._boxes[kind, holdout] = copy.box
+        return self._boxes[kind, holdout]
 
     def _raise_if(self, failed_setup: CheckResult | None, commit: str, *, holdout: bool) -> None:
         if failed_setup:
             failed = failed_setup.but(output=trim(failed_setup.output))
             raise _SetupFailed(self._silenced(failed, commit) if holdout else failed)
-
-    async def _prepare(self, copy: WorkingCopy, name: str, commit: str) -> CheckResult | None:
-        # After a crash between two checks, the second may need what the first one built.
-        marker, occupant = self._folder.copies / f"{name}.inspection", f"{self._iteration}/{self._key}"
-        if self._results and copy.root.is_dir() and marker.exists() and marker.read_text() == occupant:
-            return None
-        marker.unlink(missing_ok=True)
-        if copy.box.phase == "confirm":
-            await copy.remove()
-        await copy.reset(commit)
-        if not (failed := await copy.set_up(self._iteration)):
-            marker.write_text(occupant)
-        return failed
 
     def _silenced(self, result: CheckResult, commit: str) -> CheckResult:
         """What ran beside a holdout goes to a file for the user, and nowhere else."""
@@ -463,7 +432,3 @@ class _Checker:
         facts |= {"flaky": flake, "flaky_tests": flaky[:MOST_FAILURES]}
         event = AcceptanceCheck(iter=self._iteration, phase=self._phase, commit=self._commit, **facts)
         emit(self._folder, f"{self._iteration}/{self._key}/{step}", event)
-
-
-def _copy_name(kind: str, *, holdout: bool) -> str:
-    return f"{kind}-holdout" if holdout else kind

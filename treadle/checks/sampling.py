@@ -4,12 +4,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
+from treadle.checks.copies import CheckCopy, turn_to_check
 from treadle.checks.criterion import run_criterion
 from treadle.checks.histories import fingerprint
 from treadle.checks.progress import Reading, sample
-from treadle.checks.runner import turn_to_check
 from treadle.core.comparison import BASELINE_SAMPLES, Pair, order_in, spread_of
-from treadle.git.copies.working_copy import WorkingCopy
 from treadle.prd.schema import Progress
 from treadle.process.quiet import alone
 from treadle.process.sandbox.box import Box
@@ -20,7 +19,6 @@ from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 from treadle.storage.journal import Journal
 
-_COPIES = ("measure-a", "measure-b")
 _TRIES = 3
 _MISSES_THAT_SPOIL = 3
 _WARM_UP = -1
@@ -122,26 +120,22 @@ class _Sampler:
 
     async def _make_copies(self) -> None:
         """A copy that holds one of the commits stays as it is, so a best is built only once."""
-        markers = {name: self._folder.copies / f"{name}.inspection" for name in _COPIES}
-        copies = {name: WorkingCopy(self._folder, name, "check") for name in _COPIES}
-        wanted = {commit: f"{commit}/{self._frozen.edition}" for commit in self._commits}
-        holders = {
-            marker.read_text(): name
-            for name, marker in markers.items()
-            if marker.exists() and copies[name].root.is_dir()
-        }
-        spare = [name for name in _COPIES if name not in map(holders.get, wanted.values())]
-        for commit, occupant in wanted.items():
-            if not (name := holders.get(occupant)):
-                markers[name := spare.pop(0)].unlink(missing_ok=True)
-                await self._build(copies[name], commit)
-                markers[name].write_text(occupant)
-            self._boxes[commit] = copies[name].box
+        of_the_base = CheckCopy(self._folder, "measure-0")
+        others = [CheckCopy(self._folder, "measure-a"), CheckCopy(self._folder, "measure-b")]
+        wanted = {f"{commit}/{self._frozen.edition}": commit for commit in self._commits}
+        holders = {copy.occupant: copy for copy in (of_the_base, *others)}
+        spare = [copy for copy in others if copy not in map(holders.get, wanted)]
+        for occupant, commit in wanted.items():
+            if not (copy := holders.get(occupant)):
+                copy = of_the_base if commit == self._frozen.base_commit else spare.pop(0)
+                await self._build(copy, commit)
+                copy.occupy(occupant)
+            self._boxes[commit] = copy.box
 
-    async def _build(self, copy: WorkingCopy, commit: str) -> None:
+    async def _build(self, copy: CheckCopy, commit: str) -> None:
         self._say(commit, f"preparing {commit[:8]}")
-        await copy.reset(commit)
-        if await copy.set_up(self._iteration):
+        # In a build cache, newer code could have left something that slows the older commit.
+        if await copy.prepare(commit, self._iteration, anew=commit == self._commits[0]):
             raise _NoNumber(commit, "`setup` failed in the copy that was to be measured.")
         # The progress command always runs after the checks, and may need what they build.
         for criterion in self._frozen.prd.acceptance_criteria:
