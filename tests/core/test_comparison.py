@@ -50,7 +50,9 @@ def test_with_no_spread_the_least_change_counts():
 
 def test_a_stated_noise_holds_for_a_change_that_is_certain():
     dice, progress = random.Random(3), AUTO.but(noise=0.1)
-    assert [compared(dice, gain, normal, progress=progress).verdict for gain in (8, 12)] == ["same", "better"]
+    within, beyond = (compared(dice, gain, normal, progress=progress) for gain in (8, 12))
+    assert (within.verdict, beyond.verdict) == ("same", "better")
+    assert within.in_words.startswith("no change beyond the noise")
 
 
 @pytest.mark.parametrize(
@@ -59,6 +61,7 @@ def test_a_stated_noise_holds_for_a_change_that_is_certain():
         ("down", 10, 4, "60.0% better (95% interval 60.0% to 60.0%)"),
         ("up", 10, 40, "300.0% better (95% interval 300.0% to 300.0%)"),
         ("up", 10, 4, "60.0% worse (95% interval 60.0% to 60.0%)"),
+        ("up", 1_000_000, 1_000_002, "0.00020% better (95% interval 0.00020% to 0.00020%)"),
         ("down", 0, -2, "2 better (95% interval 2 to 2)"),
         ("down", 3, 3, "no clear change (95% interval 0.0% to 0.0% better)"),
     ],

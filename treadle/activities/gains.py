@@ -28,8 +28,9 @@ async def with_the_noise(
         spread := await measure_spread(folder, progress, standing.head, iteration=iteration, key=key)
     ):
         standing = standing.but(spread=spread, measure=spread.centre, best=spread.centre)
-        text = f"The measure is {spread.centre:,.5g}, with a spread of {spread.deviation:,.2g}"
-        emit(folder, f"{key}/spread", Notice(level="info", text=f"{text} over {spread.samples} samples."))
+        varies = f"has a spread of {measure.shown(float(f'{spread.deviation:.2g}'))}"
+        text = f"The measure {varies} over {spread.samples} samples."
+        emit(folder, f"{key}/spread", Notice(level="info", text=text))
     return await _with_the_gain(folder, progress, standing, iteration)
 
 

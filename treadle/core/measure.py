@@ -42,9 +42,11 @@ def scores(prd: Prd, checked: CheckResults) -> tuple[CheckScore, ...]:
 
 
 def measure_of(prd: Prd, checked: CheckResults, tasks: str) -> float | None:
-    if prd.progress:
-        return checked.number
-    return sum(score.count for score in scores(prd, checked)) + closed_count(tasks)
+    return checked.number if prd.progress else _count(scores(prd, checked), tasks)
+
+
+def _count(checks: tuple[CheckScore, ...], tasks: str) -> int:
+    return sum(score.count for score in checks) + closed_count(tasks)
 
 
 def taken(prd: Prd, standing: Standing, checked: CheckResults) -> Standing:
@@ -92,8 +94,7 @@ def _excused(checked: CheckResults) -> tuple[str, ...]:
 
 def recounted(prd: Prd, standing: Standing) -> Standing:
     """After the plan has changed."""
-    count = sum(score.count for score in standing.checks) + closed_count(standing.tasks)
-    return standing if prd.progress else standing.but(measure=count)
+    return standing if prd.progress else standing.but(measure=_count(standing.checks, standing.tasks))
 
 
 def is_fine_grained(prd: Prd, standing: Standing, checked: CheckResults) -> bool:

@@ -1,5 +1,6 @@
 """What repeated samples of a noisy measure have shown."""
 
+import math
 from typing import Literal
 
 from treadle.protocol.value import Value
@@ -48,9 +49,13 @@ class Comparison(Value):
 
         def shown(number: float) -> str:
             # Adding zero drops the sign of a negative one.
-            return f"{number + 0:.1%}" if self.fraction else f"{number + 0:,.4g}"
+            return f"{number + 0:.{decimals}%}" if self.fraction else f"{number + 0:,.4g}"
 
+        # One row less in a million must not read as 0.0%.
+        reach = max(abs(low), abs(high))
+        decimals = max(1, -1 - math.floor(math.log10(reach))) if reach else 1
         interval = f"{self.confidence * 100:g}% interval {shown(low)} to {shown(high)}"
         if self.verdict == "same":
-            return f"no clear change ({interval} {way})"
+            what = "no clear change" if low <= 0 <= high else "no change beyond the noise"
+            return f"{what} ({interval} {way})"
         return f"{shown(estimate)} {way} ({interval})"
