@@ -55,3 +55,11 @@ def test_a_resumed_run_keeps_its_earlier_halt_as_history_only():
     story = tell(Status(loop_id="test-run"), events)
     assert (story.halted, story.diff) == (False, None)
     assert [entry.text for entry in story.happenings] == ["Out of money", "Resumed by ann: max_cost_usd 20"]
+
+
+def test_the_measure_is_told_from_where_a_new_prd_changed_it():
+    rows = h.baseline(900).but(progress_run="rows", direction="up")
+    seconds = h.baseline(9).but(progress_run="seconds", direction="down")
+    done = [h.completed(n, progress_metric=mark) for n, mark in enumerate((950, 8, 7), 1)]
+    story = tell(h.halt(), [rows, done[0], seconds, done[1], seconds.but(progress_metric=8), done[2]])
+    assert story.marks == {1: 9, 2: 8, 3: 7} and story.lower_is_better

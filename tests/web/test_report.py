@@ -135,5 +135,5 @@ def test_with_tasks_only_the_verified_are_charted_unless_there_is_a_progress_num
     chart = charts.charts_of(tell(events[-1], events, tasks))[0]
     assert [label for _, _, label in chart.dots] == ["0: 0", "1: 1", "2: 1", "3: 2"]
     assert chart.caption.endswith("2 of 3 · 1 more only claimed")
-    events[0] = events[0].but(has_progress=True)
+    events[1] = events[1].but(progress_run="./time")
     assert charts.charts_of(tell(events[-1], events, tasks))[0].title == "Measure"

@@ -122,7 +122,9 @@ async def check_baseline(folder: RunFolder, state: RunState, head: str) -> Stand
         standing = acceptance.at_baseline(prd, before.but(accepted=False), checked)
         standing = await with_the_noise(folder, standing, checked, iteration=state.iteration, key=key)
         marks = state.but(standing=standing).status(state.started_at).checks
-        emit(folder, key, Baseline(commit=head, progress_metric=standing.measure, checks=marks))
+        run, direction = (prd.progress.run, prd.progress.direction) if prd.progress else ("", "up")
+        began = Baseline(commit=head, progress_metric=standing.measure, checks=marks)
+        emit(folder, key, began.but(progress_run=run, direction=direction))
 
     remarks: tuple[str, ...] = ()
     standing = standing.but(test_changes=())
@@ -206,5 +208,4 @@ def _started(frozen: FrozenRun, state: RunState) -> LoopStarted:
         contact=prd.escalation.human_contact,
         direction=prd.progress.direction if prd.progress else "up",
         task_count=len(prd.tasks),
-        has_progress=prd.progress is not None,
     )

@@ -127,8 +127,6 @@ class LoopStarted(BaseEvent):
     direction: Literal["up", "down"] = "up"
     """Which way the measure improves."""
     task_count: int = 0
-    has_progress: bool = False
-    """The measure is the `progress` number, and no count of what passes."""
 
 
 class LoopResumed(BaseEvent):
@@ -143,6 +141,9 @@ class Baseline(BaseEvent):
     commit: str
     progress_metric: float | None
     checks: tuple[CheckMark, ...]
+    progress_run: str | None = None
+    """The command that gives the measure. Empty for a count of what passes, and None in older runs."""
+    direction: Literal["up", "down"] | None = None
 
 
 class IterStarted(BaseEvent):

@@ -77,6 +77,10 @@ class Story:
     status: Status
     started: ev.LoopStarted | None = None
     baseline: ev.Baseline | None = None
+    measured_from: ev.Baseline | None = None
+    """The first baseline of the present measure, which a new PRD may have changed."""
+    measured_after: int = 0
+    """How many iterations had finished by then."""
     halt: ev.LoopHalt | None = None
     """The latest, even where the run has been resumed since."""
     iterations: list[IterationRow] = field(default_factory=list)
@@ -113,23 +117,31 @@ class Story:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.started is not None and self.started.direction == "down"
+        said = self.measured_from if self.measured_from and self.measured_from.direction else self.started
+        return said is not None and said.direction == "down"
 
     @property
     def counts_tasks(self) -> bool:
         """Then the measure is not shown, as it counts claimed tasks with verified ones."""
+        has_command = self.measured_from and self.measured_from.progress_run
         # Older runs say only which way their measure improves.
-        return bool(self.tasks) and not (self.lower_is_better or (self.started and self.started.has_progress))
+        return bool(self.tasks) and not (has_command or self.lower_is_better)
 
     @property
     def gain(self) -> str:
         return gain_of(self.status)
 
     @property
+    def marks(self) -> dict[int, float]:
+        """The present measure from its baseline on, by the number of iterations finished."""
+        since: list[ev.Baseline | ev.IterCompleted | None]
+        since = [self.measured_from, *self.finished[self.measured_after :]]
+        counted = enumerate(since, self.measured_after)
+        return {n: one.progress_metric for n, one in counted if one and one.progress_metric is not None}
+
+    @property
     def measures(self) -> list[float]:
-        """From the baseline on."""
-        marks: list[ev.Baseline | ev.IterCompleted | None] = [self.baseline, *self.finished]
-        return [mark.progress_metric for mark in marks if mark and mark.progress_metric is not None]
+        return list(self.marks.values())
 
     @property
     def measure(self) -> float | None:
@@ -182,6 +194,10 @@ def tell(status: Status, events: Iterable[ev.Event], tasks: Sequence[TaskLine] =
                 story.started = event
             case ev.Baseline():
                 story.baseline = story.baseline or event
+                if not (last := story.measured_from) or last.progress_run not in (None, event.progress_run):
+                    story.measured_from, story.measured_after = event, len(story.finished)
+                else:
+                    story.measured_from = last.but(direction=event.direction)
             case ev.IterCompleted():
                 story.finished.append(event)
                 story.dropped = {p: by for p, by in story.dropped.items() if p not in event.recovered}

@@ -70,16 +70,15 @@ def _verified(story: Story) -> Chart:
 
 
 def _measure(story: Story) -> Chart | None:
-    marks = [
-        story.baseline.progress_metric if story.baseline else None,
-        *(d.progress_metric for d in story.finished),
-    ]
-    points = [(count, mark) for count, mark in enumerate(marks) if mark is not None and math.isfinite(mark)]
+    points = [(count, mark) for count, mark in story.marks.items() if math.isfinite(mark)]
     if not points:
         return None
     values = [value for _, value in points]
     # The number of work that was taken back, or that was only lucky, is no best.
-    counted = [mark for n, mark in points if n == 0 or story.finished[n - 1].result == "progress"] or values
+    start = story.measured_after
+    counted = [
+        mark for n, mark in points if n == start or story.finished[n - 1].result == "progress"
+    ] or values
     best, better = (min(counted), "lower") if story.lower_is_better else (max(counted), "higher")
     y_axis = _y_axis(values, whole=all(value == int(value) for value in values))
     caption = f"by iteration · {better} is better · best {number(best)}"
