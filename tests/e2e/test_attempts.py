@@ -84,7 +84,8 @@ def test_tries_run_at_once_and_unseen_and_the_best_lands_whatever_the_holdout_sa
     assert "| 1/2 | 1 | \\+2 -0 | \\$0.00 | won |" in (treadle.repo / "page.md").read_text()
     assert treadle("report", treadle.id, "--transcripts", "-o", "page.html").code == 0
     page = (treadle.repo / "page.html").read_text()
-    assert "lost: its agent failed" in page and "Wrote &lt;b&gt;three" in page and "transcript, try 6" in page
+    assert "lost: its agent failed" in page and "Wrote &lt;b&gt;three" in page
+    assert "transcript, try 6" in page and "ranked without the holdouts" in page
 
 
 @pytest.mark.long

@@ -48,6 +48,10 @@ class IterationRow:
         return next(winners, self.started.agent if self.started else "")
 
     @property
+    def has_holdouts(self) -> bool:
+        return any(check.holdout for check in self.checks.values())
+
+    @property
     def trouble(self) -> str:
         return f"{_ENDINGS.get(self.done.ending, '')} {self.done.detail}".strip() if self.done else ""
 

@@ -24,7 +24,7 @@ from treadle.reporting.phrases import (
     work_beyond_the_branch,
 )
 from treadle.reporting.story import Story, tell
-from treadle.reporting.tries import HEADINGS, row_of
+from treadle.reporting.tries import HEADINGS, WITHOUT_HOLDOUTS, row_of
 
 _PULL_REQUEST_LIMIT = 65_000
 """GitHub refuses a body of more than 65,536 characters."""
@@ -235,6 +235,7 @@ def _tries(story: Story, rows: int) -> Iterator[str]:
     ]
     if table:
         yield "## Tries"
+        yield WITHOUT_HOLDOUTS if any(row.has_holdouts for row in story.iterations) else ""
         yield _table(["#", *HEADINGS, "Kept under"], table, rows)
 
 

@@ -7,6 +7,7 @@ from treadle.protocol.text import one_line
 from treadle.reporting.phrases import money, number
 
 HEADINGS = ("Try", "Agent", "Checks", "Measure", "Diff", "Cost", "Outcome")
+WITHOUT_HOLDOUTS = "Tries are ranked without the holdouts, so these figures leave them out."
 
 
 class TryRow(NamedTuple):

@@ -76,7 +76,11 @@ _TEMPLATES.filters |= {
 }
 _TEMPLATES.tests |= {"dismissable": inbox.can_be_dismissed, "dismissed": inbox.is_dismissed}
 _TEMPLATES.globals |= {"frame": charts, "HOLDOUT": phrases.HOLDOUT}
-_TEMPLATES.globals |= {"TRY_HEADINGS": tries.HEADINGS, "try_row": tries.row_of}
+_TEMPLATES.globals |= {
+    "TRY_HEADINGS": tries.HEADINGS,
+    "WITHOUT_HOLDOUTS": tries.WITHOUT_HOLDOUTS,
+    "try_row": tries.row_of,
+}
 
 
 def render(template: str, **values: object) -> str:
