@@ -21,7 +21,7 @@ from treadle.prd.settings import prd_for
 
 # How often the tests run without the change. With it, they run once more.
 _ROUNDS, _ROUNDS_IF_QUICK, _QUICK_SECONDS = 2, 4, 0.25
-_WORTH_ASKING_SECONDS = 5
+_WORTH_ASKING_SECONDS, _RUNS_IF_WORTH_ASKING = 5, 6
 # Without the change a test may hang.
 _SLOWER, _LEAST_SECONDS = 10, 60
 _LARGEST_TEST_FILE = 1 << 20
@@ -97,6 +97,10 @@ class _Proof:
         for _ in range(rounds):
             before.append(await self._check(without, limit))
             await proved()
+            after.append(await self._check(with_it))
+            expected = await proved()
+        # A test that passes half the time gets through three runs once in eight, to fail right answers.
+        while seconds < _WORTH_ASKING_SECONDS and len(after) < _RUNS_IF_WORTH_ASKING:
             after.append(await self._check(with_it))
             expected = await proved()
         outdated = await bench.commit(await bench.with_tests_of(task.parent, task.commit), task.parent)
