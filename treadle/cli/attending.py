@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import os
-import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from treadle.cli.hang_up import outlive_the_terminal
+from treadle.cli.interrupts import on_interrupt
 from treadle.cli.session import has_workers_or_warn, with_control
 from treadle.cli.view import HaltFilter, View
 from treadle.client.follow_ups import following_up, is_settled
@@ -164,10 +163,6 @@ async def _attend(
     begun = asyncio.Event()
 
     def interrupt(reason: str) -> None:
-        if interrupted.done():
-            # The stop marker holds, and every process dies with this one.
-            view.close()
-            os._exit(EXIT_CODES[Reason.KILLED])
         stop_here(RunFolder.of(run_id), reason, local_actor())
         interrupted.set_result(reason)
 
@@ -180,9 +175,7 @@ async def _attend(
         await begun.wait()
         await control.signal(run_id, "kill", reason, local_actor())
 
-    loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGINT, interrupt, "Interrupted with Ctrl-C.")
-    loop.add_signal_handler(signal.SIGTERM, interrupt, "Ended by SIGTERM.")
+    on_interrupt(interrupt, view.close)
     killer = asyncio.create_task(kill_when_interrupted())
     try:
         with view:

@@ -2,12 +2,13 @@
 
 import asyncio
 import os
-import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 from treadle.cli.eval_view import EvaluationView
 from treadle.cli.hang_up import outlive_the_terminal
+from treadle.cli.interrupts import on_interrupt
 from treadle.cli.session import with_control
 from treadle.client.control import Control
 from treadle.client.kill_switch import local_actor, stop_here
@@ -15,7 +16,7 @@ from treadle.errors import TreadleError
 from treadle.evaluation.evaluation import Asked, Evaluation
 from treadle.evaluation.results import Result
 from treadle.host.ownership import worker_log
-from treadle.protocol.halts import EXIT_CODES, Halt, Reason
+from treadle.protocol.halts import Halt, Reason
 from treadle.storage.files import replace_file
 
 _NO_TASKS_EXIT_CODE = 1
@@ -31,7 +32,7 @@ def evaluate(asked: Asked, *, output: Path | None, save_to: Path | None, as_json
 
     async def go(control: Control) -> Result:
         async with evaluation.alone():
-            _stop_on_signals(evaluation, view)
+            on_interrupt(partial(_stop, evaluation), view.close)
             with view:
                 return await evaluation.run(control, view.say, view.show)
 
@@ -60,19 +61,7 @@ def evaluate(asked: Asked, *, output: Path | None, save_to: Path | None, as_json
     return result.exit_code
 
 
-def _stop_on_signals(evaluation: Evaluation, view: EvaluationView) -> None:
-    heard: list[str] = []
-
-    def stop(why: str) -> None:
-        if heard:
-            # The stop markers hold, and every process dies with this one.
-            view.close()
-            os._exit(EXIT_CODES[Reason.KILLED])
-        heard.append(why)
-        evaluation.stop(Halt(reason=Reason.KILLED, detail=why))
-        for one in evaluation.runner.at_work if evaluation.runner else ():
-            stop_here(one.folder, why, local_actor())
-
-    loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGINT, stop, "Interrupted with Ctrl-C.")
-    loop.add_signal_handler(signal.SIGTERM, stop, "Ended by SIGTERM.")
+def _stop(evaluation: Evaluation, why: str) -> None:
+    evaluation.stop(Halt(reason=Reason.KILLED, detail=why))
+    for one in evaluation.runner.at_work if evaluation.runner else ():
+        stop_here(one.folder, why, local_actor())
