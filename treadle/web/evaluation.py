@@ -1,6 +1,6 @@
 """An evaluation's page: one file that needs no script and no network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treadle.evaluation import phrases
 from treadle.evaluation.results import AgentResult, Result
@@ -34,5 +34,9 @@ def render_evaluation(result: Result) -> str:
         # The best come first, so a label that is in the way is always above.
         label_y = max([y, *(dot.label_y + _APART for dot in dots if abs(dot.x - x) < 100)])
         dots.append(Dot(agent, x, y, low, high, label_y))
+    # Those that were pushed under the axis go back up, and push the others.
+    for place in reversed(range(len(dots))):
+        below = (one.label_y - _APART for one in dots[place + 1 :] if abs(one.x - dots[place].x) < 100)
+        dots[place] = replace(dots[place], label_y=min([dots[place].label_y, _BOTTOM, *below]))
     plot = {"dots": dots, "x_ticks": across.marks(), "y_ticks": up.marks(), "height": HEIGHT}
     return render("evaluation.html", result=result, words=phrases, plot=plot)
