@@ -8,28 +8,40 @@ import typer
 if TYPE_CHECKING:
     from treadle.client.cleaning import Cleaned, Part
 
-_PARTS = {"copies": "of working copies", "tmp": "in /tmp", "snapshots": "of old snapshots"}
+_PARTS = {
+    "copies": "of working copies",
+    "tmp": "in /tmp",
+    "snapshots": "of old snapshots",
+    "repositories": "of scored runs' repositories",
+}
 
 
 def clean() -> None:
     """Free the working copies and old snapshots of halted runs, and what agents left in their /tmp.
 
-    The runs can still be read and resumed. It works on a full disk, and says what it had to keep.
+    The runs can still be read and resumed. Those that `eval` has scored lose their repositories, and can only
+    be read. It works on a full disk, and says what it had to keep.
 
     Example: treadle clean
     """
     import asyncio
 
     from treadle.client import cleaning
+    from treadle.evaluation.cleaning import clean_evaluations
     from treadle.protocol.text import counted, plain
 
-    runs = asyncio.run(cleaning.clean())
-    for run in runs:
+    runs, evaluations = asyncio.run(cleaning.clean()), asyncio.run(clean_evaluations())
+    for run in (*runs, *evaluations):
         for line in _lines(run):
             print(plain(f"{run.run_id}: {line}"))
-    freed = [sum(run.freed.values()) for run in runs if run.freed]
-    print(f"Freed {_size(sum(freed))} from {counted(len(freed), 'run')}." if freed else "Nothing was freed.")
-    if any(run.failures for run in runs):
+    freed = sum(sum(run.freed.values()) for run in (*runs, *evaluations))
+    counts = {
+        "run": sum(bool(run.freed) for run in runs),
+        "evaluation": sum(bool(one.freed) for one in evaluations),
+    }
+    places = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    print(f"Freed {_size(freed)} from {places}." if freed else "Nothing was freed.")
+    if any(run.failures for run in (*runs, *evaluations)):
         raise typer.Exit(1)
 
 

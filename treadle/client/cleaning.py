@@ -19,7 +19,7 @@ from treadle.storage.deep_folders import names_in, remove, size_of
 from treadle.storage.folder import RunFolder
 from treadle.storage.stop_marker import stop_requested
 
-Part = Literal["copies", "tmp", "snapshots"]
+Part = Literal["copies", "tmp", "snapshots", "repositories"]
 Stage = Literal["closed", "moved", "uncommitted", "at work"]
 
 
@@ -40,7 +40,7 @@ async def clean(only: RunFolder | None = None) -> list[Cleaned]:
             done[folder] = await _free_copies(folder, done[folder].but(stage=stage))
     for folder, cleaned in done.items():
         if cleaned.stage == "closed" and (folder.store / "created.json").exists():
-            done[folder] = await _free(cleaned, "snapshots", folder.store, partial(_prune, folder))
+            done[folder] = await free(cleaned, "snapshots", folder.store, partial(_prune, folder))
     return list(done.values())
 
 
@@ -85,10 +85,10 @@ async def _free_copies(folder: RunFolder, cleaned: Cleaned) -> Cleaned:
         in_tmp = sum(map(size_of, scratch))
         return cleaned.but(kept={"copies": size_of(folder.copies) - in_tmp, "tmp": in_tmp} if copies else {})
     for path in scratch:
-        cleaned = await _free(cleaned, "tmp", path, partial(asyncio.to_thread, remove, path))
+        cleaned = await free(cleaned, "tmp", path, partial(asyncio.to_thread, remove, path))
     keeps_lanes = cleaned.stage == "uncommitted" and bool(lanes)
     for path in set(copies) - {*lanes, folder.setups} if keeps_lanes else [folder.copies]:
-        cleaned = await _free(cleaned, "copies", path, partial(asyncio.to_thread, _remove_copies, path))
+        cleaned = await free(cleaned, "copies", path, partial(asyncio.to_thread, _remove_copies, path))
     return cleaned.but(kept={"copies": size_of(folder.copies)} if keeps_lanes else {})
 
 
@@ -105,10 +105,10 @@ async def _prune(folder: RunFolder) -> None:
         await prune(Trees(folder), halted_at)
 
 
-async def _free(cleaned: Cleaned, part: Part, path: Path, free: Callable[[], Awaitable[None]]) -> Cleaned:
+async def free(cleaned: Cleaned, part: Part, path: Path, act: Callable[[], Awaitable[None]]) -> Cleaned:
     before = size_of(path)
     try:
-        await free()
+        await act()
     except (TreadleError, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else None
         failure = f"clean {path}: {one_line(cause or str(error), 200)}"

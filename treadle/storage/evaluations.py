@@ -49,3 +49,6 @@ class EvaluationFolder:
 
     def record(self, run_id: str) -> Path:
         return self.work / "runs" / f"{run_id}.json"
+
+    def run_ids(self) -> list[str]:
+        return sorted(file.stem for file in (self.work / "runs").glob("*.json"))
