@@ -71,6 +71,9 @@ def test_it_ranks_agents_quietly_and_fails_on_a_regression(treadle):
     )
     assert "via=eval" in treadle.json("status", min(first))["labels"]
 
+    assert " 1 evaluation." in treadle("clean").out
+    assert not list(treadle.home.glob("evaluations/*/work/repositories/*"))
+
     changed = agent(treadle, "good", command=CHEAT)
     again = treadle("eval", *both, "--tasks", 1, "--json")
 
@@ -112,6 +115,13 @@ def test_one_cap_holds_side_by_side_and_through_a_crash_and_a_higher_one_carries
         assert figures(capped) == [("small", 0, 0, 0), ("large", 0, 0, 0)]
         assert "same command with a higher --max-cost-usd" in capped.err
 
+        agent(treadle, "large", model="claude-sonnet-5", prompts={"work": "Be brief."})
+        edited = treadle(*command, "--max-cost-usd", 0.5)
+
+        assert edited.code == 3 and fake.billed_cost <= Decimal("0.5"), edited.err
+        assert edited.events[-1]["replaced_cost_usd"] == capped.events[-1]["agents"][1]["cost_usd"] > 0
+
+        agent(treadle, "large", model="claude-sonnet-5")
         has_the_knack.append(True)
         unsure = capped.events[-1]["cost_usd"] - float(fake.billed_cost)
         raised = treadle(*command, "--max-cost-usd", 3)

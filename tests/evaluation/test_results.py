@@ -40,7 +40,16 @@ def test_the_ranking_says_which_agents_cannot_be_told_apart():
 @pytest.mark.parametrize(
     ("before", "now", "regressed"),
     [
-        ("+ + + + + +", "- - - - + +", []),
+        ("+ + + + + +", "- + + + + +", []),
+        ("+ + +", "+ + -", ["solved"]),
+        ("+ + + + +", "+ + + + !", ["solved", "accepted_but_wrong"]),
+        ("+ + ! - -", "+ + ! - -", []),
+        ("+ - !", "! + -", []),
+        ("- - -", "- - -", []),
+        ("+ - - - - -", "- - - - - -", ["solved"]),
+        ("+ " * 30, "- " * 4 + "+ " * 26, []),
+        ("+ " * 30, "- " * 5 + "+ " * 25, ["solved"]),
+        ("+", "? +", ["solved", "accepted_but_wrong"]),
         ("+ + + + + +", "- - - - - +", ["solved"]),
         ("- - - - - +", "! ! ! ! ! +", ["accepted_but_wrong"]),
         ("! ! ! ! ! !", "+ + + + + +", []),
@@ -50,6 +59,12 @@ def test_the_ranking_says_which_agents_cannot_be_told_apart():
 )
 def test_a_regression_is_a_change_for_the_worse_on_the_tasks_in_common(before, now, regressed):
     assert regressions(before, now) == regressed
+
+
+def test_the_way_on_does_not_repeat_fresh():
+    result = result_of({"a": "?"}).but(fresh=True, detail="It has spent --max-cost-usd.")
+
+    assert "same command without --fresh, and with a higher --max-cost-usd." in phrases.way_on(result)
 
 
 def test_noise_seldom_trips_it_and_a_real_drop_mostly_does():

@@ -68,6 +68,11 @@ class Contender:
         """With any that the settings add, such as a ladder's."""
         return ", ".join(map(describe_agent, agents_to_run(self.prd().prd)))
 
+    @property
+    def is_unmetered(self) -> bool:
+        """Its runs cost nothing as far as treadle sees, which must not pass for cheap."""
+        return any(one.auth == "login" and one.traits.runs_command for one in agents_to_run(self.prd().prd))
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that could change a result, the scripts that its commands name included."""

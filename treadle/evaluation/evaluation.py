@@ -37,6 +37,7 @@ from treadle.protocol.halts import Halt, Reason
 from treadle.protocol.spend import Spend
 from treadle.protocol.text import counted, one_line
 from treadle.protocol.value import Value
+from treadle.reporting.phrases import money
 from treadle.storage.deep_folders import remove
 from treadle.storage.evaluations import EvaluationFolder
 from treadle.storage.files import load, save
@@ -55,6 +56,7 @@ from treadle.storage.stop_marker import (
 
 _WATCH_SECONDS = 0.1
 _SAVE_SECONDS = 2
+_SECONDS_TO_READ_TASKS = 10
 _NO_SANDBOX = "With no sandbox it can read your checkout, and so the answers."
 
 
@@ -73,10 +75,16 @@ class Asked:
 class _Progress(Value):
     salt: str
     """In every run's id. With another, no earlier run counts."""
+    renewed: dict[str, str] = {}
+    """The salts that --against has put in its place, by the agent's fingerprint."""
     asked: str = ""
-    """Names the evaluation that is unfinished, if one is. The rest is of that one."""
+    """Names the command that is unfinished, if one is. The rest is of that one."""
+    id: str = ""
     commit: str = ""
     seconds: float = 0
+
+    def salt_of(self, contender: Contender) -> str:
+        return self.renewed.get(contender.fingerprint, self.salt)
 
 
 @dataclass
@@ -115,7 +123,8 @@ class Evaluation:
             try:
                 await require_means(prd)
             except TreadleError as error:
-                raise TreadleError(f"{one.name}: {error}") from None
+                shared = " Here that is `--max-cost-usd null`." if "budget.max_cost_usd" in str(error) else ""
+                raise TreadleError(f"{one.name}: {error}{shared}") from None
             unboxed = [] if prd.sandbox.mode != "off" and await level_of(prd.sandbox) else [_NO_SANDBOX]
             evaluation.cautions += [f"{one.name}: {words}" for words in (*cautions(prd), *unboxed)]
         return evaluation
@@ -157,11 +166,17 @@ class Evaluation:
                 await require_pool(control.client, prd)
         if self.asked.fresh:
             await asyncio.to_thread(remove, self.folder.work)
+            say("Earlier results are forgotten. If this is interrupted, go on without --fresh.")
         earlier = load(self.folder.progress, _Progress) or _Progress(salt=secrets.token_hex(8))
         progress = await self._take_up(earlier, say)
+        if self.saved:
+            # Earlier runs may be the very ones that were saved, and a check against itself cannot fail.
+            anew = {one.fingerprint: progress.id for one in self.contenders}
+            progress = progress.but(renewed=progress.renewed | anew)
+        save(self.folder.progress, progress)
         watching = asyncio.create_task(self._watch(progress))
         try:
-            halt = await self._mine_and_run(control, progress.salt, say, on_each)
+            halt = await self._mine_and_run(control, progress, say, on_each)
         except Stopped as stop:
             halt = stop.halt
         except TreadleError:
@@ -172,17 +187,17 @@ class Evaluation:
         finally:
             watching.cancel()
         if halt is None:
-            save(self.folder.progress, _Progress(salt=progress.salt))
+            save(self.folder.progress, _Progress(salt=progress.salt, renewed=progress.renewed))
         return self._result(halt)
 
     async def _take_up(self, progress: _Progress, say: Callable[[str], object]) -> _Progress:
-        """An unfinished evaluation keeps to its commit, whatever has been committed since."""
+        """An unfinished evaluation keeps to its commit and its cap, whatever is committed or edited since."""
         what = (
             self.asked.commits,
             self.asked.tasks,
             self.asked.trials,
             self.saved is not None,
-            [c.fingerprint for c in self.contenders],
+            sorted(one.file for one in self.contenders),
         )
         asked = hashlib.sha256(repr(what).encode()).hexdigest()
         if progress.asked == asked:
@@ -190,10 +205,7 @@ class Evaluation:
                 self.origin = await find_origin(self.origin.location, progress.commit, around=Path.cwd())
                 say(f"Going on with the evaluation at {progress.commit[:7]}. --fresh starts again.")
                 return progress
-        # Earlier runs may be the very ones that were saved, and a check against itself cannot fail.
-        salt = secrets.token_hex(8) if self.saved else progress.salt
-        save(self.folder.progress, progress := _Progress(salt=salt, asked=asked, commit=self.origin.base))
-        return progress
+        return progress.but(asked=asked, id=secrets.token_hex(8), commit=self.origin.base, seconds=0)
 
     async def _watch(self, progress: _Progress) -> None:
         """Obeys kill files, and keeps the clock."""
@@ -203,16 +215,27 @@ class Evaluation:
             for place in (home(), Path(self.origin.location)):
                 if os.access(place / KILL_FILE, os.F_OK):
                     self.stop(halt_by(place / KILL_FILE))
-            if is_over := self.hours is not None and seconds >= self.hours * 3600:
-                detail = f"The evaluation has used all of --max-wall-clock-hours ({self.hours:g})."
-                self.stop(Halt(reason=Reason.TIME_CAP, detail=detail))
-            if is_over or now - saved >= _SAVE_SECONDS:
+            # With no time left from the start, it still needs its stored tasks to report what it has.
+            may_read = self._out_of_time(progress.seconds) and now - began < _SECONDS_TO_READ_TASKS
+            if halt := None if may_read else self._out_of_time(seconds):
+                self.stop(halt)
+            if halt or now - saved >= _SAVE_SECONDS:
                 save(self.folder.progress, progress.but(seconds=seconds))
                 saved = now
             await asyncio.sleep(_WATCH_SECONDS)
 
+    def _out_of_time(self, seconds: float) -> Halt | None:
+        if self.hours is None or seconds < self.hours * 3600:
+            return None
+        detail = f"The evaluation has used all of --max-wall-clock-hours ({self.hours:g})."
+        return Halt(reason=Reason.TIME_CAP, detail=detail)
+
     async def _mine_and_run(
-        self, control: Control, salt: str, say: Callable[[str], object], on_each: Callable[[Trial], object]
+        self,
+        control: Control,
+        progress: _Progress,
+        say: Callable[[str], object],
+        on_each: Callable[[Trial], object],
     ) -> Halt | None:
         asked = self.asked
         mining = mine(
@@ -224,12 +247,16 @@ class Evaluation:
         names, commits = [one.name for one in self.contenders], {task.commit for task in self.tasks}
         for caution in self.saved.cautions(names, commits, asked.trials) if self.saved else ():
             say(f"warning: {caution}")
-        plan = in_order(self.contenders, self.tasks, asked.trials, salt)
-        self.runner = Runner(control, self.folder, plan, self.cap, asked.jobs, on_each)
+        plan = in_order(self.contenders, self.tasks, asked.trials, progress.salt_of)
+        self.runner = Runner(control, self.folder, progress.id, plan, self.cap, asked.jobs, on_each)
         kept = sum(bool(record.score) for record in self.runner.records.values())
         found = f"{counted(len(commits), 'task')} in {counted(len(self.mined), 'commit')}"
         earlier = f" It keeps {counted(kept, 'earlier result')}, which --fresh would forget." if kept else ""
         say(f"Found {found}, which makes {counted(len(plan), 'run')}.{earlier}")
+        if cost := float(self.runner.replaced.cost):
+            say(f"An agent or the settings have changed. The {money(cost)} spent before that still counts.")
+        if halt := self._out_of_time(progress.seconds):
+            self.stop(halt)
         return await self.runner.run()
 
     def _capped(self, contender: Contender) -> Prd:
@@ -238,11 +265,12 @@ class Evaluation:
         return prd if self.cap.cost is None else prd.but(budget=prd.budget.but(max_cost_usd=self.cap.cost))
 
     def _result(self, halt: Halt | None) -> Result:
-        runs, spent = [], {one.name: Spend() for one in self.contenders}
+        runs, spent = [], {one.name: Spend(unpriced=one.is_unmetered) for one in self.contenders}
         for one in self.runner.plan if self.runner else ():
             if self.runner and (record := self.runner.records.get(one.run_id)):
                 runs.append(one.result(record))
-                spent[one.contender.name] += one.spend(record)
+                spent[one.contender.name] += record.spend_in(one.folder)
+        replaced = self.runner.replaced.cost if self.runner else 0
         described = {one.name: one.described for one in self.contenders}
         return Result(
             repo=self.origin.location,
@@ -253,7 +281,9 @@ class Evaluation:
             tasks=[TaskName(commit=task.commit, title=safe_line(task.title)) for task in self.tasks],
             unused=_by_reason([one for one in self.mined if isinstance(one, Unused)]),
             runs=runs,
-            cost_usd=float(sum(one.cost for one in spent.values())),
+            cost_usd=float(sum(one.cost for one in spent.values()) + replaced),
+            replaced_cost_usd=float(replaced),
+            fresh=self.asked.fresh,
             max_cost_usd=self.cap.cost,
             reason=halt and halt.reason,
             detail=one_line(halt.detail, 500) if halt else "",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from treadle.evaluation.estimates import CHANCE
 from treadle.evaluation.results import AgentResult, Change, Grade, Result
 from treadle.protocol.text import counted
 from treadle.reporting.phrases import Headline, money
@@ -28,13 +29,19 @@ def extent(result: Result) -> str:
     cap = "" if result.max_cost_usd is None else f" of {money(result.max_cost_usd)}"
     sizes = ((len(result.agents), "agent"), (len(result.tasks), "task"), (result.trials, "trial"))
     runs = f"{result.scored:,} of {counted(result.planned, 'run')} scored"
-    return f"{', '.join(counted(*size) for size in sizes)}: {runs}, for {money(result.cost_usd)}{cap}."
+    words = f"{', '.join(counted(*size) for size in sizes)}: {runs}, for {money(result.cost_usd)}{cap}."
+    if result.replaced_cost_usd:
+        words += f" Of that, {money(result.replaced_cost_usd)} went on runs that a change has replaced."
+    if unpriced := [agent.name for agent in result.agents if agent.cost_status == "unpriced"]:
+        words += f" That leaves out the unpriced calls of {', '.join(unpriced)}."
+    return words
 
 
 def way_on(result: Result) -> str:
     """For one that is unfinished. A pool's halt names no flag, and says itself what to do."""
     raised = "".join(f" with a higher {flag}" for flag in _SHARED_CAPS if flag in result.detail)
-    return f"To go on, type the same command{raised}. Nothing is paid for twice."
+    flags = f" without --fresh{raised and ', and'}{raised}" if result.fresh else raised
+    return f"To go on, type the same command{flags}. Nothing is paid for twice."
 
 
 def columns(result: Result) -> Iterator[tuple[str, list[tuple[str, str]]]]:
@@ -62,11 +69,15 @@ def ranking(result: Result) -> list[str]:
 
 
 def change_line(change: Change) -> str:
+    if not change.tasks:
+        return f"{change.agent}: no task in common was scored, so a regression cannot be ruled out."
     what = f"{change.agent}: {GRADES[change.measure].text} {_count(change.before)} before"
     line = f"{what} and {_count(change.now)} now, of {counted(change.tasks, 'task')} in common."
     is_worse = change.now < change.before if change.measure == "solved" else change.now > change.before
     verdict = "That is a regression" if change.regressed else "That may be luck"
-    return f"{line} {verdict} (p = {change.chance:.2g})." if is_worse or change.regressed else line
+    if change.regressed and change.chance > CHANCE:
+        verdict += " by its size, though luck could do it"
+    return f"{line} {verdict} (p = {change.chance:.2g})." if is_worse else line
 
 
 def unused_heading(result: Result) -> str:

@@ -2,16 +2,22 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Self
 
 from pydantic import ValidationError
 
 from treadle.errors import TreadleError
-from treadle.evaluation.estimates import CHANCE, Tally, chance_of_so_few
+from treadle.evaluation.estimates import CHANCE, chance_of_so_few
 from treadle.evaluation.results import Change, Result, Trial, count_of, tallies
 from treadle.prd.source import MIB, Mistake, mistakes_in, read_source
 from treadle.protocol.text import counted, one_line
+
+# On a few tasks nothing is unlikely enough, and a check that cannot fail is none. So this share always fails.
+_PLAIN_CHANGE = Fraction(1, 5)
+# It takes five lost runs to rule luck out.
+_ENOUGH_RUNS = 5 / _PLAIN_CHANGE
 
 
 @dataclass(frozen=True)
@@ -50,10 +56,10 @@ class Saved:
                     f"{self.file} has none of these tasks for {name}. Raise --commits or --tasks to reach "
                     "its commits, or --save a new result."
                 )
-            if chance_of_so_few([(Tally(0, trials), tally) for tally in common]) > CHANCE:
+            if sum(min(tally.trials, trials) for tally in common) < _ENOUGH_RUNS:
                 yield (
-                    f"{name} solved too little of the {counted(len(common), 'task')} in common with "
-                    f"{self.file} to tell a drop from luck. Use more tasks or --trials."
+                    f"{name} has {counted(len(common), 'task')} in common with {self.file}, so luck alone "
+                    "may fail it. Use more tasks or --trials."
                 )
 
     def changes(self, runs: Sequence[Trial]) -> Iterator[Change]:
@@ -65,11 +71,10 @@ class Saved:
                     (now[commit], before[commit]) if measure == "solved" else (before[commit], now[commit])
                     for commit in common
                 ]
-                chance = chance_of_so_few(should_not_be_fewer)
-                # With under five tasks and one trial, nothing is unlikely enough. This still fails the worst.
-                collapsed = all(
-                    not few.hits and many.hits == many.trials for few, many in should_not_be_fewer
-                )
+                chance = round(chance_of_so_few(should_not_be_fewer), 12)
+                worse_by = sum(many.share - few.share for few, many in should_not_be_fewer)
+                solves_none = measure == "solved" and not any(now[commit].hits for commit in common)
+                is_plain = solves_none or worse_by >= _PLAIN_CHANGE * len(common)
                 yield Change(
                     agent=name,
                     measure=measure,
@@ -77,5 +82,5 @@ class Saved:
                     before=count_of(before[commit] for commit in common),
                     now=count_of(now[commit] for commit in common),
                     chance=chance,
-                    regressed=round(chance, 9) <= CHANCE or collapsed,
+                    regressed=not common or (worse_by > 0 and (is_plain or chance <= CHANCE)),
                 )

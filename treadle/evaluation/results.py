@@ -1,5 +1,6 @@
 """What an evaluation found. Its JSON is the last line of `--json`, and what `--save` writes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
@@ -92,7 +93,10 @@ class Result(Value):
     unused: tuple[UnusedCommits, ...] = ()
     runs: tuple[Trial, ...]
     cost_usd: float = 0
+    replaced_cost_usd: float = 0
+    """The part of that which went on runs from before a change to an agent or the settings."""
     max_cost_usd: float | None = None
+    fresh: bool = False
     reason: Reason | None = None
     """Why it is unfinished, if it is."""
     detail: str = ""
@@ -143,7 +147,8 @@ def sum_up(
         return one != other and estimates.chance_of_gap(pairs) > CHANCE
 
     def standing(agent: AgentResult) -> tuple[float, ...]:
-        return -agent.solved, agent.accepted_but_wrong, agent.cost_per_run_usd
+        cost = math.inf if agent.cost_status == "unpriced" else agent.cost_per_run_usd
+        return -agent.solved, agent.accepted_but_wrong, cost
 
     return tuple(
         agent.but(

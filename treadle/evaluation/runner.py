@@ -49,27 +49,34 @@ _SPENT = {
 class Runner:
     control: Control
     folder: EvaluationFolder
+    evaluation: str
     plan: Sequence[Planned]
     cap: Left
     jobs: int
     on_each: Callable[[Trial], object]
     records: dict[str, Record] = field(default_factory=dict)
+    replaced: Spend = field(default_factory=Spend)
+    """By runs of this evaluation that its plan no longer has. The cap covers them too."""
     _open: dict[asyncio.Task[None], Planned] = field(default_factory=dict)
     _faults: Counter[str] = field(default_factory=Counter)
     _outage: Halt | None = None
 
     def __post_init__(self) -> None:
         self._queue = private_queue(f"eval-{self.folder.path.name}")
-        for one in self.plan:
-            if record := load(self.folder.record(one.run_id), Record):
-                self.records[one.run_id] = record
+        planned = {one.run_id for one in self.plan}
+        for run_id in self.folder.run_ids():
+            record = load(self.folder.record(run_id), Record)
+            if record and run_id in planned:
+                self.records[run_id] = record
+            elif record and record.evaluation == self.evaluation:
+                self.replaced += record.spend_in(RunFolder.of(run_id))
 
     @property
     def at_work(self) -> list[Planned]:
         return list(self._open.values())
 
     def spend_of(self, one: Planned) -> Spend:
-        return one.spend(record) if (record := self.records.get(one.run_id)) else Spend()
+        return record.spend_in(one.folder) if (record := self.records.get(one.run_id)) else Spend()
 
     async def run(self) -> Halt | None:
         """Why some runs are left unscored, if any are."""
@@ -143,7 +150,8 @@ class Runner:
             grant = left.grant(self.spend_of(one), one.limits, shares)
             if before and was_cut and not is_more(grant, before.grant, was_cut):
                 return Halt(reason=was_cut, detail=_SPENT[was_cut])
-            self._save(one, Record(grant=grant, more_hours=before.more_hours if before else 0))
+            more_hours = before.more_hours if before else 0
+            self._save(one, Record(grant=grant, evaluation=self.evaluation, more_hours=more_hours))
             fault_point("eval-grant:saved")
             self._open[asyncio.create_task(self._begin(waiting.pop(0)))] = one
         return None
@@ -230,7 +238,8 @@ class Runner:
 
     def _left(self, at_work: Sequence[Planned]) -> Left:
         held = {one.run_id: self.records[one.run_id].grant for one in at_work}
-        return self.cap.after(held.get(one.run_id) or self.spend_of(one) for one in self.plan)
+        taken = (held.get(one.run_id) or self.spend_of(one) for one in self.plan)
+        return self.cap.after([self.replaced, *taken])
 
     def _unscored(self) -> list[Planned]:
         return [one for one in self.plan if not ((record := self.records.get(one.run_id)) and record.score)]

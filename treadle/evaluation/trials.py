@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,6 +38,8 @@ class Record(Value):
     """Saved before its run starts, so that no crash loses a grant."""
 
     grant: Allowance
+    evaluation: str = ""
+    """The id of the one that made the grant."""
     reason: Reason | None = None
     """Of its halt. None while it may be open."""
     detail: str = ""
@@ -48,6 +50,11 @@ class Record(Value):
     orphaned: bool = False
     """Its clock went on while no evaluation did."""
     more_hours: float = 0
+
+    def spend_in(self, folder: RunFolder) -> Spend:
+        """With calls in flight at their worst case."""
+        state = None if self.score else load_checkpoint(folder)
+        return live_spend(folder, state) if state else self.spend
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +81,6 @@ class Planned:
     def folder(self) -> RunFolder:
         return RunFolder.of(self.run_id)
 
-    def spend(self, record: Record) -> Spend:
-        """With calls in flight at their worst case."""
-        state = None if record.score else load_checkpoint(self.folder)
-        return live_spend(self.folder, state) if state else record.spend
-
     def caps(self, record: Record) -> CapChanges:
         """What was cut short for it is given back."""
         return CapChanges(
@@ -91,7 +93,9 @@ class Planned:
     def halted(self, record: Record, status: Status) -> tuple[Record, bool]:
         """The record after a halt, and whether the agent has had all of its chance."""
         reason = status.reason or Reason.INTERNAL_ERROR
-        record = record.but(reason=reason, detail=status.detail, spend=self.spend(record), wants_more=False)
+        record = record.but(
+            reason=reason, detail=status.detail, spend=record.spend_in(self.folder), wants_more=False
+        )
         if state := load_checkpoint(self.folder):
             # A crash may have come between a new grant and the run's hearing of it.
             record = record.but(grant=Allowance(tokens=state.ledger.caps.tokens, cost=state.ledger.caps.cost))
@@ -121,7 +125,7 @@ class Planned:
             grade=grade,
             reason=record.reason,
             detail=one_line(safe_line(detail, 400), 400),
-            cost_usd=self.spend(record).cost_usd,
+            cost_usd=record.spend_in(self.folder).cost_usd,
         )
 
     def _lost_iterations(self) -> int:
@@ -138,11 +142,11 @@ class Planned:
 
 
 def in_order(
-    contenders: Sequence[Contender], tasks: Sequence[MinedTask], trials: int, salt: str
+    contenders: Sequence[Contender], tasks: Sequence[MinedTask], trials: int, salt: Callable[[Contender], str]
 ) -> list[Planned]:
     """Every agent has a task before any has the next, and all tasks come before any is tried again."""
     return [
-        Planned(contender, task, trial, salt)
+        Planned(contender, task, trial, salt(contender))
         for trial in range(1, trials + 1)
         for task in tasks
         for contender in contenders
