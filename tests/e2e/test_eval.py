@@ -70,6 +70,7 @@ def test_it_ranks_agents_quietly_and_fails_on_a_regression(treadle):
         "",
     )
     assert "via=eval" in treadle.json("status", min(first))["labels"]
+    assert "treadle ready" not in treadle("logs", min(first)).out
 
     assert " 1 evaluation." in treadle("clean").out
     assert not list(treadle.home.glob("evaluations/*/work/repositories/*"))
@@ -183,5 +184,5 @@ def test_a_missing_key_is_found_before_mining_and_no_task_is_an_error(treadle):
     assert not (treadle.home / "evaluations").exists()
 
     none = treadle("eval")
-    assert none.code == 1 and "Found no task" in none.err
+    assert none.code == 1 and "Found no task in these commits. Look further back" in none.err
     assert "1 of 1 commit could not be used:\n    1  It has no parent" in none.out

@@ -14,6 +14,7 @@ from treadle.client.control import Control
 from treadle.client.kill_switch import local_actor, stop_here
 from treadle.errors import TreadleError
 from treadle.evaluation.evaluation import Asked, Evaluation
+from treadle.evaluation.mining.tasks import Why
 from treadle.evaluation.results import Result
 from treadle.host.ownership import worker_log
 from treadle.protocol.halts import Halt, Reason
@@ -45,10 +46,7 @@ def evaluate(asked: Asked, *, output: Path | None, save_to: Path | None, as_json
         result = result.but(page=str(page))
     view.sum_up(result)
     if not (result.tasks or result.reason):
-        print(
-            "error: Found no task in these commits. Look further back with --commits.",
-            file=sys.stderr,
-        )
+        print(f"error: Found no task in these commits. {_remedy(result)}", file=sys.stderr)
         return _NO_TASKS_EXIT_CODE
     # A worse result must not become the measure of the next one.
     replaces_a_better = (
@@ -59,6 +57,12 @@ def evaluate(asked: Asked, *, output: Path | None, save_to: Path | None, as_json
     elif save_to:
         replace_file(save_to, f"{result.but(page=None).model_dump_json(indent=1)}\n".encode())
     return result.exit_code
+
+
+def _remedy(result: Result) -> str:
+    if any(group.why in (Why.SETUP_FAILS, Why.DOES_NOT_PASS) for group in result.unused):
+        return "If `setup` or the checks are at fault, put the right ones in treadle.yaml."
+    return "Look further back with --commits."
 
 
 def _stop(evaluation: Evaluation, why: str) -> None:

@@ -8,7 +8,7 @@ from treadle.protocol.events import AcceptanceCheck, BudgetWarning
 from treadle.protocol.halts import Reason
 from treadle.protocol.preparation import Evidence
 from treadle.protocol.spend import CostStatus
-from treadle.protocol.status import Outlook, State, Status, Whereabouts
+from treadle.protocol.status import EVALUATION, Outlook, State, Status, Whereabouts
 from treadle.protocol.steps import ShownCall
 from treadle.protocol.text import counted, one_line, plain, shorten
 from treadle.protocol.value import Value
@@ -80,6 +80,8 @@ def headline_of(status: Status) -> Headline:
 
 
 def next_command(status: Status) -> str | None:
+    if status.reason is Reason.ACCEPTED and EVALUATION in status.labels:
+        return None  # its branch is in a repository of the evaluation's, so there is nothing to merge
     command = headline_of(status).command
     if status.reason is Reason.ACCEPTED and status.state == "halted":
         command = _to_merge(status) if status.ready or status.merge else command
