@@ -17,7 +17,7 @@ _PARTS = {
 
 
 def clean() -> None:
-    """Free the working copies and old snapshots of halted runs, and what agents left in their /tmp.
+    """Free disk space. Halted runs lose their working copies, old snapshots and what is in their /tmp.
 
     The runs can still be read and resumed. Those that `eval` has scored lose their repositories, and can only
     be read. It works on a full disk, and says what it had to keep.

@@ -11,7 +11,7 @@ from treadle.cli import options as o
 if TYPE_CHECKING:
     from treadle.protocol.cap_changes import CapChanges
 
-_DO = """Plan one sentence, write tests for it, and work until they pass.
+_DO = """Turn one sentence into a plan, tests and code that passes them.
 
 It needs no file and writes none. Settings come from treadle.yaml, or else from what `init` would find.
 The cost cap is $10. It delivers the branch treadle/ID, and exits like `treadle run`.

@@ -34,7 +34,7 @@ def list_(
 
 
 def status(run_id: o.RunId, as_json: o.Json = False) -> None:
-    """Show what a run is doing, or why it halted, what to review, and whether its branch still merges.
+    """Show what a run is doing, or why it halted. Also what to review, and whether its branch still merges.
 
     Example: treadle status fix-importer --json
     """

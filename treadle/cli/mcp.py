@@ -29,7 +29,7 @@ def mcp(
     *,
     caps: "CapChanges",
 ) -> None:
-    """Let a chat agent start and follow runs, as an MCP server on standard input and output.
+    """Let a chat agent start and follow runs. This is an MCP server on standard input and output.
 
     The caps are a ceiling for each run, $10 by default, and the pool for all of them together.
     No tool approves anything or raises a cap.

@@ -77,7 +77,7 @@ def steer(
 
 
 def approve(run_id: o.RunId, request: Request = None) -> None:
-    """Let a waiting tool call run, or accept the changed tests of a needs_review halt.
+    """Let a waiting tool call run, or accept changed tests. Those wait in a needs_review halt.
 
     Example: treadle approve fix-importer
     """
@@ -85,7 +85,7 @@ def approve(run_id: o.RunId, request: Request = None) -> None:
 
 
 def deny(run_id: o.RunId, request: Request = None) -> None:
-    """Refuse a waiting tool call, or changed tests, which the next resume puts back. The agent is told.
+    """Refuse a waiting tool call, or changed tests. The next resume puts those back. The agent is told.
 
     Example: treadle deny fix-importer
     """

@@ -33,7 +33,7 @@ def watch(
         bool, typer.Option("--once", help="Look once, and exit: with 1 if something failed.")
     ] = False,
 ) -> None:
-    """Turn labelled GitHub issues into pull requests, and follow those up.
+    """Turn labelled GitHub issues into pull requests. Follow those up.
 
     Start it in a clone of the repository, with gh signed in. It heeds only people with write access, and
     never merges or approves. Its runs go on when it is stopped, and it takes them up again when it starts.

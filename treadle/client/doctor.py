@@ -104,7 +104,7 @@ async def _sandbox() -> Finding:
 async def _agents() -> Finding:
     programs = {product.program: product.package for product in map(product_of, KINDS.values()) if product}
     present = [name for name in programs if shutil.which(name)]
-    found = f"Ready: {', '.join(['built-in', 'command', *present])}."
+    found = f"Installed:  {', '.join(['built-in', 'command', *present])}."
     if absent := [name for name in programs if name not in present]:
         packages = " ".join(programs[name] for name in absent)
         remedy = f"Only if a PRD names one: npm install --global {packages}"

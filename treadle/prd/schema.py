@@ -332,7 +332,7 @@ class Prompts(Section):
     all: OptionalText = Field(default=None, description="Words to add to every role's prompt.")
     plan: OptionalText = Field(default=None, description="Words for the planner alone.")
     test: OptionalText = Field(default=None, description="Words for the test writer alone.")
-    work: OptionalText = Field(default=None, description="Words for the worker alone.")
+    work: OptionalText = Field(default=None, description="Words for the coder alone.")
     review: OptionalText = Field(default=None, description="Words for the reviewer alone.")
 
 
