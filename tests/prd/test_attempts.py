@@ -80,8 +80,9 @@ def test_only_a_parallel_that_was_written_bounds_tries(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("other", "expected"), [("1", 3), ("[codex]", 3), ("0", None), ("[{at: noon}]", None)]
+    ("kept", "note"),
+    [("3", "Attempts: 3"), ("40", "Attempts: 40"), ("[{model: opus}]", "Attempts:\n- model: opus")],
 )
-def test_a_task_file_sets_attempts_unless_another_tool_counts_there(tmp_path, other, expected):
-    text = f"tasks:\n- {{title: a, attempts: 3}}\n- {{title: b, attempts: {other}}}\n"
-    assert load_tasks(tmp_path, "tasks.yaml", text).prd.tasks[0].attempts == expected
+def test_attempts_in_a_task_file_are_another_tools_record_and_buy_no_tries(tmp_path, kept, note):
+    prd = load_tasks(tmp_path, "tasks.yaml", f"tasks:\n- {{title: a, attempts: {kept}}}\n").prd
+    assert (prd.most_tries, prd.tasks[0].description) == (1, note)

@@ -25,7 +25,7 @@ class Entry:
     line: int
     # The edits that mark an open task as done, or a done one as open.
     flip: tuple[Edit, ...]
-    # Its `acceptance_criteria`, `agent` and `attempts`, where the file gives them in treadle's own terms.
+    # The task's `acceptance_criteria` and `agent`, where the file gives them in treadle's own terms.
     own_keys: Node | None = None
 
 

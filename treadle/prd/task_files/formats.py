@@ -74,7 +74,7 @@ def _with_own_keys(entry: Entry, name: str, folder: Path) -> Task:
     title = Node(entry.task.title, entry.line, 0, 0)
     own = validated(Task, replace(entry.own_keys, value=entry.own_keys.fields | {"title": title}), name)
     criteria = resolved_criteria(own.acceptance_criteria, entry.own_keys, folder)
-    return entry.task.but(acceptance_criteria=criteria, agent=own.agent, attempts=own.attempts)
+    return entry.task.but(acceptance_criteria=criteria, agent=own.agent)
 
 
 def tick(content: bytes, name: str, done: Mapping[str, bool], tag: str | None = None) -> bytes:

@@ -3,11 +3,10 @@
 import re
 import shutil
 from collections.abc import Sequence
-from typing import get_args
 
 from treadle.prd.nodes import Node
 from treadle.prd.prose import not_a_command
-from treadle.prd.schema import PRIORITY_WORDS, Agent, AgentKind, Task
+from treadle.prd.schema import PRIORITY_WORDS, Task
 from treadle.prd.source import Mistake
 from treadle.prd.task_files.entry import Entry, TaskFile, passed_over
 from treadle.prd.task_files.record_marks import MARK_KEYS, Marker, is_done, is_dropped
@@ -36,12 +35,9 @@ def read_records(records: Sequence[Node], text: str, *, about: Node, mark: str) 
     gone = {_text(record, *_ID) for record in dropped}
     marker = Marker.of(kept, text, usual_key=mark)
     all_commands = all(_is_command(item) for record in kept for item in _items(record, "acceptance_criteria"))
-    # Other tools count under that key how often they have tried a task, from 0, or log each time.
-    counts = [node for record in records if (node := record.get("attempts"))]
-    sets_attempts = all(_integer(node.text) or _names_agents(node) for node in counts)
     entries = []
     for record in kept:
-        own = _own_keys(record, all_commands, sets_attempts)
+        own = _own_keys(record, all_commands)
         task = _task(record, own, gone)
         entries.append(Entry(task, record.line, (marker.flip(record),), own if own.fields else None))
     warnings = passed_over([record.line for record in dropped], "marked as cancelled, deferred or skipped")
@@ -75,7 +71,7 @@ def _task(record: Node, own: Node, gone: set[str]) -> Task:
     )
 
 
-def _own_keys(record: Node, all_commands: bool, sets_attempts: bool) -> Node:
+def _own_keys(record: Node, all_commands: bool) -> Node:
     """Other tools' criteria are prose, and their `agent` is a role: those stay notes."""
     own: dict[str, Node] = {}
     if criteria := record.get("acceptance_criteria"):
@@ -84,17 +80,7 @@ def _own_keys(record: Node, all_commands: bool, sets_attempts: bool) -> Node:
             own["acceptance_criteria"] = criteria if all_commands else Node(checks, criteria.line, 0, 0)
     if (agent := record.get("agent")) and agent.get("kind", "command", "model"):
         own["agent"] = agent
-    if sets_attempts and (attempts := record.get("attempts")):
-        own["attempts"] = attempts
     return Node(own, record.line, 0, 0)
-
-
-def _names_agents(node: Node) -> bool:
-    kinds = get_args(AgentKind)
-    return bool(node.items) and all(
-        item.text.lower() in kinds or (item.fields and item.fields.keys() <= Agent.model_fields.keys())
-        for item in node.items
-    )
 
 
 def _is_command(criterion: Node) -> bool:
