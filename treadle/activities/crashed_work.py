@@ -14,6 +14,7 @@ from treadle.protocol.drops import Drop, described
 from treadle.protocol.events import Notice
 from treadle.protocol.value import Value
 from treadle.storage.event_log import emit
+from treadle.storage.folder import ref_of
 from treadle.storage.stop_marker import unless_stopped
 
 _MOST_DROPS = 100
@@ -46,7 +47,7 @@ async def keep_crashed_work(session: Session, start: Start, before: str) -> None
         )
         await store.keep(name, commit)
         pushed = await unless_stopped(folder, store.push_aside({name: commit}))
-        where = f"refs/treadle/{folder.run_id}/{name}" + ("" if pushed else f" in {folder.store}")
+        where = ref_of(folder.run_id, name) + ("" if pushed else f" in {folder.store}")
         text = f"A crash cut iteration {start.iteration.number} off. Its files are kept under {where}"
         text += ", and offered to the agent as it starts over."
         kept = _Kept(name=name, commit=commit, drops=session.copy.held.drops[:_MOST_DROPS])

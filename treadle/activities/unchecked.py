@@ -11,7 +11,7 @@ from treadle.prompts.roles import ROLES
 from treadle.protocol.events import Notice
 from treadle.protocol.standing import REMOVED
 from treadle.protocol.state import Iteration, RunState
-from treadle.storage.folder import RunFolder
+from treadle.storage.folder import RunFolder, ref_of
 from treadle.storage.frozen import frozen_run
 
 _CUT_SHORT = "The last iteration was cut short by a halt. Its files are kept, and may be unfinished."
@@ -34,7 +34,7 @@ async def land_unchecked(
     if iteration.task == REMOVED or standing.accepted:
         await store.keep(aside, commit)
         text = f"An amendment left iteration {iteration.number} with no task. Its work is kept under "
-        notice = Notice(text=f"{text}refs/treadle/{folder.run_id}/{aside}.")
+        notice = Notice(text=f"{text}{ref_of(folder.run_id, aside)}.")
         return Landing(commit=commit, standing=standing, ref=aside, notices=(notice,))
     if ROLES[role_of(folder, iteration)].writes == "tests":
         await store.keep(aside, commit)

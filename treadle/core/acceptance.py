@@ -14,6 +14,7 @@ from treadle.protocol.text import counted
 _NO_PART_IN_CHECKS = {
     *("goal", "budget", "stagnation", "drift", "on_regression", "out_of_scope", "escalation", "agent"),
     *("policy", "review", "tasks", "parallel", "deliver", "plan", "test_first", "prompts", "memory"),
+    "attempts",
 }
 
 
