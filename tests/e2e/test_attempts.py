@@ -51,6 +51,7 @@ def test_tries_run_at_once_and_unseen_and_the_best_lands_whatever_the_holdout_sa
             {"name": "hidden", "run": logged.format("held") + "test -e secret", "holdout": str(hidden)},
         ],
         attempts=6,
+        budget={"max_tokens_total": "100k", "max_cost_usd": 1},
         protected=["guard.sh"],
         sandbox={"write": [str(gate)]},
     )
@@ -69,7 +70,7 @@ def test_tries_run_at_once_and_unseen_and_the_best_lands_whatever_the_holdout_sa
     assert outcomes(last).index("won") == 2 and len(treadle.subjects()) == 2
     assert (treadle.delivered("one"), result.halt["dropped"]) == ("a\nb", [])
     assert git(treadle.repo, "show", f"{done['tries'][0]['ref']}:one") == "a\nb\nc"
-    assert done["tries"][5]["ref"] is None
+    assert done["tries"][5]["ref"] is None and not any((treadle.folder / "copies").glob("lane-*"))
     told = prompt(treadle, 2)
     assert "Try 5 is not in your files, because fewer checks pass" in told and "It led nowhere." in told
 
@@ -122,7 +123,7 @@ def test_a_kill_ends_every_try_that_was_carried_over_and_keeps_their_work(treadl
     agent = cases("TREADLE_ITERATION", {1: work, 2: "mv out done"})
     run = treadle.project(agent=agent, checks=["test -e done"], attempts=4, parallel=2).start_run()
     wait_for(lambda: len(treadle.sleepers()) == 2)
-    continue_as_new(treadle)
+    continue_as_new(treadle, by_size=True)
     treadle("kill", treadle.id)
     result = run.finish()
 
@@ -130,6 +131,7 @@ def test_a_kill_ends_every_try_that_was_carried_over_and_keeps_their_work(treadl
     (done,) = result.of("iter_completed")
     kept = [git(treadle.repo, "show", f"{one['ref']}:out") for one in done["tries"]]
     assert (kept, treadle.subjects()) == (["1", "1\n2", "1\n2\n3"], [])
+    assert not any((treadle.folder / "copies").glob("lane-*"))
     treadle.resume().halted("accepted", 0)
     assert treadle.delivered("done") == "1\n2\n3"
 

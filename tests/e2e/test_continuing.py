@@ -18,15 +18,16 @@ from treadle.protocol.request import TURN_WORKFLOW
 from treadle.protocol.standing import Standing
 
 
-def continue_as_new(treadle):
-    """Fills the run's history with signals that do nothing, until it has a new one."""
+def continue_as_new(treadle, *, by_size=False):
+    """Fills the run's history with signals that do nothing, until it has a new one. Big ones are quicker."""
+    batch = ["x" * 450_000] if by_size else ["none"] * 50
 
     async def fill():
         handle = (await Client.connect(treadle.address)).get_workflow_handle(treadle.id)
         first = (await handle.describe()).run_id
         async with asyncio.timeout(120):
             while (await handle.describe()).run_id == first:
-                await asyncio.gather(*(handle.signal("approval_over", "none") for _ in range(50)))
+                await asyncio.gather(*(handle.signal("approval_over", one) for one in batch))
 
     asyncio.run(fill())
 

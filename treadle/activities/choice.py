@@ -1,6 +1,8 @@
 """What the journal holds of the choice between an iteration's tries."""
 
-from treadle.activities.work import Start
+from contextlib import suppress
+
+from treadle.activities.work import Start, copy_of
 from treadle.protocol.events import Try
 from treadle.protocol.value import Value
 from treadle.storage.folder import RunFolder
@@ -31,6 +33,14 @@ def starts_of(folder: RunFolder, iteration: int) -> list[Start]:
     """Of the tries that began."""
     starts = (journal.get("start", Start) for journal in journals_of(folder, iteration))
     return [start for start in starts if start and start.role != "review"]
+
+
+async def remove_copies_of_tries(folder: RunFolder, iteration: int) -> None:
+    """Once the journal has their work. No later try would use one, as each gets a fresh copy."""
+    for start in starts_of(folder, iteration):
+        if number := start.iteration.among_tries:
+            with suppress(OSError):
+                await copy_of(folder, start.iteration.lane, number).remove()
 
 
 def refs_of_losers(folder: RunFolder, iteration: int) -> dict[str, str]:

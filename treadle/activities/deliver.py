@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from treadle.activities.choice import choice_in, refs_of_losers
+from treadle.activities.choice import choice_in, refs_of_losers, remove_copies_of_tries
 from treadle.activities.digest import digest
 from treadle.activities.evaluate import evaluate_iteration
 from treadle.activities.planning import report_plan
@@ -30,7 +30,7 @@ from treadle.storage.checkpoint import save_checkpoint
 from treadle.storage.event_log import emit
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import save
-from treadle.storage.folder import RunFolder
+from treadle.storage.folder import RunFolder, ref_of
 from treadle.storage.frozen import frozen_run
 from treadle.storage.meter import iteration_spend
 
@@ -51,6 +51,7 @@ async def deliver_iteration(folder: RunFolder, call: Land) -> Landed:
     report_landing(folder, before, after, iteration, await work_of(folder, iteration), landing, call.ending)
     events, logged = digest(folder, before.logged)
     save_checkpoint(folder, after.but(logged=logged))
+    await remove_copies_of_tries(folder, iteration.number)
     return Landed(spend=spend, standing=after.standing, logged=logged, events=events)
 
 
@@ -80,7 +81,7 @@ def report_landing(
 ) -> None:
     number, now, standing = iteration.number, datetime.now(UTC), after.standing
     if why := {drop.path: drop.why for drop in [*work.drops, *work.crashed][:_MOST_PATHS]}:
-        ref = f"refs/treadle/{folder.run_id}/{dropped_ref(iteration)}" if work.with_dropped else None
+        ref = ref_of(folder.run_id, dropped_ref(iteration)) if work.with_dropped else None
         emit(
             folder,
             f"{iteration.key}/dropped",
@@ -88,7 +89,7 @@ def report_landing(
         )
     spend, status = iteration_spend(folder, number), after.status(now)
     task = task_at(frozen_run(folder).prd, iteration.task)
-    choice, kept_at = choice_in(folder, number), landing.ref and f"refs/treadle/{folder.run_id}/{landing.ref}"
+    choice, kept_at = choice_in(folder, number), landing.ref and ref_of(folder.run_id, landing.ref)
     completed = IterCompleted(
         iter=number,
         role=role_of(folder, iteration),

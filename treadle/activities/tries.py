@@ -36,7 +36,7 @@ from treadle.protocol.spend import Allowance
 from treadle.protocol.standing import REMOVED
 from treadle.protocol.state import Iteration
 from treadle.protocol.text import run_on
-from treadle.storage.folder import RunFolder
+from treadle.storage.folder import RunFolder, ref_of
 from treadle.storage.frozen import frozen_run
 from treadle.storage.journal import journal_of
 from treadle.storage.meter import iteration_spend, spend_of
@@ -55,13 +55,19 @@ async def count_tries(folder: RunFolder, turn: Turn) -> TriesWanted:
         return TriesWanted()
     workers, tokens = workers_for(frozen.prd, standing, task), turn.state.ledger.caps.iteration_tokens
     price = await asyncio.to_thread(_price_of_input, workers, tokens)
-    wanted = TriesWanted(tries=len(workers), least=Allowance(tokens=tokens, cost=price))
+    # A command may never call a model, so a token each will do until the run has spent some.
+    may_be_free = not (price or turn.state.ledger.spent.tokens) and all(map(_names_no_model, workers))
+    wanted = TriesWanted(tries=len(workers), least=Allowance(tokens=1 if may_be_free else tokens, cost=price))
     name = frozen.prd.budget.pool
     if name and price and (pool := (await last_account(activity.client(), name))[0]):
         room = pool.per_day - pool.used(datetime.now(UTC))
         if room < len(workers) * price:
             return wanted.but(pool_pays_for=max(int(room / price), 1))
     return wanted
+
+
+def _names_no_model(agent: Agent) -> bool:
+    return agent.kind == "command" and not agent.model
 
 
 def _price_of_input(agents: Sequence[Agent], tokens: int) -> Decimal:
@@ -119,7 +125,7 @@ async def _settle(
             continue
         kept = await _keep(Store(folder), iteration, work)
         refs |= kept
-        ref = next((f"refs/treadle/{folder.run_id}/{name}" for name in kept), None)
+        ref = next((ref_of(folder.run_id, name) for name in kept), None)
         rows.append(row.but(why_lost=ranking.why_lost[score.try_number], ref=ref))
         told.append(_account(rows[-1], score, work, _CHARACTERS_TOLD // len(tries)))
     return Choice(winner=ranking.best, tries=tuple(rows), refs=refs, told=tuple(told))

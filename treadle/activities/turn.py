@@ -196,7 +196,8 @@ async def _assign(folder: RunFolder, turn: Turn, journal: Journal) -> Assignment
     )
     if iteration.tries < iteration.tries_wanted:
         fewer = f"{iteration.tries} of its {iteration.tries_wanted} tries"
-        text = f"Iteration {iteration.number} gets {fewer}: the budget that is left cannot pay for more."
+        text = f"Iteration {iteration.number} gets {fewer}: the budget that is left cannot pay for more. "
+        text += "Each needs room for `max_tokens_per_iteration`, so lower that or raise the budget."
         emit(folder, f"{iteration.number}/fewer-tries", Notice(text=text))
     emit(folder, f"{journal.directory.name}/started", started)
     raise_if_stopped(folder)

@@ -1,6 +1,6 @@
 """Accounting for the iterations that a halt cut short, and keeping their work."""
 
-from treadle.activities.choice import journal_that_lands, refs_of_losers
+from treadle.activities.choice import journal_that_lands, refs_of_losers, remove_copies_of_tries
 from treadle.activities.deliver import add_to_the_prd, report_landing
 from treadle.activities.tries import choose_at_a_halt
 from treadle.activities.unchecked import land_unchecked
@@ -21,11 +21,14 @@ async def wrap_up(folder: RunFolder, state: RunState) -> RunState:
         return bool(landing_in(journal)) and journal.get("landing/unchecked", Landing) is None
 
     # A landing that was judged holds a whole standing, so it must come before any other changes that.
-    for number in sorted(open_iterations(folder, state), key=was_judged, reverse=True):
+    numbers = sorted(open_iterations(folder, state), key=was_judged, reverse=True)
+    for number in numbers:
         settled = state.settled(number, iteration_spend(folder, number))
         await choose_at_a_halt(folder, number)
         start = journal_that_lands(folder, number).get("start", Start)
         state = await _keep(folder, state, settled, start.under(frozen_run(folder).prd)) if start else settled
+    for number in numbers:
+        await remove_copies_of_tries(folder, number)
     return state
 
 

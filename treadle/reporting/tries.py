@@ -40,4 +40,4 @@ def _outcome(done: IterCompleted, one: Try) -> str:
     if done.result == "unchecked":
         return "unchecked, and got furthest" if one.won and one.ref else "unchecked"
     trouble = f". {one_line(one.detail, 160)}" if one.detail else ""
-    return "won" if one.won else f"lost: {one.why_lost}{trouble}"
+    return ("won" if one.won else f"lost: {one.why_lost}") + trouble
