@@ -63,12 +63,18 @@ def test_a_stated_noise_holds_for_a_change_that_is_certain():
         ("up", 10, 4, "60.0% worse (95% interval 60.0% to 60.0%)"),
         ("up", 1_000_000, 1_000_002, "0.00020% better (95% interval 0.00020% to 0.00020%)"),
         ("down", 0, -2, "2 better (95% interval 2 to 2)"),
-        ("down", 3, 3, "no clear change (95% interval 0.0% to 0.0% better)"),
+        ("down", 3, 3, "no clear change (95% interval 0.0% better to 0.0% better)"),
     ],
 )
 def test_a_gain_is_a_percentage_only_above_zero(direction, before, after, words):
     pairs = [(before, after)] * comparison.PAIRS_FOR_THE_REPORT
     assert comparison.reported(AUTO.but(direction=direction), pairs, UNCOMPARED).in_words == words
+
+
+def test_an_interval_around_zero_names_the_way_of_each_end():
+    pairs = [(0, step) for step in (-1, 1) * 5]
+    words = comparison.reported(AUTO, pairs, UNCOMPARED).in_words
+    assert words == "no clear change (95% interval 1.484 worse to 1.484 better)"
 
 
 def judged(prd, checked, gain, doing=None, start=None):

@@ -54,8 +54,9 @@ class Comparison(Value):
         # One row less in a million must not read as 0.0%.
         reach = max(abs(low), abs(high))
         decimals = max(1, -1 - math.floor(math.log10(reach))) if reach else 1
-        interval = f"{self.confidence * 100:g}% interval {shown(low)} to {shown(high)}"
+        interval = f"{self.confidence * 100:g}% interval"
         if self.verdict == "same":
             what = "no clear change" if low <= 0 <= high else "no change beyond the noise"
-            return f"{what} ({interval} {way})"
-        return f"{shown(estimate)} {way} ({interval})"
+            ends = (f"{shown(abs(end))} {'worse' if end < 0 else 'better'}" for end in (low, high))
+            return f"{what} ({interval} {' to '.join(ends)})"
+        return f"{shown(estimate)} {way} ({interval} {shown(low)} to {shown(high)})"
