@@ -7,7 +7,7 @@ from treadle.activities.work import (
 )
 from treadle.checks.runner import Rehearsal, run_checks
 from treadle.checks.undone import undone_tasks
-from treadle.checks.written_tests import clash, commit_with_tests, without_the_workers_tests
+from treadle.checks.written_tests import clash, commit_with_tests, without_the_coders_tests
 from treadle.core.outcome import Outcome
 from treadle.core.plan import task_at
 from treadle.core.preparation import pending_tests, whole_of
@@ -23,7 +23,7 @@ from treadle.protocol.tasks import mark
 from treadle.storage.folder import RunFolder
 from treadle.storage.frozen import frozen_run
 
-_BY_THEMSELVES = "A task's written tests are run without the test files that its worker adds or changes."
+_BY_THEMSELVES = "A task's written tests are run without the test files that its coder adds or changes."
 
 
 class Candidate:
@@ -89,8 +89,8 @@ class Candidate:
         return bool(self.task and self.task.acceptance_criteria) or outcome.handoff.status == "done"
 
     async def _fails_by_itself(self, tests: WrittenTests, tree: str) -> CheckResults | None:
-        """The task's own checks go first, without the worker's tests. If they fail, no suite is run."""
-        bare = await without_the_workers_tests(self.store, tests, self.onto, tree)
+        """The task's own checks go first, without the coder's tests. If they fail, no suite is run."""
+        bare = await without_the_coders_tests(self.store, tests, self.onto, tree)
         commit = await self._ticked_commit(bare, closing=True)
         checked = await self._check(commit, only_tasks=True)
         if bare != tree and not checked.passed:

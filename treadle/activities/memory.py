@@ -1,4 +1,4 @@
-"""Memory across runs: what a turn is told of it, what a worker proposes, and the commit at acceptance."""
+"""Memory across runs: what a turn is told of it, what a coder proposes, and the commit at acceptance."""
 
 import posixpath
 import re
@@ -62,7 +62,7 @@ async def recall(store: Store, state: RunState, commit: str) -> dict[int, Fact]:
 async def proposed(
     store: Store, state: RunState, handoff: Handoff, tree: str
 ) -> tuple[MemoryChange, list[Notice]]:
-    """The run's change so far, with that of a worker who left `tree`."""
+    """The run's change so far, with that of a coder who left `tree`."""
     change, notices = state.standing.memory, []
     if not ((handoff.remember or handoff.forget) and may_remember(store.folder)):
         return change, []

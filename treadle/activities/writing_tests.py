@@ -142,7 +142,7 @@ class _Tests:
         standing = self.standing.with_effort(index, draft=self.commit if has_commit and not written else None)
         outcome = self.outcome
         if written:
-            # The worker starts afresh, unless it has only been waiting for the answer to its dispute.
+            # The coder starts afresh, unless it has only been waiting for the answer to its dispute.
             standing = standing.with_effort(index, dispute="", best_count=0, stalled=0)
             standing = standing if self.disputed else standing.with_effort(index, rung=0)
             outcome = outcome.but(handoff=outcome.handoff.but(status="done"))
@@ -154,7 +154,7 @@ class _Tests:
         if ref:
             await self.store.keep(ref, self.commit)
         feedback = [*judgement.feedback, *filter(None, [remark])]
-        # The worker needs to see only that they fail. Their writer needs to see why.
+        # The coder needs to see only that they fail. Their writer needs to see why.
         shown = [
             one.but(output=trim(one.output, _RED_OUTPUT)) if written else one for one in self.proof.results
         ]

@@ -46,7 +46,7 @@ async def clash(store: Store, written: WrittenTests, head: str) -> bool:
 
 
 async def versions_to_freeze(store: Store, tests: str, head: str) -> dict[str, Entry | None]:
-    """With what workers have only added, on which the tests may lean, but with no change under review."""
+    """With what coders have only added, on which the tests may lean, but with no change under review."""
     changes = await store.changes(f"{tests}^", tests)
     paths, versions = [change.path for change in changes], {}
     frozen, found = await frozen_versions(store.folder, paths), await store.entries_at(head, paths)
@@ -57,7 +57,7 @@ async def versions_to_freeze(store: Store, tests: str, head: str) -> dict[str, E
     return versions
 
 
-async def without_the_workers_tests(store: Store, written: WrittenTests, start: str, tree: str) -> str:
+async def without_the_coders_tests(store: Store, written: WrittenTests, start: str, tree: str) -> str:
     """A new test file could patch the code, or in Go define it. The written tests must pass without any."""
     rules, changes = (await protection_of(store.folder)).rules, await store.changes(start, tree)
     added = [

@@ -60,7 +60,7 @@ def _track_errors(prd: Prd, standing: Standing, outcome: Outcome) -> Standing:
     ending = outcome.unreviewed or outcome.ending
     if ending.waits:
         return standing
-    # The ladder is the worker's: no rung stands in for a reviewer.
+    # The ladder is the coder's: no rung stands in for a reviewer.
     if ending.how in PROVIDER_FAULTS and not outcome.unreviewed:
         if outcome.outranked:
             return standing

@@ -16,7 +16,7 @@ from treadle.prd.task_files.formats import load_task_file
 
 SETTINGS = "treadle.yaml"
 COST_CAP_USD = 10
-# A test writer's, a worker's, and one to spare.
+# A test writer's, a coder's, and one to spare.
 _ITERATIONS_A_TASK = 3
 
 

@@ -18,7 +18,7 @@ class WrittenTests(Value):
     green: str = ""
     """The commit that brought them to the branch."""
     dispute: str = ""
-    """The worker's, once a second test writer has answered it."""
+    """The coder's, once a second test writer has answered it."""
     revises: "WrittenTests | None" = None
     """What was disputed, where the answer changed it."""
 

@@ -60,7 +60,7 @@ class Effort(Value):
     draft: str | None = None
     """A commit of tests that were not taken, for the next test writer to start from."""
     dispute: str = ""
-    """Why the worker holds the task's written tests to be wrong, until a test writer has answered."""
+    """Why the coder holds the task's written tests to be wrong, until a test writer has answered."""
     to_split: bool = False
     """It has stalled on the top rung, so the planner has its next iteration."""
 
