@@ -30,6 +30,7 @@ from treadle.protocol.halts import Reason
 from treadle.protocol.ledger import Ledger
 from treadle.protocol.ready import ReadyBranch
 from treadle.protocol.request import RunRequest
+from treadle.protocol.spend import Allowance
 from treadle.protocol.standing import Standing
 from treadle.protocol.state import Host, RunState
 from treadle.storage.checkpoint import load_checkpoint, open_iterations, save_checkpoint
@@ -184,6 +185,9 @@ def _charge_for_the_unknown(state: RunState) -> RunState:
     """A run that was terminated on another host may have had every lane at work."""
     ledger, number = state.ledger, state.iteration
     most = state.parallel * (2 if state.has_backlog else 1)
+    # The lease may be from before an open iteration's tries were counted.
+    for uncounted in sorted(ledger.allowances.keys() - ledger.shares.keys()) if state.halt is None else ():
+        ledger, _, _ = ledger.share_out(uncounted, state.most_tries, Allowance(tokens=0, cost=None))
     while state.halt is None and len(ledger.allowances) < most:
         number += 1
         offer = ledger.offer(free_lanes=(most - len(ledger.allowances)) * state.most_tries)
