@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,13 @@ async def test_an_accepted_run_is_pushed_and_opened_with_its_report(shop, folder
     assert pull["body"].startswith("# Accepted")
     assert "1 open, 1 claimed" in pull["body"]
     assert DUMMY_KEY not in pull["body"]
+
+
+async def test_its_text_names_no_folder_of_this_machine(shop, folder):
+    said = f"Read {shop.repo}/a.txt and {Path.home()}/.netrc, not !{shop.repo}(//example.invalid/a.png)"
+    await shop.halt("internal_error", detail=f"No room in {folder.path}.", last_summary=said)
+    assert "Read …/a.txt and …/.netrc, not !…(//example.invalid/a.png)" in shop.pull["body"]
+    assert "No room in …/runs/test-run." in shop.pull["body"]
 
 
 async def test_a_draft_is_brought_up_to_date_and_made_ready_when_the_resumed_run_is_accepted(shop):

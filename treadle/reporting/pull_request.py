@@ -24,6 +24,7 @@ from treadle.protocol.ready import ReadyBranch, ready_branch_of, short_name
 from treadle.protocol.tasks import TaskStatus
 from treadle.protocol.value import Value
 from treadle.reporting.markdown import render_markdown
+from treadle.reporting.public import public
 from treadle.storage.event_log import EventReader
 from treadle.storage.fault_points import fault_point
 from treadle.storage.folder import RunFolder
@@ -100,9 +101,9 @@ async def _open(
 ) -> str:
     frozen, journal = frozen_run(folder), Journal(folder.iteration(0))
     accepted = delivery.halt.reason == Reason.ACCEPTED
-    body = opening + await asyncio.to_thread(_body, folder, frozen, delivery.halt)
+    body = opening + public(await asyncio.to_thread(_body, folder, frozen, delivery.halt), delivery.cwd)
     if (opened := journal.get(key, _Opened)) is None:
-        title = safe_line(frozen.prd.goal, 120)
+        title = safe_line(public(frozen.prd.goal, delivery.cwd), 120)
         url, new = await delivery.create(title, body, where if accepted else [*where, "--draft"])
         fault_point("pull_request:done")
         journal.put(key, opened := _Opened(url=url, draft=not (new and accepted)))

@@ -98,5 +98,5 @@ async def test_an_error_names_its_path_in_the_terminal_but_not_on_the_issue(gith
     assert not await watcher.look()
 
     (comment,) = github.said(number)
-    assert r"fatal: '\[local\]/gone' does not" in comment["body"]
+    assert "fatal: '…/gone' does not" in comment["body"]
     assert str(top / "gone") in said[-1]

@@ -15,10 +15,11 @@ from treadle.client.control import Control, explaining_outages
 from treadle.errors import TreadleError
 from treadle.protocol.text import one_line
 from treadle.protocol.value import Value
+from treadle.reporting.public import public
 from treadle.storage.fault_points import fault_point
 from treadle.storage.files import load, save
 from treadle.storage.folder import home
-from treadle.storage.secrets import redact, safe_line
+from treadle.storage.secrets import safe_line
 from treadle.triggers.github import words
 from treadle.triggers.github.api import Gone, RateLimited
 from treadle.triggers.github.checkout import Checkout
@@ -256,8 +257,7 @@ class Watcher:
         self._keep(case.but(comment=comment))
 
     def _public(self, text: str) -> str:
-        """Anyone may read the issue, and the paths of this machine name its user."""
-        return words.without_folders(redact(text), map(str, (home(), self._runs.checkout.top, Path.home())))
+        return public(text, self._runs.checkout.top)
 
     def _keep(self, case: Case) -> None:
         if self._cases.get(case.issue) != case:

@@ -1,7 +1,6 @@
 """What the watcher writes on GitHub. Text from agents is made inert, so it mentions and closes nothing."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from treadle.protocol.halts import Reason
 from treadle.protocol.text import counted
@@ -14,14 +13,6 @@ CLOSED = "The issue was closed after it got the label."
 RELABELLED = "The label was taken off."
 FORGOTTEN = "The watcher's machine no longer has the run."
 TOO_LONG = "That reply is longer than the run can take. Please give a shorter one."
-
-
-def without_folders(text: str, folders: Iterable[str]) -> str:
-    """Each as it is or made inert, and the longest first, so that one inside another goes whole."""
-    spellings = {spelt for folder in folders if folder != "/" for spelt in (folder, inert(folder, 5_000))}
-    for spelt in sorted(spellings, key=len, reverse=True):
-        text = re.sub(rf"(?<![\w.]){re.escape(spelt)}(?![\w-])", "[local]", text)
-    return text
 
 
 def standing(case: Case, run: Run | None, pull: Pull | None, max_rounds: int, trouble: str = "") -> str:
