@@ -76,8 +76,9 @@ def test_it_ranks_agents_quietly_and_fails_on_a_regression(treadle):
     assert not list(treadle.home.glob("evaluations/*/work/repositories/*"))
 
     changed = agent(treadle, "good", command=CHEAT)
-    again = treadle("eval", *both, "--tasks", 1, "--json")
+    again = treadle("eval", *both, "--tasks", 1, "--json", "-o", page := treadle.path / "page.html")
 
+    assert "<h1>Evaluated</h1>" in page.read_text()
     assert figures(again) == [("cheat", 1, 0, 1), ("good", 1, 0, 1)] and len(run_ids(treadle) - first) == 1
 
     before, worse = (

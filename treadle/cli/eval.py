@@ -32,7 +32,9 @@ def eval_(
     ] = 1,
     jobs: Annotated[int, typer.Option(min=1, max=50, metavar="N", help="How many runs go at once.")] = 1,
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget earlier tasks, results and spend.")] = False,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the page.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write the page.")
+    ] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the result, for --against.")] = None,
     against: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Exit with 11 on a regression from this saved result.")
