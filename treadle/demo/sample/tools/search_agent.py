@@ -57,7 +57,7 @@ def main(path):
     if better:
         _, text, change = max(better, key=lambda candidate: len(candidate[0]))
         path.write_text(text)
-        status, summary = "continue", f"Changed {change} of {path}, the best of {len(tried)} tries"
+        status, summary = "continue", f"Changed {change} of {path}, the best of {len(tried)} edits"
     else:
         status, summary = "blocked", f"None of {len(tried)} one-token changes to {path} mends a test"
     handoff = {"status": status, "summary": f"{summary} (no model)."}
