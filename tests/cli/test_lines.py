@@ -5,6 +5,7 @@ from typing import get_args
 import pytest
 
 from tests.core.judging import NOW, state_of
+from tests.fakes import history as h
 from treadle.cli import lines
 from treadle.cli.summary import summary
 from treadle.cli.view import View
@@ -43,3 +44,12 @@ def test_the_log_shows_a_call_once_unless_its_end_says_more(capsys):
         view.show(e.ToolCall(time=NOW, iter=1, tool="bash", label="$ ls", gate="allowed", failed=failed))
     shown = [line.split(maxsplit=1)[1] for line in capsys.readouterr().out.splitlines()]
     assert shown == ["$ ls", "$ ls", "$ ls", "$ ls (failed)"]
+
+
+def test_the_columns_of_tries_line_up_whatever_their_measures():
+    tries = tuple(
+        e.Try(number=number, agent="command", ending="finished", checks=1, measure=measure, cost_usd=0)
+        for number, measure in enumerate((0.5, 0.063936, None), 1)
+    )
+    _, *rows = lines.headline(h.completed(tries=tries)).plain.splitlines()
+    assert len(rows) == 3 and len({row.index("$") for row in rows}) == 1

@@ -154,6 +154,8 @@ def _tries(agent: "Agent | None", attempts: "int | tuple[Agent, ...] | None") ->
     if isinstance(attempts, tuple):
         return f"the best of {', '.join(map(_agent, attempts))}"
     name = _agent(agent) if agent else "the same agent"
+    if attempts == 1:
+        return f"{name}, one try"
     return f"{name}, best of {attempts}" if attempts else name
 
 

@@ -206,12 +206,12 @@ def _iteration(event: e.IterCompleted, width: int | None) -> Text:
 def _tries(event: e.IterCompleted) -> Iterator[Text]:
     """In the columns of the iteration's own line. Agents are named only where they differ."""
     rows = [row_of(event, one) for one in event.tries]
-    room = max((len(row.diff) for row in rows), default=0)
+    for_measure = max([4, *(len(row.measure) for row in rows)])
+    for_diff = max([7, *(len(row.diff) for row in rows)])
     for one, row in zip(event.tries, rows, strict=True):
-        figures = f"{f'try {row.number}':<12}checks {row.checks:<5} measure {row.measure:<4} {row.cost:>7}"
-        yield Text(
-            f"{' ' * INDENT}{figures} {row.diff:>{max(room, 7)}}  {row.outcome}", "" if one.won else "dim"
-        )
+        score = f"{f'try {row.number}':<12}checks {row.checks:<5} measure {row.measure:<{for_measure}}"
+        figures = f"{score} {row.cost:>7} {row.diff:>{for_diff}}"
+        yield Text(f"{' ' * INDENT}{figures}  {row.outcome}", "" if one.won else "dim")
         if row.agent and len({other.agent for other in rows if other.agent}) > 1:
             yield Text(f"{' ' * (INDENT + 12)}{one_line(row.agent)}", "dim")
     if ref := next((one.ref for one in event.tries if one.ref and not one.won), None):
