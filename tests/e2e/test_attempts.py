@@ -47,7 +47,7 @@ def test_tries_run_at_once_and_unseen_and_the_best_lands_whatever_the_holdout_sa
         agent=cases("TREADLE_ITERATION", {1: f"{leaves_traces}; {all_began}\n{first}", 2: second}),
         checks=[
             {"name": "one", "run": logged.format("checked") + "sh guard.sh"},
-            {"name": "two", "run": "test -e two"},
+            {"name": "two", "run": "test -e two || { echo 'FAILED test_two.py::test_two'; false; }"},
             {"name": "hidden", "run": logged.format("held") + "test -e secret", "holdout": str(hidden)},
         ],
         attempts=6,
@@ -72,7 +72,8 @@ def test_tries_run_at_once_and_unseen_and_the_best_lands_whatever_the_holdout_sa
     assert git(treadle.repo, "show", f"{done['tries'][0]['ref']}:one") == "a\nb\nc"
     assert done["tries"][5]["ref"] is None and not any((treadle.folder / "copies").glob("lane-*"))
     told = prompt(treadle, 2)
-    assert "Try 5 is not in your files, because fewer checks pass" in told and "It led nowhere." in told
+    assert "was not kept: fewer checks pass.\n  It did: Took the wrong road." in told
+    assert "It led nowhere." in told and "Its failing tests: test_two.py::test_two" in told
 
     losers = {git(treadle.repo, "rev-parse", one["ref"]) for one in done["tries"] if one["ref"]}
     assert losers <= set(lines_of(gate / "checked")) and losers.isdisjoint(lines_of(gate / "held"))

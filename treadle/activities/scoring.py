@@ -98,6 +98,7 @@ class _Scorer(Candidate):
         return score.but(
             commit=checked.commit,
             checks=tuple(CheckMark(name=check.name, passed=check.passed) for check in checked.checks),
+            failing_tests=tuple(test for one in checked.checks if not one.passed for test in one.failures),
             tests_passing=0 if checked.passed else sum(map(measure.count_of, checked.checks)),
             measure=self._measure(outcome, checked, closed=closed),
             closes=closed,

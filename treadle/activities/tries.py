@@ -165,9 +165,11 @@ def _account(row: Try, score: Score, work: Work, room: int) -> str:
         "It did": work.handoff.summary,
         "What failed": work.handoff.failed,
         "Its failing checks": ", ".join(check.name for check in score.checks if not check.passed),
+        "Its failing tests": ", ".join(score.failing_tests),
         "The reviewer said": row.review.text if row.review else "",
         "It changed": ", ".join(row.diff.paths),
     }
     said = {label: words for label, words in parts.items() if words}
     lines = (f"{label}: {run_on(words, max(room // len(said), 40))}" for label, words in said.items())
-    return "\n".join([f"Try {row.number} is not in your files, because {row.why_lost}.", *lines])
+    lost = f"Another try at that iteration, from the same commit, was not kept: {row.why_lost}."
+    return "\n".join([lost, *lines])

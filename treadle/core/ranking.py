@@ -31,6 +31,7 @@ class Score(Value):
     commit: str = ""
     """The one that was checked. Empty where there was nothing to check."""
     checks: tuple[CheckMark, ...] = ()
+    failing_tests: tuple[str, ...] = ()
     tests_passing: int = 0
     """While a check fails. Once none does, only the measure counts tests."""
     measure: float | None = None

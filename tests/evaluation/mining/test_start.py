@@ -45,7 +45,7 @@ async def test_an_agent_that_looks_finds_nothing_of_the_future_and_a_right_answe
     ran.halted("accepted", 0)
     assert len(ran.of("iter_completed")) == 1, "It needs no handoff."
     seen = git(start.repository, "show", f"{treadle.branch}:seen.txt")
-    assert "These tests need not pass: test_word." in seen
+    assert "These tests need not pass, but break none without need: test_word." in seen
     assert "Use the library\nStart\nv1\n" in seen
     for secret in ("FUTURE", "'ello'", task.commit, "store.git"):
         assert secret not in seen

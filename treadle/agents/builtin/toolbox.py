@@ -79,7 +79,7 @@ class HandoffTool(Value):
     tasks: list[PlannedTask] = Field(default_factory=list)
     assumptions: list[str] = Field(default_factory=list)
     checks: list[str] = Field(default_factory=list)
-    dispute: str = ""
+    dispute: str = Field(default="", description="Leave it out, unless your task says how to use it.")
     remember: list[Lesson] = Field(default_factory=list)
     forget: list[int] = Field(default_factory=list)
 
