@@ -18,8 +18,13 @@ SEED = 1
 
 def measure(bench):
     count, hosts, limit, kills = bench.size((20, 3, 60, 12), quick=(4, 2, 5, 2))
-    chance = random.Random(SEED)
-    with FakeMessages(lambda request: delay(1, greedy())) as fake:
+    chance, pace, faults = random.Random(SEED), random.Random(SEED), Counter()
+
+    def answer(request):
+        """Slowly until the last kill, or the other workers spend the pool while one restarts."""
+        return delay(pace.uniform(4, 12) if faults.total() < kills else 1, greedy())
+
+    with FakeMessages(answer) as fake:
         office = bench.machine()
         budget = AMPLE | {"pool": "shared"}
         office.project(agent=BUILT_IN, checks=["false"], budget=budget, stagnation=1_000)
@@ -36,7 +41,6 @@ def measure(bench):
         workers = [machine.start_worker(*share) for machine in machines]
 
         # By the bill and not by the clock, so that every kill falls while there is money to race for.
-        faults = Counter()
         for mark in sorted(chance.uniform(0.02, 0.55) * limit for _ in range(kills)):
             calls = len(fake.requests)
             wait_for(lambda: len(fake.requests) > calls and fake.billed_cost >= mark, timeout=300)  # noqa: B023
