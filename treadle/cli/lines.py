@@ -206,11 +206,11 @@ def _iteration(event: e.IterCompleted, width: int | None) -> Text:
 def _tries(event: e.IterCompleted) -> Iterator[Text]:
     """In the columns of the iteration's own line. Agents are named only where they differ."""
     rows = [row_of(event, one) for one in event.tries]
-    for_measure = max([4, *(len(row.measure) for row in rows)])
+    for_measure = max((len(row.measure) for row in rows), default=0)
     for_diff = max([7, *(len(row.diff) for row in rows)])
     for one, row in zip(event.tries, rows, strict=True):
-        score = f"{f'try {row.number}':<12}checks {row.checks:<5} measure {row.measure:<{for_measure}}"
-        figures = f"{score} {row.cost:>7} {row.diff:>{for_diff}}"
+        score = _score_columns(row.checks, row.measure.ljust(for_measure))
+        figures = f"{f'try {row.number}':<12}{score}{row.cost:>7} {row.diff:>{for_diff}}"
         yield Text(f"{' ' * INDENT}{figures}  {row.outcome}", "" if one.won else "dim")
         if row.agent and len({other.agent for other in rows if other.agent}) > 1:
             yield Text(f"{' ' * (INDENT + 12)}{one_line(row.agent)}", "dim")
@@ -221,8 +221,11 @@ def _tries(event: e.IterCompleted) -> Iterator[Text]:
 def _score(checks: tuple[CheckMark, ...], measure: float | None) -> str:
     if not checks:
         return " " * 26
-    passing = f"{sum(check.passed for check in checks)}/{len(checks)}"
-    return f"checks {passing:<5} measure {number(measure):<4} "
+    return _score_columns(f"{sum(check.passed for check in checks)}/{len(checks)}", number(measure))
+
+
+def _score_columns(passing: str, measure: str) -> str:
+    return f"checks {passing:<5} measure {measure:<4} "
 
 
 def mark(name: str, passed: bool) -> Text:
